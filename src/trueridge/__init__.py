@@ -1,0 +1,1 @@
+"""Exact kernel ridge regression to a tolerance, with a proof."""

@@ -1,0 +1,1 @@
+"""Nyström sketches, random features and polynomial truncation."""

@@ -1,0 +1,38 @@
+"""The array types that every layer speaks, and the few operations common to them."""
+
+from collections.abc import Iterator
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+Array: TypeAlias = NDArray[Any]
+Rows: TypeAlias = Any
+"""One sample a row: a float64 array or a CSR matrix."""
+
+UNIT = 2.0**-53
+"""The unit roundoff of double precision."""
+
+LARGEST = 1e100
+"""The limit on inputs and on gamma. The rounding analysis rests on it."""
+
+
+def dense(rows: Rows) -> Array:
+    """Return the rows as an array, copying only if they are sparse."""
+    return np.asarray(rows.toarray() if sparse.issparse(rows) else rows)
+
+
+def spans(count: int, size: int) -> Iterator[slice]:
+    """Cut `range(count)` into consecutive slices of at most `size`."""
+    return (slice(start, min(start + size, count)) for start in range(0, count, size))
+
+
+def check_magnitude(values: Rows, name: str) -> None:
+    """Refuse values whose squares could overflow."""
+    data = values.data if sparse.issparse(values) else values
+    if data.size and (largest := max(float(data.max()), -float(data.min()))) > LARGEST:
+        raise ValueError(
+            f"{name} holds a value of size {largest:.3g}, beyond the limit of {LARGEST:g}. "
+            f"Rescale {name}."
+        )

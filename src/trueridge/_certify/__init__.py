@@ -1,0 +1,1 @@
+"""The trusted core: proven bounds on the distance to the exact model."""

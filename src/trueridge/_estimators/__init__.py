@@ -1,0 +1,1 @@
+"""The estimators: validate, translate, call down, store."""

@@ -1,0 +1,1 @@
+"""Tables in, predictions out, and model files."""

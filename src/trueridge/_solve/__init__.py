@@ -1,0 +1,1 @@
+"""Solvers. They propose coefficients; only the certifier vouches for them."""

@@ -1,0 +1,1 @@
+"""Ridge paths and searches."""

@@ -1,0 +1,190 @@
+"""What the rest of the library asks of a kernel."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+from sklearn.utils import check_array
+
+from trueridge._arrays import LARGEST, UNIT, Array, Rows, check_magnitude
+from trueridge.kernels._arithmetic import NUMPY, Arithmetic, Number
+from trueridge.kernels._measures import Measure, squared_norms
+
+Gamma: TypeAlias = float | tuple[float, ...] | None
+
+
+class Definiteness(Enum):
+    """What is known of a kernel's being positive semidefinite."""
+
+    PROVEN = auto()
+    ASSUMED = auto()
+    INDEFINITE = auto()
+
+
+@dataclass(frozen=True)
+class Rounding:
+    """How a back end computes a kernel's entries."""
+
+    unit: float
+    """The unit roundoff of its arithmetic."""
+    measure: float
+    """The relative error of the measure that it hands to the profile."""
+    features: int
+
+
+class Kernel(ABC):
+    """A frozen value that gives blocks of a kernel matrix.
+
+    Only construction and calling are public; the other methods serve the back ends.
+    """
+
+    def __call__(self, X: ArrayLike, Z: ArrayLike | None = None) -> Array:
+        """Return k(x, z), of shape (len(X), len(Z)), in float64. Z defaults to X."""
+        left = self._checked(X, "X")
+        right = left if Z is None else self._checked(Z, "Z")
+        if left.shape[1] != right.shape[1]:
+            raise ValueError(f"X has {left.shape[1]} features, but Z has {right.shape[1]}.")
+        return self.block(left, right)
+
+    def _checked(self, X: ArrayLike, name: str) -> Rows:
+        rows = as_rows(check_array(X, accept_sparse="csr", dtype=np.float64, input_name=name))
+        self.check(rows, name)
+        return rows
+
+    def check(self, X: Rows, name: str = "X") -> None:
+        """Raise a ValueError if the rows lie outside the kernel's domain."""
+        check_magnitude(X, name)
+
+    @property
+    def definiteness(self) -> Definiteness:
+        return Definiteness.PROVEN
+
+    @property
+    def assumptions(self) -> tuple[str, ...]:
+        """Whatever a bound takes on trust for this kernel, as sentences for the user."""
+        return ()
+
+    @abstractmethod
+    def block(self, X: Rows, Z: Rows) -> Array:
+        """Return k between checked rows, computed with NumPy."""
+
+    @abstractmethod
+    def diagonal(self, X: Rows) -> Array:
+        """Return k(x, x) for each row."""
+
+    @abstractmethod
+    def magnitude(self, X: Rows) -> Array:
+        """Return s(x) for each row, such that |k(x, z)| <= s(x)s(z).
+
+        It is right to a relative 1e-9, and is the yardstick of the entries' errors.
+        """
+
+    @abstractmethod
+    def block_error(self, X: Rows, terms: int) -> float:
+        """Return e such that `block` is within e·s(x)s(z) of the true k(x, z).
+
+        It holds for all rows of X's width and format that store at most `terms` values.
+        """
+
+
+class ProfileKernel(Kernel):
+    """k(x, z) = profile(measure(embed(x), embed(z))): a kernel that gets the fast path."""
+
+    @property
+    @abstractmethod
+    def measure(self) -> Measure: ...
+
+    @abstractmethod
+    def profile(self, t: Number, xp: Arithmetic) -> Number:
+        """Return the kernel's value at the measure t. It must not depend on gamma."""
+
+    @abstractmethod
+    def entry_error(self, rounding: Rounding) -> float:
+        """Return e such that a computed entry is within e·s(x)s(z) of the true one.
+
+        It covers `embed`, the measure and the profile, to first order in the unit
+        roundoff; the certifier's margin covers the higher orders.
+        """
+
+    def embed(self, X: Rows) -> Rows:
+        """Map rows to where the measure is taken."""
+        return X
+
+    def weights(self, n_features: int) -> float | Array:
+        """Return gamma: the factor on each feature's term of the measure."""
+        return 1.0
+
+    def fuses(self, X: Rows) -> bool:
+        """Tell whether `profile` runs on any `Arithmetic`, and is right for all these rows."""
+        return True
+
+    @property
+    def extends(self) -> bool:
+        """Whether `entry_error` holds in double-double arithmetic too."""
+        return False
+
+    def block(self, X: Rows, Z: Rows) -> Array:
+        t = self.measure.between(self.embed(X), self.embed(Z), self.weights(X.shape[1]))
+        return np.asarray(self.profile(t, NUMPY))
+
+    def diagonal(self, X: Rows) -> Array:
+        if self.measure is Measure.INNER:
+            t = squared_norms(self.embed(X), self.weights(X.shape[1]))
+        else:
+            t = np.zeros(X.shape[0])
+        return np.asarray(self.profile(t, NUMPY))
+
+    def block_error(self, X: Rows, terms: int) -> float:
+        roundings = self.measure.roundings_between(terms, is_sparse=sparse.issparse(X))
+        return self.entry_error(Rounding(UNIT, roundings * UNIT, X.shape[1]))
+
+
+@dataclass(frozen=True)
+class ScaledKernel(ProfileKernel):
+    """A kernel with a gamma: one number, one for each feature, or None for 1/n_features."""
+
+    gamma: Gamma = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "gamma", _frozen_gamma(self.gamma))
+
+    def check(self, X: Rows, name: str = "X") -> None:
+        super().check(X, name)
+        if isinstance(self.gamma, tuple) and len(self.gamma) != X.shape[1]:
+            raise ValueError(
+                f"gamma has {len(self.gamma)} values, but {name} has {X.shape[1]} features. "
+                "Give one number, or one for each feature."
+            )
+
+    def weights(self, n_features: int) -> float | Array:
+        if self.gamma is None:
+            return 1.0 / n_features
+        return np.array(self.gamma) if isinstance(self.gamma, tuple) else self.gamma
+
+
+def as_rows(X: Rows) -> Rows:
+    """Return an array as it is, and a sparse matrix as CSR with no entry stored twice."""
+    if not sparse.issparse(X):
+        return X
+    X = sparse.csr_array(X)
+    if not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    return X
+
+
+def _frozen_gamma(gamma: Any) -> Gamma:
+    if gamma is None:
+        return None
+    values = np.asarray(gamma)
+    numeric = values.dtype.kind in "iuf" and values.ndim <= 1 and values.size > 0
+    if not (numeric and np.all((values >= 0) & (values.astype(float) <= LARGEST))):
+        raise ValueError(
+            f"gamma must be a number from 0 to {LARGEST:g}, one such number for each feature, "
+            f"or None; got {gamma!r}."
+        )
+    return tuple(map(float, values)) if values.ndim else float(values)

@@ -1,0 +1,169 @@
+"""Kernels of the inner product."""
+
+from dataclasses import dataclass
+from numbers import Real
+
+import numpy as np
+
+from trueridge._arrays import Array, Rows
+from trueridge.kernels._arithmetic import Arithmetic, Number
+from trueridge.kernels._base import Definiteness, ProfileKernel, Rounding, ScaledKernel
+from trueridge.kernels._measures import Measure, squared_norms, unit_rows
+
+_FLOOR = 1e-180
+"""The least squared magnitude. Underflow is far below one rounding of this."""
+
+
+@dataclass(frozen=True)
+class Linear(ProfileKernel):
+    """The inner product.
+
+    Examples
+    --------
+    >>> Linear()([[1, 2]], [[3, 4]])
+    array([[11.]])
+    """
+
+    measure = Measure.INNER
+    extends = True
+
+    def profile(self, t: Number, xp: Arithmetic) -> Number:
+        return t
+
+    def entry_error(self, rounding: Rounding) -> float:
+        return rounding.measure
+
+    def magnitude(self, X: Rows) -> Array:
+        return np.sqrt(squared_norms(X) + _FLOOR)
+
+
+@dataclass(frozen=True)
+class Cosine(ProfileKernel):
+    """The inner product of rows scaled to length 1. A zero row stays zero.
+
+    Examples
+    --------
+    >>> Cosine()([[1, 0]], [[3, 4]])
+    array([[0.6]])
+    """
+
+    measure = Measure.INNER
+
+    def embed(self, X: Rows) -> Rows:
+        return unit_rows(X)
+
+    def profile(self, t: Number, xp: Arithmetic) -> Number:
+        return t
+
+    def entry_error(self, rounding: Rounding) -> float:
+        return rounding.measure + (rounding.features + 8) * rounding.unit
+
+    def magnitude(self, X: Rows) -> Array:
+        return np.ones(X.shape[0])
+
+
+@dataclass(frozen=True)
+class Polynomial(ScaledKernel):
+    """The kernel (Σ gamma·xz + coef0) ** degree.
+
+    It is positive semidefinite, and so can be certified, for a whole degree and coef0 >= 0.
+
+    Parameters
+    ----------
+    gamma : float, array of shape (n_features,) or None
+        None means 1/n_features.
+    degree : float
+    coef0 : float
+
+    Examples
+    --------
+    >>> Polynomial(gamma=1, degree=2)([[1, 2]], [[3, 4]])
+    array([[144.]])
+    """
+
+    degree: float = 3
+    coef0: float = 1
+    measure = Measure.INNER
+    extends = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "coef0", _finite(self.coef0, "coef0"))
+        object.__setattr__(self, "degree", _finite(self.degree, "degree"))
+        if not 0 <= self.degree <= 1000:
+            raise ValueError(f"degree must be from 0 to 1000; got {self.degree:g}.")
+
+    @property
+    def definiteness(self) -> Definiteness:
+        proven = self.degree % 1 == 0 and self.coef0 >= 0
+        return Definiteness.PROVEN if proven else Definiteness.INDEFINITE
+
+    def check(self, X: Rows, name: str = "X") -> None:
+        super().check(X, name)
+        with np.errstate(over="ignore"):
+            if self.magnitude(X).max() > 1e100:
+                raise ValueError(
+                    f"The polynomial kernel overflows on {name}. "
+                    f"Rescale {name}, or lower gamma or the degree."
+                )
+
+    def fuses(self, X: Rows) -> bool:
+        return self.degree % 1 == 0
+
+    def profile(self, t: Number, xp: Arithmetic) -> Number:
+        t = t + self.coef0
+        if self.degree % 1:
+            if np.any(t < 0):
+                raise ValueError(
+                    f"The polynomial kernel of degree {self.degree:g} is not real where "
+                    "gamma·x·z + coef0 is negative. Use a whole degree or a larger coef0."
+                )
+            return t**self.degree
+        power = t if self.degree else t * 0.0 + 1.0
+        for bit in f"{int(self.degree):b}"[1:]:
+            power = power * power * t if bit == "1" else power * power
+        return power
+
+    def entry_error(self, rounding: Rounding) -> float:
+        return self.degree * (rounding.measure + 2 * rounding.unit)
+
+    def magnitude(self, X: Rows) -> Array:
+        norms = squared_norms(X, self.weights(X.shape[1])) + abs(self.coef0) + _FLOOR
+        return np.asarray(np.maximum(norms ** (self.degree / 2), _FLOOR**0.5))
+
+
+@dataclass(frozen=True)
+class Sigmoid(ScaledKernel):
+    """The kernel tanh(Σ gamma·xz + coef0). It is indefinite, so it cannot be certified.
+
+    Examples
+    --------
+    >>> Sigmoid(gamma=1, coef0=0)([[1, 0]], [[1, 5]]).round(4)
+    array([[0.7616]])
+    """
+
+    coef0: float = 1
+    measure = Measure.INNER
+    definiteness = Definiteness.INDEFINITE
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "coef0", _finite(self.coef0, "coef0"))
+
+    def fuses(self, X: Rows) -> bool:
+        return False
+
+    def profile(self, t: Number, xp: Arithmetic) -> Number:
+        return np.tanh(t + self.coef0)
+
+    def entry_error(self, rounding: Rounding) -> float:
+        return np.inf
+
+    def magnitude(self, X: Rows) -> Array:
+        return np.ones(X.shape[0])
+
+
+def _finite(value: object, name: str) -> float:
+    if not isinstance(value, Real) or not np.isfinite(float(value)):
+        raise ValueError(f"{name} must be a finite number; got {value!r}.")
+    return float(value)

@@ -1,0 +1,1 @@
+"""The quantities of random feature regression and of Nyström sketches."""
