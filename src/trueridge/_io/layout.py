@@ -1,0 +1,126 @@
+"""Find the table in rows of text: below any title, above any footer, between empty rows."""
+
+import re
+from collections import deque
+from collections.abc import Callable, Iterator
+from itertools import chain, islice
+
+import numpy as np
+import pyarrow as pa
+
+from trueridge._io.options import ReadOptions, TableError, quote
+from trueridge._io.source import Block, Source, block_rows, check_width
+from trueridge._io.spelling import GAPS, NUMBER_GAPS, fold
+
+Row = tuple[int, list[str]]  # its number in the file, and its cells
+
+HEAD_ROWS = 200
+_BLOCK_CHARACTERS = 20_000_000
+_FIGURE = re.compile(r"\W*\d[\d\W_etz]*")  # a number or a date, loosely
+_TOTAL = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt|average|mean):?")
+
+
+def find_table(read: Callable[[], Iterator[Row]], label: str, options: ReadOptions) -> Source:
+    """Make a source of the rows that `read` gives each time it is called."""
+
+    def filled_rows() -> Iterator[Row]:
+        return (row for row in read() if any(map(str.strip, row[1])))
+
+    start = options.header_row or 0
+    head = []
+    for row in islice((row for row in filled_rows() if row[0] >= start), HEAD_ROWS):
+        check_width(len(row[1]), label)
+        head.append(row)
+    if start and (not head or head[0][0] != start):
+        raise TableError(f"{label} has nothing in row {start}, which --header-row names.")
+    if not head:
+        raise TableError(f"{label} is empty.")
+
+    notes = []
+    if options.header_row == 0:
+        names = [f"x{i + 1}" for i in range(len(head[0][1]))]
+    elif start:
+        names = head[0][1]
+    else:
+        start, names = _find_header(head, label)
+        if start != head[0][0]:
+            notes.append(f"The column names are in row {start}; the text above was skipped.")
+
+    def blocks() -> Iterator[Block]:
+        body = (row for row in filled_rows() if row[0] > start)
+        return _to_blocks(_without_footer(body, label, options.skip_footer), names, label)
+
+    return Source(names, blocks, tuple(notes))
+
+
+def _find_header(head: list[Row], label: str) -> Row:
+    """The header is the first row that spans most of the table, unless a better one follows."""
+    cells = [{i: fold(cell) for i, cell in enumerate(row) if cell.strip()} for _, row in head]
+    body = cells[len(cells) // 2 :]
+    used = set().union(*body)
+    width = int(np.median([len(row) for row in body]))
+
+    def has_figures(row: dict[int, str]) -> bool:
+        return any(map(_FIGURE.fullmatch, row.values()))
+
+    def spans(row: dict[int, str]) -> bool:
+        # A column of row labels often has no heading.
+        return 2 * len(row) > width or row.keys() == used - {min(used)}
+
+    def improves(row: dict[int, str], on: dict[int, str]) -> bool:
+        if has_figures(row) or not set(row.values()).isdisjoint(GAPS + NUMBER_GAPS):
+            return False
+        return len(row) > len(on) or (len(row) == len(on) and has_figures(on))
+
+    index = next(i for i, row in enumerate(cells) if spans(row))
+    # Where the data hold figures, a row of nothing but words is not data.
+    while any(map(has_figures, cells[index + 2 :])) and improves(cells[index + 1], cells[index]):
+        index += 1
+    number = head[index][0]
+    if all(map(_FIGURE.fullmatch, cells[index].values())):
+        raise TableError(
+            f"{label}: row {number} holds numbers where column names should be. Pass "
+            f"--header-row 0 if there are no names, or --header-row {number} if these are they."
+        )
+    return head[index]
+
+
+def _without_footer(rows: Iterator[Row], label: str, footer: int | None) -> Iterator[Row]:
+    held = deque(islice(rows, 1 if footer is None else footer))
+    for row in rows:
+        held.append(row)
+        yield held.popleft()
+    if footer is None and held:
+        number, cells = held[0]
+        first = next(filter(str.strip, cells))
+        if _TOTAL.fullmatch(fold(first)):
+            raise TableError(
+                f"{label}: the last row ({number}) starts with {quote(first)} and looks like a "
+                "summary. Pass --skip-footer 1 to leave it out, or --skip-footer 0 to keep it."
+            )
+        yield held[0]
+
+
+def _to_blocks(rows: Iterator[Row], names: list[str], label: str) -> Iterator[Block]:
+    width, most = len(names), block_rows(len(names))
+    named = max(i for i, name in enumerate(names) if name.strip()) + 1
+    for first in rows:
+        numbers, flat, size = [], [], 0
+        for number, cells in chain([first], islice(rows, most - 1)):
+            if len(cells) != width:
+                # Padding a short row would hide a lost separator or a file that was cut off.
+                if len(cells) < named or any(map(str.strip, cells[width:])):
+                    raise TableError(
+                        f"{label}: row {number}, which starts with {quote(cells[0])}, has "
+                        f"{len(cells)} cells, not {named}. Mend the row, or pass --delimiter, "
+                        "--header-row or --skip-footer if the table was misjudged."
+                    )
+                cells = (cells + [""] * width)[:width]
+            numbers.append(number)
+            flat += cells
+            size += len("".join(cells))
+            if size > _BLOCK_CHARACTERS:
+                break
+        cells_by_row = pa.array(flat, pa.string())
+        columns = [cells_by_row.take(np.arange(i, len(flat), width)) for i in range(width)]
+        yield Block(columns, np.array(numbers))

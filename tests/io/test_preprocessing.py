@@ -1,0 +1,185 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import pdist
+
+from trueridge._io.encoders import Surprises
+from trueridge._io.options import TableError
+from trueridge._io.preprocessing import Preprocessing, prepare
+
+
+@pytest.fixture
+def houses():
+    return pd.DataFrame(
+        {
+            "id": range(6),
+            "owner": list("abcdef"),
+            "area": [50, 70, np.nan, 90, 60, 80],
+            "town": pd.Categorical(["Ely", "Rye", "ely ", None, "Ely", "Rye"]),
+            "garden": [True, False, True, True, False, False],
+            "sold": pd.date_range("2020-01-01", periods=6, freq="200D", tz="Europe/Paris"),
+            "country": "UK",
+            "remarks": None,
+            "price": [1.0, 2, 3, 4, 5, 6],
+        }
+    )
+
+
+def test_each_column_is_described(houses):
+    summaries = prepare(houses, ["price"]).preprocessing.describe()
+    assert [(s.name, s.kind, s.n_features) for s in summaries] == [
+        ("id", "left out", 0),
+        ("owner", "left out", 0),
+        ("area", "number", 2),
+        ("town", "category", 3),
+        ("garden", "category", 2),
+        ("sold", "date", 3),
+        ("country", "left out", 0),
+        ("remarks", "left out", 0),
+        ("price", "target", 0),
+    ]
+    assert summaries[2].detail == "50 to 90; 1 gap filled with 70"
+
+
+def test_a_frame_and_its_file_give_the_same_matrix(houses, read):
+    fitted = prepare(houses, ["price"])
+    assert_array_equal(fitted.preprocessing.transform(read(houses.to_csv())).X, fitted.X)
+
+
+def test_numbers_are_standardised_at_any_magnitude():
+    values = np.array([1.0, 2, 4, 8])
+    X = prepare(pd.DataFrame({"a": values, "b": values * 1e-200, "c": values * 1e140})).X
+    assert_allclose(X.T, [(values - values.mean()) / values.std()] * 3)
+
+
+@pytest.mark.parametrize(("common", "rare"), [("no", "yes"), (0, 1), (False, True)])
+def test_a_rare_value_is_no_further_off_than_any_other_category(common, rare):
+    X = prepare(pd.DataFrame({"a": [common] * 99 + [rare]})).X
+    assert_allclose(pdist(X[-2:], "sqeuclidean"), 2)
+
+
+@pytest.mark.parametrize(
+    ("step", "n", "cycles"),
+    [("h", 100, ("day",)), ("D", 800, ("year", "week")), ("MS", 36, ("year",)), ("YS", 9, ())],
+)
+def test_dates_get_the_cycles_that_their_rows_can_show(step, n, cycles):
+    frame = pd.DataFrame({"t": pd.date_range("2020-01-01", periods=n, freq=step)})
+    assert prepare(frame).preprocessing.encoders[0].cycles == cycles
+
+
+def test_dates_written_as_eight_digits_are_dates():
+    days = pd.date_range("2020-01-01", periods=60)
+    fitted = prepare(pd.DataFrame({"t": days.strftime("%Y%m%d").astype(float)}))
+    assert_array_equal(fitted.X, prepare(pd.DataFrame({"t": days})).X)
+    assert_allclose(fitted.X[0, 1:], fitted.X[7, 1:], atol=1e-9)
+
+
+def test_rare_levels_are_grouped_and_unseen_ones_join_them():
+    shops = [f"shop-{i}" for i in range(300)]
+    fitted = prepare(pd.DataFrame({"shop": shops * 2 + shops[-50:]})).preprocessing
+    assert set(fitted.encoders[0].levels) == set(shops[-50:])
+    features = fitted.transform(pd.DataFrame({"shop": ["shop-0", "new", "SHOP-299"]}))
+    assert features.X[:, -1].tolist() == [1, 1, 0]
+    assert features.X.sum(axis=1).tolist() == [1, 1, 1]
+    assert features.surprises == {"shop": Surprises(unseen=1)}
+
+
+def test_codes_can_be_declared_categories(read):
+    fitted = prepare(read("zone,y\n1,0\n2,1\n3,0\n"), ["y"], categories=["zone", "y"])
+    assert fitted.y.tolist() == ["0", "1", "0"]
+    assert fitted.preprocessing.transform(read("zone\n3.0\n")).X.tolist() == [[0, 0, 1]]
+
+
+def test_columns_are_matched_by_name_and_surprises_counted(houses):
+    fitted = prepare(houses, ["price"], drop=["sold", "garden"]).preprocessing
+    new = pd.DataFrame({"extra": 0, " TOWN": ["RYE", "Bath", "Ely"], "Area": [70, None, 7000]})
+    features = fitted.transform(new)
+    assert features.X[:2].tolist() == [[0, 0, 0, 1, 0], [0, 1, 0, 0, 0]]
+    assert features.surprises == {"area": Surprises(gaps=1, far=1), "town": Surprises(unseen=1)}
+    with pytest.raises(TableError, match=r"no column 'area'\. Did you mean 'aera'"):
+        fitted.transform(new.rename(columns={"Area": "aera"}))
+
+
+def test_names_that_differ_only_in_case_are_not_confused(read):
+    fitted = prepare(read("t,T,y\n1,5,0\n2,3,1\n"), ["y"])
+    assert_array_equal(fitted.preprocessing.transform(read("T,t\n5,1\n3,2\n")).X, fitted.X)
+    with pytest.raises(TableError, match="no column 't'"):
+        fitted.preprocessing.transform(read("T\n5\n"))
+
+
+def test_another_unit_at_prediction_is_refused(read):
+    fitted = prepare(read("cost,n\n$1,1\n$2,2\n")).preprocessing
+    with pytest.raises(TableError, match=r"numbers in '\$', unlike '€1' in row 2"):
+        fitted.transform(read("cost,n\n€1,1\n"))
+    with pytest.raises(TableError, match="bare numbers, unlike '5 dozen'"):
+        fitted.transform(read("cost,n\n1,5 dozen\n"))
+
+
+def test_rows_without_every_target_are_left_out(read):
+    table = read("x,a,b,w\n1,1,2,1\n100,,3,\n3,4,5,0.5\n")
+    fitted = prepare(table, ["a", "b"], weight="w")
+    assert fitted.y.tolist() == [[1, 2], [4, 5]]
+    assert (fitted.weights.tolist(), fitted.rows.tolist()) == ([1, 0.5], [2, 4])
+    assert fitted.notes == ("Left out 1 row with no target.",)
+    assert fitted.preprocessing.encoders[0].scale.high == 3
+
+
+def test_labels_take_their_commonest_spelling(read):
+    fitted = prepare(read("x,y\n1,MILD\n2,Mild\n3,Mild \n4,none\n5,NA\n6,Mild\n"), ["y"])
+    assert fitted.y.tolist() == ["Mild", "Mild", "Mild", "none", "Mild"]
+    assert fitted.preprocessing.labels == ("Mild", "none")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"targets": ["prise"]}, "Did you mean 'price'"),
+        ({"drop": ["zzz"]}, "Its columns are 'id', 'owner'"),
+        ({"targets": ["price"], "drop": ["PRICE"]}, "named twice"),
+        ({"targets": ["price", "town"]}, "only target"),
+        ({"targets": ["sold"]}, "date cannot be a target"),
+        ({"targets": ["owner"]}, "label of its own"),
+        ({"targets": ["country"]}, "fewer than two"),
+        ({"targets": ["remarks"]}, "no row has a value"),
+        ({"weight": "area"}, "row 3 is not a weight"),
+        ({"drop": ["area", "town", "garden", "sold", "price"]}, "no column to learn from"),
+    ],
+)
+def test_a_mistaken_request_is_refused(houses, arguments, message):
+    with pytest.raises(TableError, match=message):
+        prepare(houses, **arguments)
+
+
+@pytest.mark.parametrize(
+    "limit", ["encoders.MAX_CATEGORIES", "preprocessing.MAX_FEATURES", "targets.MAX_CLASSES"]
+)
+def test_limits_are_enforced(houses, monkeypatch, limit):
+    monkeypatch.setattr(f"trueridge._io.{limit}", 1)
+    with pytest.raises(TableError, match="the limit is 1"):
+        prepare(houses, ["garden"])
+
+
+def test_json_restores_it_exactly(houses):
+    fitted = prepare(houses, ["garden"], weight="price").preprocessing
+    text = json.dumps(fitted.to_json(), allow_nan=False)
+    assert Preprocessing.from_json(json.loads(text)) == fitted
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('"kind": "date"', '"kind": "code"', r"encoders\[5\] is malformed"),
+        ('"low": 50.0', '"low": NaN', r"scale\.low is malformed"),
+        ('"n_gaps": 1', '"n_gaps": "1"', "n_gaps is malformed"),
+        ('"weight"', '"weigh"', "preprocessing is malformed"),
+        ('"spread": ', '"spread": -', "must be positive"),
+        ('"year"', '"era"', "cycles must be"),
+    ],
+)
+def test_altered_json_is_refused(houses, old, new, message):
+    text = json.dumps(prepare(houses, ["price"]).preprocessing.to_json())
+    with pytest.raises(ValueError, match=message):
+        Preprocessing.from_json(json.loads(text.replace(old, new)))
