@@ -1,0 +1,169 @@
+"""The kernels of infinitely wide, fully connected networks."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+
+from trueridge._arrays import UNIT, Array, Rows, spans
+from trueridge.kernels._activations import CHUNK, ActivationLike, freeze, resolve, whole_number
+from trueridge.kernels._arithmetic import NUMPY, Arithmetic, Number
+from trueridge.kernels._base import ProfileKernel, Rounding
+from trueridge.kernels._layers import Expanded, Rectifiers
+from trueridge.kernels._measures import Measure, unit_rows
+
+_DEEPEST = 50
+_FLOOR = 1e-180
+"""The least squared magnitude. Underflow is far below one rounding of this."""
+_EXACT_ROWS = Rounding(UNIT, 0.0, 0)
+
+
+def zero_rows(X: Rows) -> Array:
+    """Tell which rows have no direction."""
+    return np.asarray((X != 0).sum(axis=1)).ravel() == 0
+
+
+@dataclass(frozen=True)
+class NetworkKernel(ProfileKernel):
+    """A function of the angle between two rows, and two constants for zero rows."""
+
+    activation: ActivationLike = "relu"
+    depth: int = 2
+    _tangent: ClassVar[bool]
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "activation", freeze(self.activation))
+        object.__setattr__(self, "depth", whole_number(self.depth, "depth", 1, _DEEPEST))
+        _ = self._layers  # an unusable activation is refused here, not in the middle of a fit
+
+    @cached_property
+    def _layers(self) -> Rectifiers | Expanded:
+        activation = resolve(self.activation)
+        if activation.leak is not None and self.depth > 1:
+            return Rectifiers(activation.leak, self.depth, self._tangent)
+        return Expanded.of(activation, self.depth, tangent=self._tangent)
+
+    @cached_property
+    def _zero_layers(self) -> tuple[Expanded, Expanded]:
+        """The layers for a zero row against any other row, and against a zero row."""
+        activation = resolve(self.activation)
+        one, both = (
+            Expanded.of(activation, self.depth, tangent=self._tangent, lengths=(0, other))
+            for other in (1, 0)
+        )
+        return one, both
+
+    @property
+    def measure(self) -> Measure:
+        return self._layers.measure
+
+    @property
+    def assumptions(self) -> tuple[str, ...]:
+        if not callable(self.activation):
+            return ()
+        return (
+            "The activation is piecewise smooth, with no feature narrower than about 0.01: "
+            "the error of its Hermite coefficients is estimated by quadrature, not proven.",
+        )
+
+    def embed(self, X: Rows) -> Rows:
+        return unit_rows(X)
+
+    def fuses(self, X: Rows) -> bool:
+        return not zero_rows(X).any()
+
+    def profile(self, t: Number, xp: Arithmetic) -> Number:
+        return self._layers.profile(t, xp)
+
+    def entry_error(self, rounding: Rounding) -> float:
+        return self._layers.error(rounding) / _ceiling(self._layers) + rounding.unit
+
+    def block(self, X: Rows, Z: Rows) -> Array:
+        values = self.measure.between(self.embed(X), self.embed(Z), 1.0)
+        for rows in spans(len(values), max(1, CHUNK // Z.shape[0])):
+            values[rows] = self.profile(values[rows], NUMPY)
+        left, right = zero_rows(X), zero_rows(Z)
+        if left.any() or right.any():
+            one, both = (layers.profile(0.0, NUMPY) for layers in self._zero_layers)
+            values[left] = values[:, right] = one
+            values[np.ix_(left, right)] = both
+        return values
+
+    def diagonal(self, X: Rows) -> Array:
+        values = np.full(X.shape[0], self._layers.peak)
+        if (zero := zero_rows(X)).any():
+            values[zero] = self._zero_layers[1].profile(0.0, NUMPY)
+        return values
+
+    def magnitude(self, X: Rows) -> Array:
+        squares = np.full(X.shape[0], _ceiling(self._layers))
+        if (zero := zero_rows(X)).any():
+            squares[zero] = max(squares[0], _ceiling(self._zero_layers[1]))
+        return np.sqrt(squares)
+
+    def block_error(self, X: Rows, terms: int) -> float:
+        ordinary = _ceiling(self._layers)
+        one, both = self._zero_layers
+        zero = max(ordinary, _ceiling(both))
+        return max(
+            super().block_error(X, terms),
+            one.error(_EXACT_ROWS) / (ordinary**0.5 * zero**0.5),
+            both.error(_EXACT_ROWS) / zero,
+        )
+
+
+def _ceiling(layers: Rectifiers | Expanded) -> float:
+    """Bound the true kernel's value at equal rows."""
+    return layers.peak + layers.error(_EXACT_ROWS) + _FLOOR
+
+
+@dataclass(frozen=True)
+class Conjugate(NetworkKernel):
+    """The covariance of an infinitely wide network's outputs, also called the NNGP kernel.
+
+    Rows are scaled to length 1, and a zero row stays zero. At depth 2 the kernel is
+    E σ(w·x)σ(w·z) for standard normal w: the limit of random features as they grow many.
+
+    Parameters
+    ----------
+    activation : str, sequence of float or callable
+        One of "relu", "leaky_relu", "tanh", "sigmoid", "softplus", "erf", "gelu" and "cosine";
+        the coefficients of a polynomial in the normalised Hermite polynomials; or an
+        elementwise function. A function with a kink is evaluated by a series that is off by
+        up to about 1e-5 for nearly parallel rows, and every bound says so.
+    depth : int
+        The number of dense layers, from 1 to 50, with the activation between them. They have
+        standard normal weights and no bias, and all but the first are scaled by 1/√width.
+
+    Examples
+    --------
+    >>> Conjugate("relu")([[1, 0]], [[2, 0], [0, 1], [-1, 0]]).round(4)
+    array([[0.5   , 0.1592, 0.    ]])
+    """
+
+    _tangent = False
+
+
+@dataclass(frozen=True)
+class NTK(NetworkKernel):
+    """The neural tangent kernel of the network that `Conjugate` describes.
+
+    It is the inner product of the output's gradients in all the weights. The values are
+    neural-tangents' for `Dense(W_std=1, b_std=None)` layers on rows of length √n_features.
+
+    Parameters
+    ----------
+    activation : str, sequence of float or callable
+        As for `Conjugate`. A function must be continuous. If it has a kink, the series is off by
+        up to about 1e-2 for nearly parallel rows, and every bound says so.
+    depth : int
+        The number of dense layers, from 1 to 50.
+
+    Examples
+    --------
+    >>> NTK("relu")([[1, 0]], [[2, 0], [0, 1], [-1, 0]]).round(4)
+    array([[1.    , 0.1592, 0.    ]])
+    """
+
+    _tangent = True
