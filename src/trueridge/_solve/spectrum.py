@@ -1,0 +1,154 @@
+"""Ridge regression at any number of alphas, from one eigendecomposition of a dense K.
+
+With S = diag(√w), the coefficients are a = By for B = S·V·diag(1/(λ + α))·Vᵀ·S, where λ and V are
+the eigenpairs of SKS. An intercept restricts them to the directions orthogonal to √w. Then
+
+    train = α²·Σ(aᵢ²/wᵢ)/W      loo = Σwᵢ(aᵢ/Bᵢᵢ)²/W
+    gcv = (Σ(aᵢ²/wᵢ)/W)/mean(Bᵢᵢ/wᵢ)²      dof = Σ(1 - α·Bᵢᵢ/wᵢ)
+
+At α = 0 each is its limit from above, which is the least-squares fit of least norm.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import linalg
+
+from trueridge._arrays import UNIT, Array, spans
+
+_TILE = 512
+_NO_SHARE = 1e-10
+"""A row with less of its squared length in the null space is taken to have none."""
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Weighted mean squared errors, of shape (n_alphas, n_targets); infinite where undefined."""
+
+    train: Array
+    loo: Array
+    """Leave-one-out. A whole row is left out, whatever its weight."""
+    gcv: Array
+    dof: Array
+    """The trace of the hat matrix, of shape (n_alphas,). An intercept counts for one."""
+
+
+@dataclass(frozen=True)
+class Spectrum:
+    """A kernel matrix with its weights, decomposed. Targets have shape (n, n_targets)."""
+
+    values: Array
+    vectors: Array
+    kept: Array
+    """Which rows have a positive weight. The others drop out."""
+    roots: Array
+    """The square roots of those weights."""
+    means: Array | None
+    """The weighted mean of the kept rows of K, if there is an intercept."""
+    noise: float
+    """The size under which an eigenvalue cannot be told from 0."""
+
+    @classmethod
+    def of(cls, K: Array, weights: Array | None = None, *, intercept: bool = False) -> "Spectrum":
+        """Decompose a symmetric K, which is left as it is. The peak is three more such matrices."""
+        weights = np.ones(len(K)) if weights is None else np.asarray(weights, dtype=np.float64)
+        kept = weights > 0
+        roots = np.sqrt(weights[kept])
+        matrix = K[np.ix_(kept, kept)].astype(np.float64, copy=False)
+        means = weights[kept] @ matrix / weights.sum() if intercept else None
+        matrix *= roots
+        matrix *= roots[:, None]
+        noise = 2 * UNIT * max(len(matrix), 16) * linalg.norm(matrix.ravel(), check_finite=False)
+        if intercept:
+            mirror = roots / linalg.norm(roots)
+            mirror[0] += 1
+            mirror /= np.sqrt(mirror[0])  # I - mmᵀ takes √w to the first axis
+            _reflect(matrix, mirror)
+            _reflect(matrix.T, mirror)
+            matrix = matrix[1:, 1:].copy()
+        values, vectors = linalg.eigh(matrix.T, driver="evd", overwrite_a=True)
+        values[(-noise <= values) & (values < 0)] = 0
+        if intercept:
+            vectors = np.vstack([np.zeros(len(values)), vectors])
+            _reflect(vectors, mirror)
+        return cls(values, vectors, kept, roots, means, float(noise))
+
+    def coefficients(self, y: Array, alpha: ArrayLike) -> Array:
+        """Return the dual coefficients, shaped like y, for one alpha or one for each target."""
+        gains = self._gains(np.atleast_1d(np.asarray(alpha, dtype=np.float64)))
+        coefficients = np.zeros(y.shape)
+        coefficients[self.kept] = self.roots[:, None] * (self.vectors @ (gains * self._project(y)))
+        return coefficients
+
+    def intercepts(self, y: Array, coefficients: Array) -> Array:
+        """Return each target's intercept, given its coefficients; zeros if none is fitted."""
+        if self.means is None:
+            return np.zeros(y.shape[1])
+        return np.asarray(self._mean(y) - self.means @ coefficients[self.kept])
+
+    def scores(self, y: Array, alphas: ArrayLike) -> Scores:
+        """Score each target at each alpha."""
+        alphas = np.asarray(alphas, dtype=np.float64)
+        projected, total = self._project(y), self.roots @ self.roots
+        with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+            gains = self._gains(alphas)
+            # α/(λ + α) is the share of each direction that stays in the residual.
+            shares = np.where(alphas == 0, self._null[:, None], alphas * gains)
+            train = (shares**2).T @ projected**2 / total
+            dof = len(self.roots) - shares.sum(axis=0)
+
+            # Both cross-validations are ratios, so any multiple of the shares will do.
+            ratios = np.where(shares.any(axis=0), shares, gains)
+            ratios /= np.abs(ratios).max(axis=0, initial=0)
+            gcv = (ratios**2).T @ projected**2 / total
+            gcv /= (ratios.sum(axis=0)[:, None] / len(self.roots)) ** 2
+            loo = self._leave_one_out(projected, ratios, gains, alphas == 0) / total
+        train, loo, gcv = (np.where(np.isnan(score), np.inf, score) for score in (train, loo, gcv))
+        return Scores(train, loo, gcv, dof)
+
+    @property
+    def _null(self) -> Array:
+        return np.abs(self.values) <= self.noise
+
+    def _gains(self, alphas: Array) -> Array:
+        """Return 1/(λ + α), one alpha a column, with the pseudoinverse at α = 0."""
+        shifted = np.add.outer(self.values, alphas)
+        shifted[np.ix_(self._null, alphas == 0)] = np.inf
+        return 1 / shifted
+
+    def _mean(self, y: Array) -> Array:
+        return np.asarray(self.roots**2 @ y[self.kept] / (self.roots @ self.roots))
+
+    def _project(self, y: Array) -> Array:
+        centred = y[self.kept] - (0.0 if self.means is None else self._mean(y))
+        return np.asarray(self.vectors.T @ (self.roots[:, None] * centred))
+
+    def _leave_one_out(
+        self, projected: Array, ratios: Array, gains: Array, ridgeless: Array
+    ) -> Array:
+        """Return Σwᵢ(aᵢ/Bᵢᵢ)² for each alpha and target."""
+        diagonals = np.empty((len(self.roots), ratios.shape[1]))
+        for rows in spans(len(self.roots), _TILE):
+            diagonals[rows] = self.vectors[rows] ** 2 @ ratios
+        sums = np.empty((ratios.shape[1], projected.shape[1]))
+        # Pairs of an alpha and a target are taken a tile at a time, in one matrix product.
+        for pairs in spans(sums.size, _TILE):
+            alpha, target = np.divmod(np.arange(pairs.start, pairs.stop), sums.shape[1])
+            errors = self.vectors @ (ratios[:, alpha] * projected[:, target]) / diagonals[:, alpha]
+            if self._null.any() and (limit := ridgeless[alpha]).any():
+                # A row that has no share in the null space is interpolated, as if K were regular.
+                first = alpha[limit][0]
+                regular = diagonals[:, first] < _NO_SHARE
+                rows_of, gain = self.vectors[regular], gains[:, [first]]
+                interpolated = rows_of @ (gain * projected[:, target[limit]]) / (rows_of**2 @ gain)
+                errors[np.ix_(regular, limit)] = interpolated
+            sums[alpha, target] = np.einsum("ij,ij->j", errors, errors)
+        return sums
+
+
+def _reflect(matrix: Array, mirror: Array) -> None:
+    """Multiply by I - mmᵀ from the left, in place."""
+    along = mirror @ matrix
+    for rows in spans(len(matrix), _TILE):
+        matrix[rows] -= np.outer(mirror[rows], along)
