@@ -92,6 +92,7 @@ def test_numbers_that_disagree_are_refused(column, cells, options, message):
 
 def test_a_numeric_code_for_a_gap_matches_by_value(column):
     assert_array_equal(read_numbers(column("-999.0", "2", na=("-999",))).values, [np.nan, 2])
+    assert_array_equal(read_numbers(column("-9,90", "2", na=("-9,9",))).values, [np.nan, 2])
 
 
 DATES = {

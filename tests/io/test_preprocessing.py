@@ -49,6 +49,20 @@ def test_a_frame_and_its_file_give_the_same_matrix(houses, read):
     assert_array_equal(fitted.preprocessing.transform(read(houses.to_csv())).X, fitted.X)
 
 
+@pytest.mark.parametrize(
+    ("values", "kind"),
+    [
+        (pd.period_range("2020-01", periods=3, freq="M"), "date"),
+        (pd.to_timedelta([1, 2, None], unit="h"), "number"),
+        (pd.arrays.SparseArray([0.0, 1, 2]), "number"),
+        ([1.5, "2", None], "number"),
+        ([b"\xff", b"a", b"a"], "category"),
+    ],
+)
+def test_unusual_frame_columns_are_understood(values, kind):
+    assert prepare(pd.DataFrame({"a": values})).preprocessing.describe()[0].kind == kind
+
+
 def test_numbers_are_standardised_at_any_magnitude():
     values = np.array([1.0, 2, 4, 8])
     X = prepare(pd.DataFrame({"a": values, "b": values * 1e-200, "c": values * 1e140})).X
@@ -116,6 +130,16 @@ def test_another_unit_at_prediction_is_refused(read):
         fitted.transform(read("cost,n\n€1,1\n"))
     with pytest.raises(TableError, match="bare numbers, unlike '5 dozen'"):
         fitted.transform(read("cost,n\n1,5 dozen\n"))
+
+
+def test_fractions_and_percentages_are_not_taken_for_each_other(read):
+    fractions, percentages = read("rate\n0.1\n0.5\n"), read("rate\n10%\n50%\n")
+    with pytest.raises(TableError, match="fitted on fractions, unlike '10%'"):
+        prepare(fractions).preprocessing.transform(percentages)
+    fitted = prepare(percentages)
+    with pytest.raises(TableError, match="fitted on percentages"):
+        fitted.preprocessing.transform(fractions)
+    assert_array_equal(fitted.preprocessing.transform(read("rate\n10\n50\n")).X, fitted.X)
 
 
 def test_rows_without_every_target_are_left_out(read):

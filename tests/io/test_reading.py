@@ -30,6 +30,7 @@ SAME_TABLE = {
     "bars": CLEAN.replace(",", "|"),
     "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
     "spaces": CLEAN.replace(",", " , "),
+    "full stop": CLEAN.replace("Lyon", "Lyon.", 1),
     "capitals": CLEAN.upper(),
     "separate accents": CLEAN.replace("É", "E\u0301", 1),
     "crlf": CLEAN.replace("\n", "\r\n"),
@@ -121,8 +122,8 @@ def test_the_flag_in_the_message_settles_it(read, content, message, options, nam
 REFUSED = {
     "is empty": "\n\n",
     "no rows of data": "a,b\n",
-    "row 3.* 3 cells, not 2": "a,b\n1,2\n3,4,5\n6,7\n",
-    "row 4.* 2 cells, not 3": "a,b,c\n1,2,3\n4,5,6\n7,8",
+    "row 3.* cell 3, not 2": "a,b\n1,2\n3,4,5\n6,7\n",
+    "row 4.* cell 2, not 3": "a,b,c\n1,2,3\n4,5,6\n7,8",
     "row 2 has a stray or unclosed quote": 'a,b\n1,"x\n2,y\n',
     "cannot be read": gzip.compress(CLEAN.encode())[:-20],
     "limit is 20,000": "a," * MAX_COLUMNS + "a\n",

@@ -9,6 +9,7 @@ import numpy as np
 from trueridge._io.spelling import fold
 from trueridge._io.table import Column, Indices
 
+GAP, UNSEEN = -1, -2
 _WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
 
 
@@ -44,9 +45,6 @@ def tally(column: Column) -> Tally:
     )
 
 
-GAP, UNSEEN = -1, -2
-
-
 def read_codes(column: Column, levels: Sequence[str]) -> Indices:
     """Give each cell's position in `levels`, or GAP, or UNSEEN."""
     positions = {_key(fold(level)): i for i, level in enumerate(levels)}
@@ -59,6 +57,6 @@ def read_codes(column: Column, levels: Sequence[str]) -> Indices:
 
 
 def _key(folded: str) -> str:
-    """One gap makes pandas write a column of codes as 1.0, 2.0; they are still 1 and 2."""
+    """Drop a final full stop, and the ".0" that pandas gives to codes in a column with a gap."""
     whole = _WHOLE_NUMBER.fullmatch(folded)
-    return whole[1] if whole else folded
+    return whole[1] if whole else folded.removesuffix(".")

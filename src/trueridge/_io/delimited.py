@@ -47,10 +47,10 @@ def open_delimited(path: Path, label: str, options: ReadOptions, *, zipped: bool
             for number, cells in enumerate(_split(lines(), delimiter, strict=True), start=1):
                 if number > 1 or not hint:
                     yield number, cells
-        except csv.Error as error:
+        except csv.Error:
             raise TableError(
                 f"{label}: row {number + 1} has a stray or unclosed quote, or a cell of more "
-                f"than {MAX_CELL_LENGTH:,} characters ({error})."
+                f"than {MAX_CELL_LENGTH:,} characters."
             ) from None
 
     source = find_table(rows, label, options)

@@ -101,7 +101,18 @@ class Number:
         return self.scale.width
 
     def encode(self, column: Column, out: Array) -> Surprises:
-        return self.scale.encode(read_numbers(column, self.unit).values, out)
+        numbers = read_numbers(column, self.unit)
+        if {self.unit, numbers.unit} == {"%", ""}:
+            # A workbook stores as 0.12 what its CSV export writes as 12%.
+            sizes = np.abs(np.nan_to_num(numbers.values))
+            fitted = max(-self.scale.low, self.scale.high)
+            bare = sizes.max() if self.unit else fitted
+            if sizes.any() and bare <= 1 < max(sizes.max(), fitted):
+                raise column.error(
+                    f"the model was fitted on {'percentages' if self.unit else 'fractions'}, "
+                    f"unlike {column.cite(sizes > 0)}. Write the column as it was for the fit."
+                )
+        return self.scale.encode(numbers.values, out)
 
     def describe(self) -> str:
         span = f"{self.scale.low:,.7g} to {self.scale.high:,.7g} {self.unit}".rstrip()

@@ -111,8 +111,8 @@ def _to_blocks(rows: Iterator[Row], names: list[str], label: str) -> Iterator[Bl
                 # Padding a short row would hide a lost separator or a file that was cut off.
                 if len(cells) < named or any(map(str.strip, cells[width:])):
                     raise TableError(
-                        f"{label}: row {number}, which starts with {quote(cells[0])}, has "
-                        f"{len(cells)} cells, not {named}. Mend the row, or pass --delimiter, "
+                        f"{label}: row {number}, which starts with {quote(cells[0])}, ends at "
+                        f"cell {len(cells)}, not {named}. Mend the row, or pass --delimiter, "
                         "--header-row or --skip-footer if the table was misjudged."
                     )
                 cells = (cells + [""] * width)[:width]

@@ -49,12 +49,14 @@ def read_numbers(column: Column, unit: str | None = None) -> Numbers:
 
 
 def _plain_numbers(column: Column) -> Array | None:
-    """The fast way, for typed columns and for text written as a program would write it."""
+    """The fast way, for typed columns and for text with no units or thousands separators."""
     cells, notation = column.cells, column.notation
     if pa.types.is_string(cells.type):
-        pointed = notation.decimal == "point" or notation.presume_point
-        if (notation.decimal == "comma" or not pointed) and matches(cells, r"\.").any():
+        mark = notation.decimal or ("point" if notation.presume_point else None)
+        if mark != "point" and matches(cells, r"\.").any():
             return None
+        if mark == "comma":
+            cells = pc.replace_substring(cells, ",", ".")
         cells = pc.if_else(pc.is_in(cells, _COMMON_GAPS), None, cells)
         try:
             cells.slice(0, 100).cast(pa.float64())  # a cast that fails is slow: try a few first
@@ -71,7 +73,7 @@ def _without_codes(values: Array, column: Column) -> Array:
     """Blank the gaps that are spelled as numbers: --na -999 covers -999.0 too."""
     for gap in column.notation.gaps:
         try:
-            code = float(gap)
+            code = float(gap.replace(",", ".") if column.notation.decimal == "comma" else gap)
         except ValueError:
             continue
         if (coded := values == code).any():

@@ -33,6 +33,7 @@ _DAMAGE = (
     OSError,
     EOFError,
     TokenError,  # NumPy, on a broken header
+    RuntimeError,  # zipfile, on an encrypted member or an unknown compression
     zlib.error,
     zipfile.BadZipFile,
     pa.ArrowException,

@@ -1,6 +1,7 @@
 """A table as it was read: named columns of cells that still know their row in the file."""
 
 import difflib
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -123,7 +124,7 @@ class Table:
 
 
 def _key(name: str) -> str:
-    return fold(name).replace(" ", "").replace("_", "")
+    return re.sub("[ _.-]", "", fold(name))
 
 
 def _listing(names: Sequence[str]) -> str:

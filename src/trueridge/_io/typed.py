@@ -56,8 +56,10 @@ def open_frame(frame: pd.DataFrame) -> Source:
     def convert(series: pd.Series) -> pa.Array:
         try:
             cells = pa.array(series, from_pandas=True)
-        except (pa.ArrowException, OverflowError):  # objects of several types
-            cells = pa.array(series.map(str, na_action="ignore"), pa.string(), from_pandas=True)
+        except (pa.ArrowException, TypeError, OverflowError):  # Arrow has no type for these
+            return _as_text(series)
+        if isinstance(cells.type, pa.BaseExtensionType):  # periods and intervals
+            return _as_text(series)
         return _simplify(cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells)
 
     block = Block([convert(series) for _, series in frame.items()], 1 + np.arange(len(frame)))
@@ -103,11 +105,19 @@ def _simplify(cells: pa.Array) -> pa.Array:
         return _simplify(cells.dictionary_decode())
     if types.is_float16(kind):
         return cells.cast(pa.float32())
-    if types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType):
-        return pa.array([None if x is None else str(x) for x in cells.to_pylist()], pa.string())
+    if types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType) or "binary" in str(kind):
+        return _as_text(pd.Series(cells.to_pylist(), dtype=object))
     if types.is_duration(kind):
         return pa.array(cells.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s"))
     kept = (types.is_integer, types.is_floating, types.is_decimal, types.is_boolean)
     if any(test(kind) for test in kept) or types.is_timestamp(kind) or types.is_date(kind):
         return cells
     return cells.cast(pa.string())
+
+
+def _as_text(series: pd.Series) -> pa.Array:
+    def text(cell: object) -> str:
+        return cell.decode(errors="backslashreplace") if isinstance(cell, bytes) else str(cell)
+
+    cells = zip(series, series.isna(), strict=True)
+    return pa.array([None if gap else text(cell) for cell, gap in cells], pa.string())
