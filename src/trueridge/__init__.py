@@ -1,1 +1,31 @@
 """Exact kernel ridge regression to a tolerance, with a proof."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from trueridge import kernels, theory
+    from trueridge._estimators.kernel_ridge import KernelRidge
+
+__all__ = [
+    "KernelRidge",
+    "kernels",
+    "theory",
+]
+
+# Names load on first use, so that the command line starts without NumPy or scikit-learn.
+_HOMES = {
+    "KernelRidge": "_estimators.kernel_ridge",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(f"trueridge.{_HOMES[name]}"), name)
+    if name in __all__:
+        return import_module(f"trueridge.{name}")
+    raise AttributeError(f"module 'trueridge' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

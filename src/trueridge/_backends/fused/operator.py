@@ -1,0 +1,244 @@
+"""The fast operator, for dense rows and kernels that are a profile of one measure."""
+
+from functools import cached_property
+from math import inf, isqrt
+
+import numpy as np
+
+from trueridge._arrays import Array, spans
+from trueridge._backends.factor import ShardedFactor
+from trueridge._backends.fused.panels import (
+    COLUMNS,
+    Points,
+    every_tile,
+    listed,
+    pack,
+    panel_count,
+    sweep_for,
+    unpack,
+)
+from trueridge._backends.fused.tiles import AREA, SIDE, additions
+from trueridge._backends.neighbours import Neighbours
+from trueridge._backends.operator import Factor, Operator
+from trueridge._backends.precision import SUM_ROUNDINGS, Enclosure, Precision, accumulate
+from trueridge._backends.resources import Resources
+from trueridge._backends.space import FEW_FEATURES, Boxes, coordinates
+from trueridge._backends.threads import Workers
+from trueridge.kernels._base import ProfileKernel, Rounding
+from trueridge.kernels._distance import RadialKernel
+from trueridge.kernels._measures import Measure
+
+Patch = tuple[slice, slice]
+"""A square of panels on or above the diagonal: one thread's piece of a product."""
+
+NEGLIGIBLE = 1 / 64
+"""A tile is skipped if its entries are all below so many unit roundoffs."""
+
+_SLOWDOWN = {Precision.SINGLE: 1.0, Precision.DOUBLE: 2.6, Precision.EXTENDED: 50.0}
+
+
+def patch_side(n_features: int, columns: int, resources: Resources) -> int:
+    """Return the panels along a patch: milliseconds of work, with sums that fit the scratch."""
+    by_work = isqrt(2**17 // (24 + n_features + 2 * columns))
+    return max(min(by_work, resources.piece // (4 * SIDE * columns)), 1)
+
+
+class FusedOperator(Operator):
+    """Visits each symmetric pair of rows once, and skips tiles that are provably negligible.
+
+    Patches are summed in a fixed order, so no result depends on how threads are timed.
+    """
+
+    def __init__(
+        self, kernel: ProfileKernel, X: Array, workers: Workers, resources: Resources
+    ) -> None:
+        self._kernel, self._X, self._workers, self._resources = kernel, X, workers, resources
+        self.size, self._features = X.shape
+        self._spatial = isinstance(kernel, RadialKernel) and self._features <= FEW_FEATURES
+        self._packed: dict[Precision, Points] = {}
+        self._panels = panel_count(self.size)
+        self._side = min(patch_side(self._features, 8, resources), max(self._panels // 8, 4))
+        self._stored: dict[Precision, list[Array]] = {}
+        self._reaches: dict[Precision, tuple[float, float]] = {}
+        self.store(None)
+
+    def points(self, precision: Precision) -> Points:
+        """Return the rows as the code of this precision reads them."""
+        if precision not in self._packed:
+            if precision is Precision.EXTENDED:
+                panels = self.points(Precision.DOUBLE).panels
+            elif precision is Precision.DOUBLE:
+                panels = pack(self._kernel.embed(self._X), precision)
+            else:
+                panels = pack(coordinates(self._kernel, self._X), precision)
+            sweep = sweep_for(self._kernel, self._features, precision)
+            self._packed[precision] = Points(panels, self.size, sweep, precision)
+        return self._packed[precision]
+
+    @cached_property
+    def _magnitude(self) -> Array:
+        return self._kernel.magnitude(self._X)
+
+    @cached_property
+    def _fits_single(self) -> bool:
+        if not 1e-6 < self._magnitude.max() < 1e6:
+            return False
+        # Rounded coordinates must still tell apart rows that the kernel tells apart.
+        size = np.abs(coordinates(self._kernel, self._X)).max(axis=1)
+        return bool(size.max() < 1e9 and np.median(size) < 1e3)
+
+    def supports(self, precision: Precision) -> bool:
+        if precision is Precision.SINGLE:
+            return self._fits_single
+        return precision is Precision.DOUBLE or self._kernel.extends
+
+    @cached_property
+    def _boxes(self) -> Boxes | None:
+        if isinstance(self._kernel, RadialKernel) and self._spatial and self._panels > 32:
+            return Boxes(self._kernel, self._X, SIDE)
+        return None
+
+    def _reach(self, precision: Precision) -> tuple[float, float]:
+        """Return the measure past which tiles are skipped, and the share of tiles that remain."""
+        if precision not in self._reaches:
+            reach, share = inf, 1.0
+            if self._boxes:
+                reach = self._boxes.reach(NEGLIGIBLE * precision.value)
+                share = max(self._boxes.share_within(reach), 3 / self._panels)
+            self._reaches[precision] = (reach, share) if share < 0.9 else (inf, 1.0)
+        return self._reaches[precision]
+
+    def cost(self, precision: Precision, columns: int, *, stored: bool = False) -> float:
+        per_feature = {Measure.ABSOLUTE: 2.0, Measure.ANGLE: 2.4}.get(self._kernel.measure, 1.2)
+        entry = 20 if stored else 11 + per_feature * self._features
+        per_pair = entry * -(-columns // COLUMNS) + 2.7 * columns
+        return self.size**2 / 2 * self._reach(precision)[1] * per_pair * _SLOWDOWN[precision]
+
+    def storage(self, precision: Precision) -> float:
+        if precision is Precision.EXTENDED:
+            return inf
+        return self._panels * (self._panels + 1) / 2 * AREA * precision.dtype.itemsize
+
+    def store(self, precision: Precision | None) -> None:
+        # X, its panels in two precisions, and a passing copy while they are packed.
+        self.nbytes = 28 * self._panels * SIDE * self._features
+        if precision not in self._stored:
+            self._stored = {}
+        if precision is None:
+            return
+        self.nbytes += int(self.storage(precision))
+        points, (reach, _) = self.points(precision), self._reach(precision)
+
+        def fill(patch: Patch) -> Array:
+            panels = (points.panels[part] for part in patch)
+            return points.sweep.fill(self._tiles(patch, reach), *panels)
+
+        if not self._stored:
+            self._stored = {precision: list(self._workers.map(fill, self.patches))}
+
+    def diagonal(self) -> Array:
+        return self._kernel.diagonal(self._X)
+
+    def block(self, rows: Array | slice, columns: Array | slice, precision: Precision) -> Array:
+        points = self.points(precision)
+        return points.take(rows).against(points.take(columns))
+
+    def matrix(self) -> Array:
+        K, points = np.zeros((self.size, self.size)), self.points(Precision.DOUBLE)
+
+        def strip(rows: slice) -> None:
+            for columns in spans(rows.stop, max(self._resources.piece // AREA, 1) * SIDE):
+                K[rows, columns] = points.take(rows).against(points.take(columns))
+
+        self._workers.run(strip, spans(self.size, SIDE))
+        return K
+
+    @cached_property
+    def patches(self) -> list[Patch]:
+        parts = list(spans(self._panels, self._side))
+        return [(rows, columns) for i, rows in enumerate(parts) for columns in parts[i:]]
+
+    def _tiles(self, patch: Patch, reach: float) -> Array:
+        rows, columns = patch
+        offset = np.arange(columns.start, columns.stop) - np.arange(rows.start, rows.stop)[:, None]
+        wanted = offset >= 0
+        if self._boxes and reach < inf:
+            wanted &= self._boxes.gaps(rows, columns) <= reach
+        return listed(wanted, mirrored=offset > 0)
+
+    def sums(self, V: Array, precision: Precision, share: slice = np.s_[:]) -> Array:
+        """Return what a share of the patches adds to KV, as high parts and low parts."""
+        points, (reach, _) = self.points(precision), self._reach(precision)
+        stored = self._stored.get(precision)
+        numbers = range(len(self.patches))[share]
+        # Scaled by powers of two, which is exact, any V fits the range of single precision.
+        scale = np.ldexp(1.0, np.frexp(np.abs(V).max(axis=0))[1])
+        result = np.empty((2, *V.shape))
+        width = min(COLUMNS, max(self._resources.piece // (4 * SIDE * self._side), 1))
+        for some in spans(V.shape[1], width):
+            vectors = pack(V[:, some] / scale[some], precision)
+
+            def multiply(number: int, vectors: Array = vectors) -> list[Array]:
+                i, j = patch = self.patches[number]
+                return points.sweep.multiply(
+                    self._tiles(patch, reach),
+                    (points.panels[i], points.panels[j]),
+                    (vectors[i], vectors[j]),
+                    stored[number] if stored else None,
+                )
+
+            total = np.zeros((2, *vectors.shape))
+            for number, parts in zip(numbers, self._workers.map(multiply, numbers), strict=True):
+                for where, part in zip(self.patches[number], parts, strict=True):
+                    if precision is Precision.SINGLE:
+                        total[0, where] += part[:, :, 0]
+                    else:
+                        accumulate(total[:, where], part[:, :, 0], part[:, :, 1])
+            result[:, :, some] = [unpack(plane, self.size) * scale[some] for plane in total]
+        return result
+
+    def product(self, V: Array, precision: Precision) -> Array:
+        return np.asarray(self.sums(V, precision)[0])
+
+    def enclose(self, V: Array, precision: Precision) -> Enclosure:
+        high, low = self.sums(V, precision)
+        unit = precision.value
+        measure = self._kernel.measure.roundings(additions(self._features)) * unit
+        entry = self._kernel.entry_error(Rounding(unit, measure, self._features))
+        share = entry + (SUM_ROUNDINGS + 2 * NEGLIGIBLE) * unit
+        return Enclosure(high, low, share * np.outer(self._magnitude, self._magnitude @ np.abs(V)))
+
+    def factor(self, scale: Array, precision: Precision) -> Factor:
+        self.points(precision)  # packed here once, not by every thread
+        near = Neighbours(self._kernel, self._X) if self._spatial else None
+        return ShardedFactor(self, scale, precision, self._workers, self._resources, near)
+
+
+def evaluate(
+    kernel: ProfileKernel, Z: Array, X: Array, V: Array, workers: Workers, resources: Resources
+) -> Array:
+    """Return k(Z, X) @ V in double precision, packing a part of each at a time."""
+    double, n_features = Precision.DOUBLE, X.shape[1]
+    sweep = sweep_for(kernel, n_features, double)
+    width = min(V.shape[1], COLUMNS)
+    most = max(resources.piece // (SIDE * max(n_features, width)), 1)
+    side = min(patch_side(n_features, width, resources), most)
+    height = min(side, max(panel_count(len(Z)) // 8, 1))
+    total = np.zeros((2, len(Z), V.shape[1]))
+    for part in spans(len(X), SIDE * min(max(side**2 // height, 1), most)):
+        columns = pack(kernel.embed(X[part]), double)
+        for some in spans(V.shape[1], width):
+            vectors = pack(V[part, some], double)
+
+            def add(
+                rows: slice, columns: Array = columns, vectors: Array = vectors, some: slice = some
+            ) -> None:
+                points = pack(kernel.embed(Z[rows]), double)
+                sums, _ = sweep.multiply(
+                    every_tile(points, columns), (points, columns), (vectors, vectors)
+                )
+                count = rows.stop - rows.start
+                accumulate(total[:, rows, some], *(unpack(sums[:, :, k], count) for k in (0, 1)))
+
+            workers.run(add, spans(len(Z), SIDE * height))
+    return np.asarray(total[0])

@@ -1,0 +1,77 @@
+"""Lays points and vectors out as the compiled routines read them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from trueridge._arrays import Array
+from trueridge._backends.fused.machine import Sweep, aligned
+from trueridge._backends.fused.tiles import SIDE, Formula
+from trueridge._backends.precision import Precision
+from trueridge.kernels._base import ProfileKernel
+
+COLUMNS = 64
+"""The most vectors that share one pass over K."""
+
+
+def panel_count(rows: int) -> int:
+    return -(-rows // SIDE)
+
+
+def pack(A: Array, precision: Precision) -> Array:
+    """Return rows as (panels, columns, SIDE), padded with zeros."""
+    panels = aligned((panel_count(len(A)), A.shape[1], SIDE), precision.dtype)
+    whole, rest = divmod(len(A), SIDE)
+    panels[:whole] = A[: whole * SIDE].reshape(whole, SIDE, A.shape[1]).swapaxes(1, 2)
+    if rest:
+        panels[whole] = 0.0
+        panels[whole, :, :rest] = A[whole * SIDE :].T
+    return panels
+
+
+def unpack(panels: Array, rows: int) -> Array:
+    """Undo `pack`."""
+    return panels.swapaxes(1, 2).reshape(-1, panels.shape[1])[:rows]
+
+
+def listed(wanted: Array, *, mirrored: Array | bool = False) -> Array:
+    """List the tiles that a mask of panels by panels marks, as `Sweep` takes them."""
+    rows, columns = np.nonzero(wanted)
+    flags = np.broadcast_to(mirrored, wanted.shape)[rows, columns]
+    return np.stack([rows, columns, flags], axis=1).astype(np.int64, order="C")
+
+
+def every_tile(rows: Array, columns: Array) -> Array:
+    return listed(np.ones((len(rows), len(columns)), dtype=bool))
+
+
+def sweep_for(kernel: ProfileKernel, n_features: int, precision: Precision) -> Sweep:
+    """In single precision, gamma is left to the points: see `space.coordinates`."""
+    gamma = 1.0 if precision is Precision.SINGLE else kernel.weights(n_features)
+    formula = Formula.of(kernel, per_feature=np.ndim(gamma) > 0)
+    return Sweep(formula, precision, np.array(gamma, precision.dtype, ndmin=1))
+
+
+@dataclass(frozen=True)
+class Points:
+    """Rows packed for one precision, with the code that computes K between them."""
+
+    panels: Array
+    count: int
+    sweep: Sweep
+    precision: Precision
+
+    def take(self, index: Array | slice) -> "Points":
+        rows = np.arange(*index.indices(self.count)) if isinstance(index, slice) else index
+        if isinstance(index, slice) and index.step is None and rows[0] % SIDE == 0:
+            panels = self.panels[rows[0] // SIDE : panel_count(rows[-1] + 1)]
+        else:
+            panels = pack(self.panels[rows // SIDE, :, rows % SIDE], self.precision)
+        return Points(panels, len(rows), self.sweep, self.precision)
+
+    def against(self, columns: "Points") -> Array:
+        """Return the block of K between these points and others."""
+        left, right = self.panels, columns.panels
+        tiles = self.sweep.fill(every_tile(left, right), left, right)
+        grid = tiles.reshape(len(left), len(right), SIDE, SIDE).swapaxes(1, 2)
+        return grid.reshape(len(left) * SIDE, -1)[: self.count, : columns.count]

@@ -1,0 +1,247 @@
+"""Vector registers as Python numbers: arithmetic on them emits LLVM instructions.
+
+No fast-math flag is set, so the machine computes what is written, in the order written.
+The one liberty is that a product may fuse with the sum that takes it, which only
+removes a rounding.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from llvmlite import ir
+
+from trueridge._backends.precision import Precision
+
+INDEX = ir.IntType(64)
+LANE = ir.IntType(32)
+
+EXP2 = {
+    Precision.SINGLE: (
+        1.0,
+        0.693146978,
+        0.240222421,
+        0.055507337,
+        0.009671513,
+        0.001326473,
+    ),
+    Precision.DOUBLE: (
+        1.0,
+        0.6931471805599453,
+        0.24022650695910097,
+        0.0555041086648216,
+        0.009618129107606888,
+        0.0013333558146416936,
+        0.0001540353044173605,
+        1.525273382983612e-05,
+        1.321544258792169e-06,
+        1.0178062445845774e-07,
+        7.072585949269223e-09,
+        4.4549605981865186e-10,
+    ),
+}
+"""Near-minimax polynomials for 2**f on [-1/2, 1/2], constant term first."""
+
+CUTOFF = {Precision.SINGLE: 32.0, Precision.DOUBLE: 140.0}
+"""`decay` is constant past this argument, which keeps slow subnormals out of the sums."""
+
+LOG2_E = 1.4426950408889634
+
+
+def floating(precision: Precision) -> ir.Type:
+    return ir.FloatType() if precision is Precision.SINGLE else ir.DoubleType()
+
+
+def call(builder: ir.IRBuilder, name: str, *arguments: ir.Value) -> ir.Value:
+    """Call an elementwise LLVM intrinsic."""
+    kind = arguments[0].type
+    name = f"llvm.{name}.v{kind.count}{kind.element.intrinsic_name}"
+    function = builder.module.globals.get(name) or ir.Function(
+        builder.module, ir.FunctionType(kind, [kind] * len(arguments)), name
+    )
+    return builder.call(function, arguments)
+
+
+@dataclass(frozen=True)
+class Index:
+    """An integer known at run time, or a pointer, to which integers add."""
+
+    builder: ir.IRBuilder
+    value: ir.Value
+
+    def _operand(self, other: "Index | int") -> ir.Value:
+        return other.value if isinstance(other, Index) else INDEX(other)
+
+    def __add__(self, other: "Index | int") -> "Index":
+        if self.value.type.is_pointer:
+            return Index(self.builder, self.builder.gep(self.value, [self._operand(other)]))
+        return Index(self.builder, self.builder.add(self.value, self._operand(other)))
+
+    def __mul__(self, other: "Index | int") -> "Index":
+        return Index(self.builder, self.builder.mul(self.value, self._operand(other)))
+
+    def compare(self, relation: str, other: "Index | int") -> ir.Value:
+        return self.builder.icmp_signed(relation, self.value, self._operand(other))
+
+    def capped(self, limit: "Index") -> "Index":
+        below = self.compare("<", limit)
+        return Index(self.builder, self.builder.select(below, self.value, limit.value))
+
+    def read(self) -> "Index":
+        return Index(self.builder, self.builder.load(self.value))
+
+
+@contextmanager
+def loop(
+    builder: ir.IRBuilder, start: Index | int, stop: Index | int, step: int = 1
+) -> Iterator[Index]:
+    """Emit `for i in range(start, stop, step)` around the code emitted inside. Not empty."""
+    before, body = builder.block, builder.append_basic_block("loop")
+    builder.branch(body)
+    builder.position_at_end(body)
+    counter = Index(builder, builder.phi(INDEX))
+    counter.value.add_incoming(start.value if isinstance(start, Index) else INDEX(start), before)
+    yield counter
+    following = counter + step
+    counter.value.add_incoming(following.value, builder.block)
+    after = builder.append_basic_block("after")
+    builder.cbranch(following.compare("<", stop), body, after)
+    builder.position_at_end(after)
+
+
+@dataclass(frozen=True)
+class Vector:
+    """Floating-point lanes; LLVM spreads them over as many registers as they need."""
+
+    builder: ir.IRBuilder
+    value: ir.Value
+    flags: tuple[str, ...] = ("contract",)
+
+    def like(self, other: "Vector | float") -> "Vector":
+        if isinstance(other, Vector):
+            return other
+        return self.holding(self.value.type([float(other)] * self.value.type.count))
+
+    def holding(self, value: ir.Value) -> "Vector":
+        return Vector(self.builder, value, self.flags)
+
+    def _apply(self, emit: Callable[..., ir.Value], other: "Vector | float") -> "Vector":
+        return self.holding(emit(self.value, self.like(other).value, flags=self.flags))
+
+    def __add__(self, other: "Vector | float") -> "Vector":
+        return self._apply(self.builder.fadd, other)
+
+    def __sub__(self, other: "Vector | float") -> "Vector":
+        return self._apply(self.builder.fsub, other)
+
+    def __mul__(self, other: "Vector | float") -> "Vector":
+        return self._apply(self.builder.fmul, other)
+
+    def __truediv__(self, other: "Vector | float") -> "Vector":
+        if isinstance(other, Vector):
+            return self._apply(self.builder.fdiv, other)
+        return self * (1 / other)
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def __rsub__(self, other: float) -> "Vector":
+        return self.like(other) - self
+
+    def __rtruediv__(self, other: float) -> "Vector":
+        return self.like(other) / self
+
+    def __neg__(self) -> "Vector":
+        return self.holding(self.builder.fneg(self.value))
+
+    def __abs__(self) -> "Vector":
+        return self.holding(call(self.builder, "fabs", self.value))
+
+    def __lt__(self, other: "Vector | float") -> ir.Value:
+        return self.builder.fcmp_ordered("<", self.value, self.like(other).value)
+
+    def __gt__(self, other: "Vector | float") -> ir.Value:
+        return self.builder.fcmp_ordered(">", self.value, self.like(other).value)
+
+    def shuffle(self, other: "Vector", lanes: Sequence[int]) -> "Vector":
+        """Pick lanes from this vector followed by the other."""
+        mask = ir.VectorType(LANE, len(lanes))(list(lanes))
+        return self.holding(self.builder.shuffle_vector(self.value, other.value, mask))
+
+
+class Vectors:
+    """Loads, stores and the `Arithmetic` of kernel profiles, in single or double precision."""
+
+    planes = 1
+    """How many floats make a number."""
+
+    def __init__(self, builder: ir.IRBuilder, precision: Precision) -> None:
+        self.builder, self.precision = builder, precision
+        self.element = floating(precision)
+
+    def lift(self, x: Vector) -> Any:
+        """Take plain floats, such as inputs, as numbers of this arithmetic."""
+        return x
+
+    def parts(self, x: Any) -> tuple[Vector, ...]:
+        """Return the floats whose sum is the number."""
+        return (x,)
+
+    def join(self, parts: Sequence[Vector]) -> Any:
+        return parts[0]
+
+    def load(self, pointer: Index, lanes: int) -> Vector:
+        kind = ir.VectorType(pointer.value.type.pointee, lanes)
+        address = self.builder.bitcast(pointer.value, kind.as_pointer())
+        return Vector(self.builder, self.builder.load(address, align=4))
+
+    def store(self, pointer: Index, x: Vector) -> None:
+        address = self.builder.bitcast(pointer.value, x.value.type.as_pointer())
+        self.builder.store(x.value, address, align=4)
+
+    def broadcast(self, pointer: Index, lanes: int) -> Vector:
+        one = self.load(pointer, 1)
+        return one.shuffle(one, [0] * lanes)
+
+    def sqrt(self, x: Vector) -> Vector:
+        return x.holding(call(self.builder, "sqrt", x.value))
+
+    def where(self, condition: ir.Value, yes: Vector | float, no: Vector | float) -> Vector:
+        model = Vector(self.builder, ir.VectorType(self.element, condition.type.count)(None))
+        chosen = self.builder.select(condition, model.like(yes).value, model.like(no).value)
+        return (yes if isinstance(yes, Vector) else model).holding(chosen)
+
+    def minimum(self, x: Vector, limit: float) -> Vector:
+        return self.where(x < limit, x, limit)
+
+    def maximum(self, x: Vector, limit: float) -> Vector:
+        return self.where(x > limit, x, limit)
+
+    def decay(self, t: Vector) -> Vector:
+        """Return exp(-t) as 2**n · 2**f, with n whole and |f| <= 1/2."""
+        exponent = self.minimum(t, CUTOFF[self.precision]) * -LOG2_E
+        shifted = exponent + self.rounder
+        fraction = exponent - (shifted - self.rounder)
+        *lower, highest = EXP2[self.precision]
+        power = t.like(highest)
+        for coefficient in reversed(lower):
+            power = power * fraction + coefficient
+        return self.scaled(power, shifted)
+
+    @property
+    def _fraction_bits(self) -> int:
+        return 23 if self.precision is Precision.SINGLE else 52
+
+    @property
+    def rounder(self) -> float:
+        """Adding this rounds to a whole number, which is left in the sum's lowest bits."""
+        return 1.5 * 2.0**self._fraction_bits
+
+    def scaled(self, x: Vector, shifted: Vector) -> Vector:
+        """Return x · 2**n, where `shifted` is n + `rounder`, by adding n to x's exponent."""
+        builder, lanes = self.builder, x.value.type.count
+        bits = ir.VectorType(ir.IntType(8 * self.precision.dtype.itemsize), lanes)
+        n = builder.shl(builder.bitcast(shifted.value, bits), bits([self._fraction_bits] * lanes))
+        total = builder.add(builder.bitcast(x.value, bits), n)
+        return x.holding(builder.bitcast(total, x.value.type))

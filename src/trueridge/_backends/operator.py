@@ -1,0 +1,116 @@
+"""What solvers and the certifier ask of a back end.
+
+A back end owns everything of size rows × rank or more. Only vectors, and matrices of
+rank × rank, cross this interface, always as NumPy arrays.
+
+Costs are in the time of one single-precision multiply-add inside a matrix product.
+They are formulas of sizes, never timings, so that a plan can be reproduced.
+"""
+
+from abc import ABC, abstractmethod
+from typing import Protocol
+
+from trueridge._arrays import Array, Rows
+from trueridge._backends.precision import Enclosure, Precision
+from trueridge._backends.resources import Resources
+from trueridge.kernels._base import Kernel
+
+
+class Whitened(Protocol):
+    """A factor F seen through a sparse G for which GᵀG is near (SKS - FFᵀ + αI)⁻¹."""
+
+    @property
+    def gram(self) -> Array:
+        """(GF)ᵀ(GF), of shape (rank, rank)."""
+
+    def project(self, V: Array) -> Array:
+        """Return FᵀGᵀG V."""
+
+    def remainder(self, V: Array, C: Array) -> Array:
+        """Return GᵀG (V - FC)."""
+
+
+class Factor(Protocol):
+    """A partial Cholesky factor F of SKS, for a diagonal S, that grows by blocks of columns."""
+
+    rank: int
+    residual: Array
+    """The diagonal of SKS - FFᵀ. It is negative only from rounding, or if K is indefinite."""
+
+    def schur(self, rows: Array) -> Array:
+        """Return SKS - FFᵀ between the given rows."""
+
+    def extend(self, pivots: Array, inverse: Array) -> None:
+        """Append the columns (SKS - FFᵀ)[:, pivots] @ inverse.T."""
+
+    def screening(self, alpha: float) -> float:
+        """Estimate the share of a row's variance in SKS - FFᵀ + αI that its neighbours leave.
+
+        It is 1 if the rows have no useful notion of neighbours.
+        """
+
+    def whiten(self, alpha: float, *, neighbours: bool) -> Whitened:
+        """Take G to regress each row on its neighbours, or else to be a scalar."""
+
+
+class Operator(ABC):
+    """The kernel matrix K of some rows."""
+
+    size: int
+    nbytes: int = 0
+    """What it holds now, or will hold once it has made each kind of product."""
+
+    @abstractmethod
+    def supports(self, precision: Precision) -> bool:
+        """Tell whether products in this precision are on offer. Double always is."""
+
+    @abstractmethod
+    def cost(self, precision: Precision, columns: int, *, stored: bool = False) -> float:
+        """Return the cost of one product with so many columns."""
+
+    @abstractmethod
+    def storage(self, precision: Precision) -> float:
+        """Return the bytes that `store` would take; infinity if it is not on offer."""
+
+    @abstractmethod
+    def store(self, precision: Precision | None) -> None:
+        """Keep K in this precision, for later products in it. None lets it go."""
+
+    @abstractmethod
+    def diagonal(self) -> Array: ...
+
+    @abstractmethod
+    def block(self, rows: Array | slice, columns: Array | slice, precision: Precision) -> Array:
+        """Return part of K."""
+
+    @abstractmethod
+    def matrix(self) -> Array:
+        """Return a new array whose lower triangle is that of K."""
+
+    @abstractmethod
+    def product(self, V: Array, precision: Precision) -> Array:
+        """Return KV as doubles, for V of shape (size, columns), with no promise of accuracy."""
+
+    @abstractmethod
+    def enclose(self, V: Array, precision: Precision) -> Enclosure:
+        """Return KV in double or extended precision, with a proven bound on its error."""
+
+    @abstractmethod
+    def factor(self, scale: Array, precision: Precision) -> Factor:
+        """Return an empty factor of SKS, with S = diag(scale)."""
+
+
+class Backend(Protocol):
+    """A place to compute. `registry.open_backend` gives one for the length of a `with` block."""
+
+    resources: Resources
+
+    def operator(self, kernel: Kernel, X: Rows, rows: Array) -> Operator:
+        """Return the kernel matrix of X[rows]; for a precomputed X, X[rows][:, rows]."""
+
+    def evaluate(self, kernel: Kernel, Z: Rows, centres: Rows, V: Array) -> Array:
+        """Return k(Z, centres) @ V.
+
+        Its entries are as accurate as `kernel.block_error` says for full rows, and its
+        sums as `SUM_ROUNDINGS` says. Predictions rest on this.
+        """

@@ -1,0 +1,99 @@
+"""What the estimators that hold a certified exact model have in common."""
+
+import warnings
+from typing import Any
+
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from trueridge._arrays import Array
+from trueridge._backends.registry import open_backend, open_cpu
+from trueridge._backends.resources import Resources
+from trueridge._estimators.inputs import Training, query_rows, settings_of
+from trueridge._estimators.progress import watching
+from trueridge._solve.fit import fit
+from trueridge._solve.settings import Progress
+from trueridge.kernels._base import Kernel
+
+
+class ExactEstimator(BaseEstimator):
+    """Fits, stores and evaluates a certified model. Subclasses define the parameters."""
+
+    kernel: Any
+    fit_intercept: bool
+    max_memory: int | str | None
+    backend: str
+    n_jobs: int | None
+    verbose: bool | str
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.pairwise = isinstance(self.kernel, str) and self.kernel == "precomputed"
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_model")
+
+    @property
+    def _resources(self) -> Resources:
+        return Resources.of(self.n_jobs, self.max_memory)
+
+    def _fit_exact(self, kernel: Kernel, data: Training, alpha: object) -> None:
+        problem = data.problem(alpha, self.fit_intercept)
+        history: dict[int, float] = {}
+        with watching(self.verbose) as show:
+
+            def observe(progress: Progress) -> None:
+                if progress.excess is not None:
+                    history[progress.iteration] = progress.excess
+                show(progress)
+
+            settings = settings_of(self, observe)
+            with open_backend(self.backend, self._resources) as backend:
+                solution = fit(kernel, data.X, problem, settings, backend)
+
+        self._model, self._flat, self._method = solution.model, data.flat, solution.method
+        self._history = list(history.values())
+        self.X_fit_ = data.X
+        self.dual_coef_ = self._shaped(solution.dual_coefficients)
+        self.intercept_ = float(solution.intercept[0]) if data.flat else solution.intercept
+        self.certificate_ = solution.certificate
+        self.n_iter_ = solution.iterations
+
+    def _warn_unless_certified(self) -> None:
+        if self.certificate_.status != "certified":
+            message = " ".join(str(self.certificate_).splitlines())
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+
+    def _shaped(self, columns: Array) -> Array:
+        return columns[:, 0] if self._flat else columns
+
+    def _evaluate(self, X: ArrayLike) -> Array:
+        check_is_fitted(self)
+        Z = query_rows(self, self._model.kernel, X)
+        with open_backend(self.backend, self._resources) as backend:
+            return self._shaped(self._model.predict(Z, backend))
+
+    def error_bound(self, X: ArrayLike) -> Array:
+        """Bound the distance from each prediction to the exact model's, rounding included.
+
+        This is the error of the computation. It is not a prediction interval, and says
+        nothing of the distance to the truth.
+
+        Parameters
+        ----------
+        X : array or sparse matrix of shape (n_queries, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_queries,) or (n_queries, n_targets)
+            In the units of y. Infinite if the fit is uncertifiable.
+        """
+        check_is_fitted(self)
+        Z = query_rows(self, self._model.kernel, X)
+        with open_cpu(self._resources) as cpu:
+            return self._shaped(self._model.error_bound(Z, cpu))

@@ -1,0 +1,142 @@
+"""The exact regressor."""
+
+from typing import Any, Self
+
+from numpy.typing import ArrayLike
+from sklearn.base import MultiOutputMixin, RegressorMixin
+
+from trueridge._arrays import Array
+from trueridge._estimators.exact import ExactEstimator
+from trueridge._estimators.inputs import all_or_nothing, kernel_of, training_data
+
+
+class KernelRidge(MultiOutputMixin, RegressorMixin, ExactEstimator):
+    """Kernel ridge regression, exact to a tolerance, with a proof.
+
+    It minimises Σ wᵢ(yᵢ - f(xᵢ) - b)² + alpha·‖f‖², as scikit-learn's class of this name
+    does, and chooses its own method.
+
+    Parameters
+    ----------
+    alpha : float or array of shape (n_targets,), default=1
+        The ridge. 0 is solved directly and cannot be certified.
+    kernel : str, kernel object or callable, default="linear"
+        One of scikit-learn's names, "matern", "precomputed", an object from
+        `trueridge.kernels`, or a callable on a pair of rows.
+    gamma : float, array of shape (n_features,) or None, default=None
+        Multiplies each feature's term of the distance or inner product. None means
+        1/n_features.
+    degree : float, default=3
+        Of the polynomial kernel.
+    coef0 : float, default=1
+        Of the polynomial and sigmoid kernels.
+    kernel_params : dict or None, default=None
+        Keyword arguments for a callable, or `{"nu": ...}` for "matern" (default 1.5).
+    fit_intercept : bool, default=False
+        Whether to fit an unpenalised intercept.
+    tol : float, default=1e-3
+        How far predictions may be from the exact model's, relative to each target's
+        weighted standard deviation (its size, if it is constant).
+    solver : {"auto", "direct", "iterative"}, default="auto"
+        For the n × n system. A linear kernel with fewer features than rows needs none.
+    max_iter : int or None, default=None
+        The most passes of the iterative solver. None means 1,000.
+    max_memory : int, str or None, default=None
+        What `fit` and `predict` may allocate: bytes, or a size such as "2GB". None means
+        half of the machine's or the container's memory.
+    backend : str, default="cpu"
+        Where to compute.
+    n_jobs : int or None, default=None
+        The number of threads. None uses every core that the process may use.
+    random_state : int, generator or None, default=0
+        Seeds the sketch. It moves predictions only within the bound.
+    verbose : bool or "auto", default="auto"
+        "auto" shows progress on a terminal or in a notebook, after a few seconds.
+
+    Attributes
+    ----------
+    certificate_ : Certificate
+        `status` and `bound`; it prints as a few plain lines.
+    dual_coef_ : ndarray of shape (n_samples,) or (n_samples, n_targets)
+    intercept_ : float or ndarray of shape (n_targets,)
+    X_fit_ : ndarray or sparse matrix of shape (n_samples, n_features)
+    n_iter_ : int
+        The passes of the iterative solver; 1 after a direct solve.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> X = np.linspace(0, 6, 200)[:, None]
+    >>> model = KernelRidge(alpha=0.01, kernel="rbf").fit(X, np.sin(X[:, 0]))
+    >>> model.predict([[1.0]]).round(2)
+    array([0.84])
+    >>> model.certificate_.status
+    'certified'
+    >>> bool(model.error_bound([[1.0]]) < 1e-9)
+    True
+    """
+
+    def __init__(
+        self,
+        alpha: ArrayLike = 1,
+        *,
+        kernel: Any = "linear",
+        gamma: ArrayLike | None = None,
+        degree: float = 3,
+        coef0: float = 1,
+        kernel_params: dict[str, Any] | None = None,
+        fit_intercept: bool = False,
+        tol: float = 1e-3,
+        solver: str = "auto",
+        max_iter: int | None = None,
+        max_memory: int | str | None = None,
+        backend: str = "cpu",
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+        verbose: bool | str = "auto",
+    ) -> None:
+        self.alpha = alpha
+        self.kernel = kernel
+        self.gamma = gamma
+        self.degree = degree
+        self.coef0 = coef0
+        self.kernel_params = kernel_params
+        self.fit_intercept = fit_intercept
+        self.tol = tol
+        self.solver = solver
+        self.max_iter = max_iter
+        self.max_memory = max_memory
+        self.backend = backend
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit and certify. A missed tolerance keeps the model and raises a warning.
+
+        Parameters
+        ----------
+        X : array or sparse matrix of shape (n_samples, n_features)
+            For a precomputed kernel, of shape (n_samples, n_samples).
+        y : array of shape (n_samples,) or (n_samples, n_targets)
+        sample_weight : float, array of shape (n_samples,) or None
+        """
+        with all_or_nothing(self):
+            kernel = kernel_of(self)
+            self._fit_exact(kernel, training_data(self, kernel, X, y, sample_weight), self.alpha)
+        self._warn_unless_certified()
+        return self
+
+    def predict(self, X: ArrayLike) -> Array:
+        """Predict, to within `error_bound(X)` of the exact model.
+
+        Parameters
+        ----------
+        X : array or sparse matrix of shape (n_queries, n_features)
+            For a precomputed kernel, of shape (n_queries, n_samples).
+
+        Returns
+        -------
+        ndarray of shape (n_queries,) or (n_queries, n_targets)
+        """
+        return self._evaluate(X)

@@ -1,0 +1,154 @@
+"""Chooses a method for a problem, runs it, and gathers the model with its proof."""
+
+from contextlib import suppress
+from math import inf, isqrt
+
+import numpy as np
+from scipy import sparse
+
+from trueridge._arrays import Rows, dense, spans
+from trueridge._backends.operator import Backend
+from trueridge._backends.precision import Precision
+from trueridge._certify import evidence
+from trueridge._certify.dual import DualCertifier, KernelCertifier, MatrixCertifier
+from trueridge._certify.problem import Problem
+from trueridge._solve import plan
+from trueridge._solve.direct import Direct
+from trueridge._solve.iterative import Iterative, TooSlowError
+from trueridge._solve.merge import merge
+from trueridge._solve.models import DualModel, Solution, certificate, magnitudes
+from trueridge._solve.primal import fit_primal, primal_bytes
+from trueridge._solve.refine import Outcome, alpha_groups, refine
+from trueridge._solve.settings import Settings
+from trueridge.kernels import Linear
+from trueridge.kernels._base import Definiteness, Kernel, ProfileKernel
+from trueridge.kernels._custom import Precomputed
+
+EXAMINED_ROWS = 1000
+"""An iterative fit looks for negative eigenvalues among so many rows, and along its way."""
+
+
+def fit(
+    kernel: Kernel, X: Rows, problem: Problem, settings: Settings, backend: Backend
+) -> Solution:
+    """Solve and certify. X has passed `kernel.check`."""
+    (n, d), resources = X.shape, backend.resources
+    narrow = isinstance(kernel, Linear) and d < np.count_nonzero(problem.weights)
+    if narrow and resources.fits(primal_bytes(n, d, len(problem.alpha))):
+        return fit_primal(X, problem, settings, resources)
+    # Rows that are not very sparse are quicker filled in, on the fused path.
+    fillable = sparse.issparse(X) and isinstance(kernel, ProfileKernel)
+    if fillable and n * d < 100 * max(X.nnz, n) and 160 * n * d < resources.memory:
+        X = dense(X)
+    return DualFit(kernel, X, problem, settings, backend).solve()
+
+
+class DualFit:
+    """One fit of coefficients for the training rows."""
+
+    def __init__(
+        self, kernel: Kernel, X: Rows, problem: Problem, settings: Settings, backend: Backend
+    ) -> None:
+        self._kernel, self._X, self._original, self._settings = kernel, X, problem, settings
+        self._resources = backend.resources
+        self._tolerance = settings.tol * problem.spread()
+        self.merged = merge(kernel, X, problem)
+        self.problem = problem = self.merged.problem
+        self.operator = backend.operator(kernel, X, self.merged.rows)
+        self._assumed = kernel.definiteness is Definiteness.ASSUMED
+        self._everything = np.ones(len(problem.alpha), dtype=bool)
+        self._reasons = {
+            "the kernel is indefinite": self._everything
+            & (kernel.definiteness is Definiteness.INDEFINITE),
+            "alpha is 0": problem.alpha == 0,
+        }
+        self.certifier = self._matrix_certifier() if self._assumed else self._kernel_certifier()
+        self._outcome = Outcome.empty(*problem.y.shape)
+
+    def _kernel_certifier(self) -> DualCertifier:
+        magnitude = magnitudes(self._kernel, self._X, self._resources.piece)
+        entry_error = self._kernel.block_error(self._X, self._X.shape[1])
+        own = magnitude[self.merged.rows]
+        return KernelCertifier(self.operator, own, entry_error, float(magnitude.max()))
+
+    def _matrix_certifier(self) -> DualCertifier:
+        diagonal, alpha = np.abs(self._kernel.diagonal(self._X)), self.problem.alpha
+        trace = float(self.problem.weights @ diagonal[self.merged.rows])
+        least = float(alpha[alpha > 0].min(initial=inf))
+        self._slack = evidence.slack(trace, least, single=self._X.dtype == np.float32)
+        self._reasons["alpha is lost in the rounding of the kernel matrix"] = alpha <= self._slack
+        # By the Cauchy-Schwarz inequality, no row in scope has a larger weighted norm.
+        reach = np.sqrt(diagonal.max()) * np.sqrt(trace + self._slack)
+        return MatrixCertifier(self.operator, self._slack, float(reach))
+
+    @property
+    def _provable(self) -> bool:
+        return not any(marked.any() for marked in self._reasons.values())
+
+    def solve(self) -> Solution:
+        operator, solver, alpha = self.operator, self._settings.solver, self.problem.alpha
+        rival = inf
+        if solver == "auto" and plan.direct_fits(operator, len(alpha), self._resources):
+            rival = plan.direct_cost(operator, len(alpha), len(np.unique(alpha)))
+        small = rival < inf and operator.size <= plan.ALWAYS_DIRECT
+        if solver != "direct" and not small and self._provable:
+            self._examine(min(EXAMINED_ROWS, isqrt(self._resources.memory // 16)))
+            with suppress(TooSlowError):
+                if self._provable and (iterations := self._iterate(rival)):
+                    return self._solution(iterations, "iterative")
+            operator.store(None)
+            self._outcome = Outcome.empty(*self.problem.y.shape)
+        self._factorise()
+        return self._solution(1, "direct")
+
+    def _examine(self, most: int) -> None:
+        """Look for evidence against an assumed kernel among evenly spaced rows."""
+        if not self._assumed:
+            return
+        rows = np.arange(0, self.operator.size, -(-self.operator.size // most))
+        block, scale = np.empty((len(rows),) * 2), np.sqrt(self.problem.weights[rows])
+        for part in spans(len(rows), self._resources.piece // len(rows) + 1):
+            block[part] = self.operator.block(rows[part], rows, Precision.DOUBLE)
+            block[part] *= np.outer(scale[part], scale)
+        try:
+            evidence.examine(block, self._slack)
+        except evidence.NotDefiniteError as error:
+            self._reasons[str(error)] = self._everything
+
+    def _iterate(self, rival: float) -> int:
+        """Return the most iterations that a group took, or 0 if the kernel proves indefinite."""
+        problem, certifier = self.problem, self.certifier
+        corrector = Iterative(
+            self.operator, problem, certifier.gain, self._settings, self._resources, rival
+        )
+        by_alpha, most = np.argsort(problem.alpha, kind="stable"), 1
+        for group in spans(len(by_alpha), corrector.plan.group):
+            corrector.begin_group()
+            refine(problem, self._tolerance, certifier, corrector, self._outcome, by_alpha[group])
+            most = max(most, corrector.iterations)
+            if self._assumed and corrector.lowest_eigenvalue() < -self._slack:
+                self._reasons["the kernel matrix has a negative eigenvalue"] = self._everything
+                return 0
+        return most
+
+    def _factorise(self) -> None:
+        operator, problem, resources = self.operator, self.problem, self._resources
+        targets, double = len(problem.alpha), Precision.DOUBLE
+        corrector = Direct(operator, problem, resources, self._settings.observer)
+        spacious = plan.direct_bytes(operator, targets, spectral=True)
+        dear = operator.cost(double, 1) > 8 * operator.cost(double, 1, stored=True)
+        if dear and resources.fits(spacious + operator.storage(double)):
+            operator.store(double)
+        self._examine(operator.size)
+        together = len(np.unique(problem.alpha)) > plan.FEW_ALPHAS and resources.fits(spacious)
+        for group in alpha_groups(problem.alpha, together=together):
+            refine(problem, self._tolerance, self.certifier, corrector, self._outcome, group)
+
+    def _solution(self, iterations: int, method: str) -> Solution:
+        kernel, outcome, rows = self._kernel, self._outcome, self.merged.rows
+        self.operator.store(None)
+        proof = certificate(kernel, outcome, self.certifier.reach, self._tolerance, self._reasons)
+        centres = rows if isinstance(kernel, Precomputed) else self._X[rows]
+        a, b = outcome.coefficients, outcome.intercept
+        model = DualModel(kernel, centres, self.problem.weights, a, b, outcome.bound)
+        return Solution(model, self.merged.scatter(a, self._original), b, proof, iterations, method)

@@ -1,0 +1,129 @@
+"""Preconditioned conjugate gradients, with the directions kept and shared.
+
+The textbook recurrence loses conjugacy when products are rounded to single precision.
+Here each new direction is orthogonalised against all the earlier ones, and the iterate
+is the best in their span, which is what conjugate gradients gives in exact arithmetic.
+The span does not depend on alpha or on the right-hand side, so targets and alphas share
+it, and it stays useful when the residual is replaced by a verified one.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import linalg
+
+from trueridge._arrays import Array
+from trueridge._certify.problem import norm
+from trueridge._solve.sketch import Preconditioner
+
+
+class BreakdownError(Exception):
+    """The products do not behave like those of a positive definite matrix."""
+
+
+class Krylov:
+    """Solves (A + αI)x = r for each column of r, with x orthogonal to `normal` if one is given.
+
+    `preconditioner(alpha)` is asked for each step, so it should remember its answers.
+    """
+
+    def __init__(
+        self,
+        multiply: Callable[[Array], Array],
+        preconditioner: Callable[[float], Preconditioner],
+        normal: Array | None,
+        shape: tuple[int, int],
+    ) -> None:
+        """`shape` is the most directions to keep, and the number of rows."""
+        self._multiply, self._preconditioner, self._normal = multiply, preconditioner, normal
+        self._basis, self._images = np.empty(shape), np.empty(shape)
+        self.projection = np.empty((0, 0))
+        """A, seen from the basis."""
+
+    def start(self, residual: Array, alpha: Array) -> None:
+        """Take new right-hand sides, and remove from them what the directions in hand can."""
+        self._alpha = alpha
+        self._unit = np.where((size := norm(residual)) > 0, size, 1.0)
+        self._residual = self._constrained(residual / self._unit)
+        self._solution = np.zeros(residual.shape)
+        self._settle(np.arange(len(alpha)))
+
+    @property
+    def solution(self) -> Array:
+        return np.asarray(self._solution * self._unit)
+
+    @property
+    def residual(self) -> Array:
+        """As the recurrence has it, which ignores the rounding of the products."""
+        return np.asarray(self._residual * self._unit)
+
+    def step(self, columns: Array) -> bool:
+        """Improve some columns with one product. Return False if there is no new direction."""
+        directions = np.empty((len(self._residual), len(columns)))
+        for alpha in np.unique(self._alpha[columns]):
+            same = self._alpha[columns] == alpha
+            residual = self._residual[:, columns[same]]
+            directions[:, same] = self._precondition(float(alpha), residual)
+        if len(self.projection) + len(columns) > len(self._basis):
+            self._restart()
+        new = self._orthonormal(directions)
+        if not new.size:
+            return False
+        known, size = len(self.projection), len(self.projection) + new.shape[1]
+        self._basis[known:size] = new.T
+        self._images[known:size] = images = self._constrained(self._multiply(new)).T
+        border = self._basis[:size] @ images.T
+        corner = (border[known:] + border[known:].T) / 2
+        self.projection = np.block([[self.projection, border[:known]], [border[:known].T, corner]])
+        self._settle(columns)
+        return True
+
+    def _constrained(self, V: Array) -> Array:
+        return V if self._normal is None else V - np.outer(self._normal, self._normal @ V)
+
+    def _precondition(self, alpha: float, residual: Array) -> Array:
+        apply, size = self._preconditioner(alpha), norm(residual)
+        residual = residual / np.where(size > 0, size, 1.0)
+        if self._normal is None:
+            return apply(residual)
+        # The inverse on the hyperplane: subtract the multiple of M⁻¹·normal that lands on it.
+        both = apply(np.column_stack([residual, self._normal]))
+        heights = self._normal @ both
+        return np.asarray(both[:, :-1] - np.outer(both[:, -1], heights[:-1] / heights[-1]))
+
+    def _orthonormal(self, V: Array) -> Array:
+        """Return an orthonormal basis for what V adds to the span. Twice is enough."""
+        if not np.isfinite(V).all():
+            raise BreakdownError
+        basis, size = self._basis[: len(self.projection)], norm(V)
+        V = V[:, size > 0] / size[size > 0]
+        for least in (1e-24, 0.25):
+            V = self._constrained(V - basis.T @ (basis @ V))
+            values, vectors = np.linalg.eigh(V.T @ V)
+            keep = values > max(least, 1e-13 * values.max(initial=0.0))
+            V = V @ (vectors[:, keep] / np.sqrt(values[keep]))
+        return V
+
+    def _settle(self, columns: Array) -> None:
+        """Move the columns to the best point in the span."""
+        size = len(self.projection)
+        basis, alphas = self._basis[:size], self._alpha[columns]
+        C = basis @ self._residual[:, columns]
+        for alpha in np.unique(alphas) if size else ():
+            shifted = self.projection + alpha * np.eye(size)
+            lower, failed = linalg.lapack.dpotrf(shifted.T, lower=True, overwrite_a=True)
+            if failed or not np.isfinite(lower).all():
+                raise BreakdownError
+            C[:, alphas == alpha] = linalg.cho_solve((lower, True), C[:, alphas == alpha])
+        move = basis.T @ C
+        self._solution[:, columns] += move
+        self._residual[:, columns] -= self._images[:size].T @ C + alphas * move
+        self._last_move = C
+
+    def _restart(self) -> None:
+        """Keep only the last move, as the textbook recurrence does."""
+        size = len(self.projection)
+        kept, _ = np.linalg.qr(self._last_move)
+        for stack in (self._basis, self._images):
+            stack[: kept.shape[1]] = kept.T @ stack[:size]
+        self.projection = kept.T @ self.projection @ kept

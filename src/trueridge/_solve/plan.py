@@ -1,0 +1,153 @@
+"""How to solve: pure functions of sizes, the budget and numbers computed from the data.
+
+Costs are in the operator's unit, one single-precision multiply-add.
+"""
+
+from dataclasses import dataclass
+from math import log, sqrt
+
+from trueridge._backends.operator import Operator
+from trueridge._backends.precision import Precision
+from trueridge._backends.resources import Resources
+
+ALWAYS_DIRECT = 1500
+"""Up to so many rows, a factorisation is too quick to be worth avoiding."""
+
+LARGEST_DENSE = 46_340
+"""Past this, n² overflows the 32-bit offsets in LAPACK."""
+
+FEW_ALPHAS = 10
+"""One eigendecomposition costs about as much as this many Cholesky factorisations."""
+
+PANEL = 512
+"""The width of a step in a large Cholesky factorisation."""
+
+GROUP = 32
+"""The most targets that iterate together."""
+
+SINGLE_CONDITION = 1e8
+"""The largest trace/alpha at which single precision still makes progress."""
+
+USEFUL_SCREENING = 0.45
+"""Neighbours pay only if they leave less than this share of a row's variance."""
+
+
+def vector_bytes(rows: int, targets: int) -> float:
+    """Return what the targets, coefficients, residuals and their passing copies take."""
+    return 8.0 * rows * (16 * targets + 16)
+
+
+def direct_bytes(operator: Operator, targets: int, *, spectral: bool = False) -> float:
+    n = operator.size
+    dense = 3 * n**2 if spectral else n**2 + 2 * PANEL * n * (n > 12 * PANEL)
+    return 8.0 * dense + vector_bytes(n, targets) + operator.nbytes
+
+
+def direct_fits(operator: Operator, targets: int, resources: Resources) -> bool:
+    return operator.size <= LARGEST_DENSE and resources.fits(direct_bytes(operator, targets))
+
+
+def direct_cost(operator: Operator, targets: int, alphas: int) -> float:
+    n = operator.size
+    factorisations = min(alphas, FEW_ALPHAS) * (n**3 / 2.2 + operator.cost(Precision.DOUBLE, 0))
+    return factorisations + 5 * n**2 * targets + operator.cost(Precision.DOUBLE, targets)
+
+
+def expected_iterations(left: float, rank: int, rows: int, alpha: float, targets: int) -> float:
+    """Predict the passes to the default tolerance, from the trace that a sketch leaves.
+
+    The largest eigenvalue left is about left/rank. The power law was fitted to smooth
+    and rough kernels on real tables, and is mostly right within a factor of 1.5.
+    """
+    condition = left / max(rank, 1) / (alpha + 1e-3 * left / rows)
+    return 2 + 11 * condition**0.33 / min(targets, GROUP) ** 0.15
+
+
+@dataclass(frozen=True)
+class Iteration:
+    """How to run the iterative solver."""
+
+    products: Precision
+    sketch: Precision
+    stored: bool
+    """Whether K is kept, in the precision of the products."""
+    group: int
+    directions: int
+    """The most that are kept before a restart."""
+    rank: int
+    """The most that the budget allows."""
+    pass_cost: float
+    """Of one iteration's products, for all the targets."""
+    column_cost: float
+    """Of one column of K in the sketch's precision."""
+    fixed_cost: float
+    """Of storing K and of the proofs."""
+
+    def sketch_cost(self, rows: int, rank: int) -> float:
+        """Return the cost of building a sketch, and then its Gram matrix."""
+        width = self.sketch.dtype.itemsize / 4
+        return rank * self.column_cost + width * 1.25 * rows * rank * (rank + 200) + 2.0 * rank**3
+
+    def step_cost(self, rows: int, rank: int) -> float:
+        """Return the cost of an iteration. The sketch is read twice, at the speed of memory."""
+        return self.pass_cost + rows * rank * (4.0 * self.sketch.dtype.itemsize + 2 * self.group)
+
+
+def plan_iteration(
+    operator: Operator, resources: Resources, targets: int, condition: float, *, single: bool = True
+) -> Iteration:
+    """Divide the budget. `condition` is the trace of √w K √w over the least alpha."""
+    n = operator.size
+    least = operator.nbytes + vector_bytes(n, targets) + 8.0 * n * 64
+    resources.require(least, f"Fitting {n:,} rows", ", or fit fewer targets at once")
+    free = resources.memory - resources.scratch - least + 8.0 * n * 32
+
+    single = single and condition < SINGLE_CONDITION and operator.supports(Precision.SINGLE)
+    sketch = Precision.SINGLE if single else Precision.DOUBLE
+    groups, group = -(-targets // GROUP), min(targets, GROUP)
+
+    def costs(products: Precision, stored: bool) -> tuple[float, float]:
+        proofs = 2 if products is Precision.SINGLE else 1
+        kept = stored and products is Precision.DOUBLE
+        fixed = proofs * operator.cost(Precision.DOUBLE, targets, stored=kept)
+        fixed += stored * 1.2 * operator.cost(products, 0)
+        return groups * operator.cost(products, group, stored=stored), fixed
+
+    def overall(choice: tuple[Precision, bool]) -> float:
+        # Storing must win clearly, since it gives up the saving in memory.
+        per_pass, fixed = costs(*choice)
+        return (25 * per_pass + fixed) * (1.5 if choice[1] else 1.0)
+
+    kept = [(p, True) for p in (sketch, Precision.DOUBLE) if operator.storage(p) < 0.8 * free]
+    products, stored = min([(sketch, False), *kept], key=overall)
+    free -= operator.storage(products) if stored else 0
+
+    directions = int(min(max(free / 4 / (16 * n), 4), max(128, 40 * group), 768, n + 2))
+    group = min(group, directions // 4 + 1)
+    free -= 16.0 * n * directions
+    # The factor takes `linear` bytes a column; its Gram matrices, `square` times rank².
+    linear, square = n * sketch.dtype.itemsize, 8.0 * (4 + 2 * resources.threads)
+    rank = (sqrt(linear**2 + 4 * square * max(free, 0)) - linear) / (2 * square)
+    per_pass, fixed = costs(products, stored)
+    column = 2.5 * operator.cost(sketch, 0) / n
+    return Iteration(
+        products, sketch, stored, group, directions, min(int(rank), n), per_pass, column, fixed
+    )
+
+
+def worth_growing(
+    plan: Iteration, rows: int, earlier: tuple[int, float], now: tuple[int, float]
+) -> bool:
+    """Tell whether a larger sketch would save more than it costs.
+
+    `earlier` and `now` are ranks with the iterations expected of them; the decay between
+    them is taken to go on.
+    """
+    rank, iterations = now
+    decay = max(log(earlier[1] / iterations) / log(rank / earlier[0]), 0.25)
+
+    def total(size: int) -> float:
+        passes = iterations * (rank / size) ** decay
+        return plan.sketch_cost(rows, size) + passes * plan.step_cost(rows, size)
+
+    return total(rank + rank // 8 + 1) < total(rank)
