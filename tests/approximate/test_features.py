@@ -9,16 +9,15 @@ from trueridge.kernels._activations import resolve
 
 
 def test_the_weights_of_a_seed_never_change():
-    assert_allclose(
-        first_layer(0, slice(0, 2), 2).ravel(),
-        [0.3503492272565642, -0.6134581787035277, -1.7394988867659338, -2.1314113206263965],
-        rtol=1e-14,
-    )
-    assert_allclose(
-        first_layer(7, slice(10**9, 10**9 + 1), 500)[0, -2:],
-        [-2.5538803841413666, 0.5496945905867764],
-        rtol=1e-14,
-    )
+    first = [[1.7419489769387202, 0.8363860530071251], [-1.3539396467108447, 0.024226954391613764]]
+    assert_allclose(first_layer(0, slice(0, 2), 2), first, rtol=1e-14)
+    far = first_layer(7, slice(10**9, 10**9 + 1), 500)
+    assert_allclose(far[0, -2:], [-0.3595867555855814, 0.9437539887117952], rtol=1e-14)
+
+
+def test_the_weights_are_unrelated_to_data_from_the_same_seed():
+    data = np.random.default_rng(0).uniform(size=10_000)
+    assert abs(np.corrcoef(data, first_layer(0, slice(0, 10_000), 1).ravel())[0, 1]) < 0.04
 
 
 def test_any_range_of_neurons_is_a_part_of_one_layer():

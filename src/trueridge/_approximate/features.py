@@ -11,12 +11,15 @@ from trueridge._arrays import Array, Rows
 from trueridge.kernels._activations import Activation
 
 _BITS_OF_ONE = np.float64(1).view(np.uint64)
+_BRANCH = (int.from_bytes(b"layer"),)
+"""Keeps the weights independent of data that were drawn from `default_rng` with the same seed."""
 
 
 def first_layer(seed: int, neurons: slice, n_features: int) -> Array:
     """Return the standard normal weights of `neurons.start` to `neurons.stop`, one neuron a row."""
     # NumPy promises that a bit generator's stream never changes, but not a distribution's.
-    stream = np.random.PCG64(seed).advance(int(neurons.start) * int(n_features))
+    stream = np.random.PCG64(np.random.SeedSequence(seed, spawn_key=_BRANCH))
+    stream.advance(int(neurons.start) * int(n_features))
     bits = stream.random_raw((neurons.stop - neurons.start, n_features))
     bits >>= 12
     bits |= _BITS_OF_ONE
