@@ -103,7 +103,8 @@ class Operator(ABC):
 class Backend(Protocol):
     """A place to compute. `registry.open_backend` gives one for the length of a `with` block."""
 
-    resources: Resources
+    @property
+    def resources(self) -> Resources: ...
 
     def operator(self, kernel: Kernel, X: Rows, rows: Array) -> Operator:
         """Return the kernel matrix of X[rows]; for a precomputed X, X[rows][:, rows]."""

@@ -57,8 +57,9 @@ class Certificate:
     def __repr__(self) -> str:
         lines = [_HEADLINE[self.status] + (f": {self.reason}." if self.reason else ".")]
         if np.isfinite(self.bound).any():
+            bound = _figures(self.bound)
             lines += [
-                f"Predictions are within {_figures(self.bound)} of the exact model's, {self.scope}.",
+                f"Predictions are within {bound} of the exact model's, {self.scope}.",
                 f"The tolerance is {_figures(self.tolerance)}, in the units of y.",
                 "This bounds the error of the computation, not the distance to the truth.",
                 *(f"Assumed: {assumption}" for assumption in self.assumptions),

@@ -1,6 +1,6 @@
 """Checks what users give an estimator, and translates it for the layers below."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from numbers import Integral, Real
@@ -18,8 +18,12 @@ from trueridge._solve.settings import Observer, Settings
 from trueridge.kernels._base import Kernel, as_rows
 from trueridge.kernels._custom import Function, Precomputed
 
-_WITH_GAMMA = {"rbf": kernels.RBF, "laplacian": kernels.Laplacian, "chi2": kernels.Chi2}
-_WITHOUT_GAMMA = {
+_WITH_GAMMA: dict[str, Callable[[Any], Kernel]] = {
+    "rbf": kernels.RBF,
+    "laplacian": kernels.Laplacian,
+    "chi2": kernels.Chi2,
+}
+_WITHOUT_GAMMA: dict[str, Callable[[], Kernel]] = {
     "linear": kernels.Linear,
     "cosine": kernels.Cosine,
     "additive_chi2": kernels.AdditiveChi2,

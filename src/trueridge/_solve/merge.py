@@ -74,7 +74,7 @@ def _membership(groups: Array, count: int) -> sparse.csr_array:
 
 
 def _leaders(X: Array, rows: Array) -> Array:
-    """Return, for each of the rows, an equal one that stands for it. A missed repeat is harmless."""
+    """Return, for each of the rows, an equal one to stand for it. A miss is harmless."""
     keys = np.einsum("ij,j->i", X, np.sin(np.arange(1.0, X.shape[1] + 1)))[rows]
     _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
     leader = rows[first[inverse]]

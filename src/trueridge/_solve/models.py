@@ -103,5 +103,5 @@ def certificate(
         scope = "everywhere"
     else:
         scope = "wherever k(z, z) is no larger than in the training set"
-    status = "uncertifiable" if reason else STATUSES[grades.max()]
+    status = "uncertifiable" if reason else STATUSES[int(grades.max())]
     return Certificate(status, bound, tolerance, scope, kernel.assumptions, reason)
