@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from trueridge._io.atomic import atomic_write, check_output
+from trueridge._atomic import atomic_write, check_output
 from trueridge._io.reading import from_frame, read_table
 from trueridge._io.writing import write_table
 

@@ -1,6 +1,8 @@
 """What the estimators that hold a certified exact model have in common."""
 
+import os
 import warnings
+from dataclasses import replace
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -12,10 +14,12 @@ from sklearn.utils.validation import check_is_fitted
 from trueridge._arrays import Array
 from trueridge._backends.registry import open_backend, open_cpu
 from trueridge._backends.resources import Resources
-from trueridge._estimators.inputs import Training, query_rows, settings_of
+from trueridge._certify.certificate import Certificate
+from trueridge._estimators.inputs import Training, flag, query_rows, settings_of
 from trueridge._estimators.progress import watching
+from trueridge._estimators.resume import Checkpoint, carried_over, resumable
 from trueridge._solve.fit import fit
-from trueridge._solve.settings import Progress
+from trueridge._solve.settings import Progress, ignore
 from trueridge.kernels._base import Kernel
 
 
@@ -28,6 +32,10 @@ class ExactEstimator(BaseEstimator):
     backend: str
     n_jobs: int | None
     verbose: bool | str
+    warm_start: bool = False
+    checkpoint: str | os.PathLike[str] | None = None
+    dual_coef_: Array
+    certificate_: Certificate
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -44,6 +52,14 @@ class ExactEstimator(BaseEstimator):
 
     def _fit_exact(self, kernel: Kernel, data: Training, alpha: object) -> None:
         problem = data.problem(alpha, self.fit_intercept)
+        checkpoint = None
+        if self.checkpoint is not None:
+            checkpoint = Checkpoint(self.checkpoint, kernel, data.X, problem)
+        start = checkpoint.read() if checkpoint else None
+        if flag(self.warm_start, "warm_start") and start is None and self.__sklearn_is_fitted__():
+            last = carried_over(self.dual_coef_, data.y.shape)
+            start = last if resumable(self.certificate_) else None
+        keep = checkpoint.offer if checkpoint else ignore
         history: dict[int, float] = {}
         with watching(self.verbose) as show:
 
@@ -52,9 +68,11 @@ class ExactEstimator(BaseEstimator):
                     history[progress.iteration] = progress.excess
                 show(progress)
 
-            settings = settings_of(self, observe)
+            settings = replace(settings_of(self, observe), start=start, keep=keep)
             with open_backend(self.backend, self._resources) as backend:
                 solution = fit(kernel, data.X, problem, settings, backend)
+        if checkpoint and resumable(solution.certificate):
+            checkpoint.write(solution.dual_coefficients)
 
         self._model, self._flat, self._method = solution.model, data.flat, solution.method
         self._history = list(history.values())

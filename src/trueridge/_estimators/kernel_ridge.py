@@ -1,5 +1,6 @@
 """The exact regressor."""
 
+import os
 from typing import Any, Self
 
 from numpy.typing import ArrayLike
@@ -52,6 +53,12 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, ExactEstimator):
         Seeds the sketch. It moves predictions only within the bound.
     verbose : bool or "auto", default="auto"
         "auto" shows progress on a terminal or in a notebook, after a few seconds.
+    warm_start : bool, default=False
+        Whether the iterative solver begins at the last fit's `dual_coef_`, row by row.
+        Appended rows begin at 0, and a start that is worse than none is dropped.
+    checkpoint : path or None, default=None
+        A file that keeps the coefficients as the solver iterates, and from which a later
+        fit resumes. It is refused if the data, kernel, alpha or intercept differ.
 
     Attributes
     ----------
@@ -94,6 +101,8 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, ExactEstimator):
         n_jobs: int | None = None,
         random_state: Any = 0,
         verbose: bool | str = "auto",
+        warm_start: bool = False,
+        checkpoint: str | os.PathLike[str] | None = None,
     ) -> None:
         self.alpha = alpha
         self.kernel = kernel
@@ -110,6 +119,8 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, ExactEstimator):
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
+        self.warm_start = warm_start
+        self.checkpoint = checkpoint
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit and certify. A missed tolerance keeps the model and raises a warning.

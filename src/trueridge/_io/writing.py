@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from trueridge._io.atomic import atomic_write, check_output
+from trueridge._atomic import atomic_write, check_output
 from trueridge._io.table import Table
 
 _NOT_TEXT = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".parquet", ".npy", ".npz", ".json", ".zip")

@@ -1,12 +1,13 @@
 """Chooses a method for a problem, runs it, and gathers the model with its proof."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from math import inf, isqrt
 
 import numpy as np
 from scipy import sparse
 
-from trueridge._arrays import Rows, dense, spans
+from trueridge._arrays import Array, Rows, dense, spans
 from trueridge._backends.operator import Backend
 from trueridge._backends.precision import Precision
 from trueridge._certify import evidence
@@ -15,6 +16,7 @@ from trueridge._certify.problem import Problem
 from trueridge._solve import plan
 from trueridge._solve.direct import Direct
 from trueridge._solve.iterative import Iterative, TooSlowError
+from trueridge._solve.journal import Journal, adopt
 from trueridge._solve.merge import merge
 from trueridge._solve.models import DualModel, Solution, certificate, magnitudes
 from trueridge._solve.primal import fit_primal, primal_bytes
@@ -117,19 +119,35 @@ class DualFit:
 
     def _iterate(self, rival: float) -> int:
         """Return the most iterations that a group took, or 0 if the kernel proves indefinite."""
-        problem, certifier = self.problem, self.certifier
+        problem, certifier, outcome = self.problem, self.certifier, self._outcome
+        settings = self._settings
+        if settings.start is not None:
+            adopt(self.merged.gather(settings.start), problem, certifier, outcome)
+            if np.all(outcome.bound.at(certifier.reach) <= self._tolerance):
+                return 1
+        journal = Journal(outcome, self._offer)
         corrector = Iterative(
-            self.operator, problem, certifier.gain, self._settings, self._resources, rival
+            self.operator,
+            problem,
+            certifier.gain,
+            settings,
+            self._resources,
+            rival,
+            journal.advance,
         )
         by_alpha, most = np.argsort(problem.alpha, kind="stable"), 1
         for group in spans(len(by_alpha), corrector.plan.group):
             corrector.begin_group()
-            refine(problem, self._tolerance, certifier, corrector, self._outcome, by_alpha[group])
+            targets = by_alpha[group]
+            refine(problem, self._tolerance, certifier, corrector, outcome, targets, journal.begin)
             most = max(most, corrector.iterations)
             if self._assumed and corrector.lowest_eigenvalue() < -self._slack:
                 self._reasons["the kernel matrix has a negative eigenvalue"] = self._everything
                 return 0
         return most
+
+    def _offer(self, coefficients: Callable[[], Array]) -> None:
+        self._settings.keep(lambda: self.merged.scatter(coefficients(), self._original))
 
     def _factorise(self) -> None:
         operator, problem, resources = self.operator, self.problem, self._resources

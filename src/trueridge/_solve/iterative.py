@@ -13,7 +13,7 @@ from trueridge._backends.threads import blas_threads
 from trueridge._certify.problem import Problem, norm
 from trueridge._solve.krylov import BreakdownError, Krylov
 from trueridge._solve.plan import plan_iteration
-from trueridge._solve.settings import Progress, Settings
+from trueridge._solve.settings import Keeper, Progress, Settings, ignore
 from trueridge._solve.sketch import Preconditioner, Sketch
 
 MAX_ITER = 1000
@@ -31,7 +31,8 @@ class Iterative:
     """Solves the weighted problem in the variables a/√w, where it is symmetric.
 
     `gain` gives the bound that one unit of residual makes, and `rival` is the cost of
-    solving directly, or infinity if that is ruled out.
+    solving directly, or infinity if that is ruled out. `keep` is offered the correction
+    so far after each iteration.
     """
 
     def __init__(
@@ -42,7 +43,9 @@ class Iterative:
         settings: Settings,
         resources: Resources,
         rival: float = inf,
+        keep: Keeper = ignore,
     ) -> None:
+        self._keep = keep
         self._operator, self._problem, self._gain = operator, problem, gain
         self._settings, self._resources, self._rival = settings, resources, rival
         self._scale = np.sqrt(problem.weights)
@@ -137,6 +140,7 @@ class Iterative:
                 break
             self.iterations += 1
             self._passes += 1
+            self._keep(lambda: self._scale[:, None] * krylov.solution)
             spent = self._passes * self._step_cost * self.plan.group / len(self._problem.alpha)
             if spent > self._rival:
                 raise TooSlowError

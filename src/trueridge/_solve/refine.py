@@ -1,5 +1,6 @@
 """The loop of every fit: propose a correction, have it judged, and go on while that helps."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from trueridge._arrays import Array
 from trueridge._certify.problem import Bound, Certifier, Problem, Verdict
+from trueridge._solve.settings import ignore
 
 
 class Corrector(Protocol):
@@ -53,8 +55,12 @@ def refine(
     corrector: Corrector,
     outcome: Outcome,
     targets: Array,
+    announce: Callable[[Array, Array], None] = ignore,
 ) -> None:
-    """Improve the outcome's given targets until each is certified or stops improving."""
+    """Improve the outcome's given targets until each is certified or stops improving.
+
+    Before each correction, `announce` hears its targets and their coefficients.
+    """
     reach, part = certifier.reach, problem.select(targets)
     a = outcome.coefficients[:, targets]
     verdict = certifier.judge(part, a)
@@ -66,6 +72,7 @@ def refine(
         targets, best, part = targets[unmet], best[unmet], problem.select(targets[unmet])
         wanted, floor = tolerance[targets], verdict.floor.at(reach)[unmet]
         room = np.where(floor < wanted, wanted - floor, floor / 4)
+        announce(targets, a[:, unmet])
         a = a[:, unmet] + corrector.correct(part, verdict.residual[:, unmet], room)
 
         verdict = certifier.judge(part, a)

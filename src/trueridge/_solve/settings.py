@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from trueridge._arrays import Array
+
 
 @dataclass(frozen=True)
 class Progress:
@@ -18,8 +20,11 @@ class Progress:
 
 Observer = Callable[[Progress], None]
 
+Keeper = Callable[[Callable[[], Array]], None]
+"""Is offered a way to get the present coefficients, and takes it if it wants them."""
 
-def ignore(progress: Progress) -> None:
+
+def ignore(*_: object) -> None:
     """Observe nothing."""
 
 
@@ -32,3 +37,7 @@ class Settings:
     max_iter: int | None = None
     seed: int = 0
     observer: Observer = ignore
+    start: Array | None = None
+    """Coefficients for the rows as given, from which the iterative solver may begin."""
+    keep: Keeper = ignore
+    """Gets its offer after each iteration, again for the rows as given."""
