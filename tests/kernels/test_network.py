@@ -114,6 +114,14 @@ def test_the_bound_is_small_enough_for_images(kind, activation):
 
 
 @both_kernels
+@pytest.mark.parametrize("activation", ["relu", "erf"])
+def test_the_bound_stays_true_and_small_in_the_deepest_network(kind, activation):
+    kernel, rows = kind(activation, 50), awkward_rows()
+    assert share_of_bound(kernel, activation, rows[:1], rows[::3]) <= 1
+    assert kernel.block_error(rows, 3) < 2e-12
+
+
+@both_kernels
 @pytest.mark.parametrize("depth", [2, 3])
 @pytest.mark.parametrize("name", ["tanh", "softplus"])
 def test_a_smooth_callable_has_a_small_bound_and_says_it_is_estimated(kind, name, depth):

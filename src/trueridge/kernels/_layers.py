@@ -164,7 +164,7 @@ class Expanded:
                     return cls((), 0.0, 0.0, tangent)
                 value = _correlation(left, right, drift)
                 layers.append((value, _slope(left, right, drift) if tangent else value))
-                drift = max(left.error, right.error) + _sensitivity(left, right, 0) * drift
+                drift = max(side.error + _elasticity(side) * drift for side in (left, right))
             variance = float((variances[0] * variances[1]).sqrt())
         network = cls(tuple(layers), variance, drift, tangent)
         _check_size(network.peak, depth)
@@ -233,10 +233,20 @@ def _product(a: Array, b: Array, rests: tuple[Decimal, Decimal], noise: float) -
     return Series.of(terms, tail + noise)
 
 
+def _elasticity(side: Expansion) -> float:
+    """Return the relative change of the energy per relative change of the variance q.
+
+    It follows from 2q·dζₖ/dq = k·ζₖ + √((k + 1)(k + 2))·ζₖ₊₂.
+    """
+    zeta = (side.coefficients / side.energy.sqrt()).astype(np.float64)
+    k = np.arange(len(zeta) - 2)
+    return abs(float(zeta[:-2] @ (k * zeta[:-2] + np.sqrt((k + 1) * (k + 2)) * zeta[2:])))
+
+
 def _sensitivity(left: Expansion, right: Expansion, order: int) -> float:
     """Bound the change in κ (order 0) or κ′ (order 1) per relative change of the variance.
 
-    It follows from 2q·dζₖ/dq = k·ζₖ + √((k + 1)(k + 2))·ζₖ₊₂, doubled for the normalisation.
+    It takes the terms of `_elasticity` in absolute value, and doubles them for the normalisation.
     """
     factors = 2 * (np.arange(len(left.coefficients)) + 1.0) ** (order + 1)
     shares = (side.coefficients**2 / side.energy for side in (left, right))
