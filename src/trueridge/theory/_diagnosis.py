@@ -106,7 +106,7 @@ class Diagnosis(Orthogonality):
     def _width(self) -> str:
         advice = "Width: random features approach the kernel once they far outnumber the rows"
         if not self.eigenvalue_floor:
-            return f"{advice}. Nothing here keeps the kernel from being singular: use alpha > 0."
+            return f"{advice}. The kernel may be singular, so keep alpha above 0."
         return (
             f"{advice}, like √(rows/width). No eigenvalue of the kernel is under "
             f"{self.eigenvalue_floor:.3g}, so alpha = 0 is well posed."
