@@ -5,10 +5,15 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from trueridge import kernels, theory
+    from trueridge._estimators.classifier import KernelRidgeClassifier, KernelRidgeClassifierCV
     from trueridge._estimators.kernel_ridge import KernelRidge
+    from trueridge._estimators.kernel_ridge_cv import KernelRidgeCV
 
 __all__ = [
     "KernelRidge",
+    "KernelRidgeCV",
+    "KernelRidgeClassifier",
+    "KernelRidgeClassifierCV",
     "kernels",
     "theory",
 ]
@@ -16,6 +21,9 @@ __all__ = [
 # Names load on first use, so that the command line starts without NumPy or scikit-learn.
 _HOMES = {
     "KernelRidge": "_estimators.kernel_ridge",
+    "KernelRidgeCV": "_estimators.kernel_ridge_cv",
+    "KernelRidgeClassifier": "_estimators.classifier",
+    "KernelRidgeClassifierCV": "_estimators.classifier",
 }
 
 

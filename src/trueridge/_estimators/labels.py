@@ -1,0 +1,106 @@
+"""Classification as regression on ±1: from labels to targets, and back with a proof."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import ClassifierMixin
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import validate_data
+
+from trueridge._arrays import Array
+from trueridge._estimators.exact import ExactEstimator
+from trueridge._estimators.inputs import Training, training_data, weights_of
+from trueridge.kernels._base import Kernel
+
+
+class OneVersusRest(ClassifierMixin, ExactEstimator):
+    """Fits a target for each class, or just one for two classes."""
+
+    class_weight: dict[Any, float] | str | None
+
+    def _encoded(
+        self, kernel: Kernel, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None
+    ) -> tuple[Training, Array]:
+        """Check the arguments of `fit`. Return the regression's data, and each row's label."""
+        labels = validate_data(self, y=y)
+        check_classification_targets(labels)
+        self.classes_, codes = np.unique(labels, return_inverse=True)
+        if (count := len(self.classes_)) < 2:
+            raise ValueError(f"y must hold at least 2 classes; got {count} class.")
+        targets = np.where(codes[:, None] == np.arange(count), 1.0, -1.0)
+        data = training_data(
+            self, kernel, X, targets[:, 1] if count == 2 else targets, sample_weight
+        )
+        weights = (
+            data.weights * self._class_weights(labels, np.bincount(codes, data.weights))[codes]
+        )
+        return replace(data, weights=weights_of(weights, len(weights))), labels
+
+    def _class_weights(self, labels: Array, totals: Array) -> Array:
+        given = self.class_weight
+        if isinstance(given, str) and given == "balanced":
+            share = totals.sum() / np.count_nonzero(totals)
+            return np.asarray(np.divide(share, totals, out=np.zeros_like(totals), where=totals > 0))
+        if given is None or isinstance(given, dict):
+            weights = compute_class_weight(given, classes=self.classes_, y=labels)
+            if np.all((weights >= 0) & (weights < np.inf)) and weights.any():
+                return np.asarray(weights)
+        raise ValueError(
+            'class_weight must be None, "balanced", or a dict from labels to weights that are '
+            f"finite, not negative and not all zero; got {given!r}."
+        )
+
+    def decision_function(self, X: ArrayLike) -> Array:
+        """Return each class's score, to within `error_bound(X)` of the exact model's.
+
+        Parameters
+        ----------
+        X : array or sparse matrix of shape (n_queries, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_queries, n_classes)
+            For two classes, of shape (n_queries,), and positive for `classes_[1]`.
+        """
+        return self._evaluate(X)
+
+    def predict(self, X: ArrayLike) -> Array:
+        """Return the label with the highest score.
+
+        Parameters
+        ----------
+        X : array or sparse matrix of shape (n_queries, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_queries,)
+        """
+        scores = self.decision_function(X)
+        codes = (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
+        return np.asarray(self.classes_[codes])
+
+    def certain(self, X: ArrayLike) -> Array:
+        """Tell where `predict` is proven to give the exact model's label, rounding included.
+
+        This is about the computation. It does not say that the label is the true one.
+        A smaller `tol` makes more labels certain.
+
+        Parameters
+        ----------
+        X : array or sparse matrix of shape (n_queries, n_features)
+
+        Returns
+        -------
+        ndarray of bool, of shape (n_queries,)
+        """
+        scores, bound = self.decision_function(X), self.error_bound(X)
+        if scores.ndim == 1:
+            return np.asarray(np.abs(scores) > bound)
+        top = np.arange(len(scores)), scores.argmax(axis=1)
+        least, most = scores[top] - bound[top], scores + bound
+        most[top] = -np.inf
+        # Rounding is monotonic, so a strict inequality between rounded sums holds unrounded.
+        return np.asarray(least > most.max(axis=1))

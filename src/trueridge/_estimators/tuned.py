@@ -1,0 +1,128 @@
+"""What the estimators that tune themselves have in common."""
+
+import warnings
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, check_cv
+
+from trueridge._arrays import Array
+from trueridge._backends.registry import open_backend
+from trueridge._estimators.exact import ExactEstimator
+from trueridge._estimators.inputs import (
+    Training,
+    alphas_of,
+    flag,
+    make_kernel,
+    settings_of,
+    whole_number,
+)
+from trueridge._estimators.progress import watching
+from trueridge._tuning import results
+from trueridge._tuning.curves import Preference
+from trueridge._tuning.grids import gamma_grids, has_free_gamma
+from trueridge._tuning.search import Search
+from trueridge._tuning.stages import whole_stage
+from trueridge._tuning.task import Stage, Task
+from trueridge.kernels._base import Kernel
+
+
+class TunedEstimator(ExactEstimator):
+    """Searches for alpha, gamma and the columns' scaling, then fits and certifies."""
+
+    alphas: ArrayLike | None
+    gammas: ArrayLike | None
+    degree: float
+    coef0: float
+    kernel_params: dict[str, Any] | None
+    cv: Any
+    scaling: str
+
+    def _untuned_kernel(self) -> Kernel:
+        kernel = make_kernel(self.kernel, None, self.degree, self.coef0, self.kernel_params)
+        if not (isinstance(self.scaling, str) and self.scaling in ("auto", "standard", "none")):
+            raise ValueError(f'scaling must be "auto", "standard" or "none"; got {self.scaling!r}.')
+        if not has_free_gamma(kernel) and (self.gammas is not None or self.scaling == "standard"):
+            asked = "gammas" if self.gammas is not None else 'scaling="standard"'
+            raise ValueError(
+                f"{asked} needs a kernel with a gamma that is left to tune, and {self.kernel!r} "
+                "has none."
+            )
+        return kernel
+
+    def _fit_tuned(
+        self,
+        kernel: Kernel,
+        data: Training,
+        groups: ArrayLike | None,
+        *,
+        labels: Array | None = None,
+        per_target: bool = False,
+    ) -> list[str]:
+        """Fit, and return what the user should be warned of. `labels` stratify the folds."""
+        alphas = None if self.alphas is None else np.unique(alphas_of(self.alphas, "alphas"))
+        gammas = None if self.gammas is None else np.unique(alphas_of(self.gammas, "gammas"))
+        if np.count_nonzero(data.weights) < 2:
+            raise ValueError("Tuning needs at least 2 rows of positive weight; got 1 sample.")
+        intercept = flag(self.fit_intercept, "fit_intercept")
+        preference = Preference(data.problem(0, intercept).spread() ** 2, per_target)
+        with watching(self.verbose) as show, open_backend(self.backend, self._resources) as backend:
+            settings = settings_of(self, show)
+            task = Task(data.X, data.y, data.weights, intercept, preference, settings, backend)
+            stage = self._stage(task, kernel, groups, labels)
+            search = Search(task, alphas, stage)
+            winner = search.run(gamma_grids(task, kernel, gammas, self.scaling))
+
+        stands_in = isinstance(self.cv, str) and self.cv not in ("auto", stage.criterion)
+        gamma = getattr(winner.kernel, "gamma", None)
+        self.alpha_ = winner.alpha if per_target and not data.flat else float(winner.alpha[0])
+        self.gamma_ = np.array(gamma) if isinstance(gamma, tuple) else gamma
+        self.scaling_ = winner.gammas.scaling
+        self.cv_ = stage.criterion
+        self.cv_results_ = results.table(search.trials, winner, stands_in=stands_in)
+        mse = winner.curve.mse[winner.choice, np.arange(data.y.shape[1])]
+        self.cv_mse_ = float(mse[0]) if data.flat else mse
+
+        messages = [] if alphas is None else results.alpha_edges(winner, preference)
+        if gammas is not None:
+            messages += results.gamma_edges(winner, search.peers(winner.gammas, stage))
+        if stands_in:
+            messages.append(
+                f'cv="{self.cv}" needs a decomposition, which is too dear for {len(data.y):,} '
+                'rows, so it was estimated on held-out rows. Use cv="auto", or else '
+                'solver="direct" with enough max_memory.'
+            )
+        self._fit_exact(winner.kernel, data, self.alpha_)
+        return messages
+
+    def _stage(
+        self, task: Task, kernel: Kernel, groups: ArrayLike | None, labels: Array | None
+    ) -> Stage:
+        cv = self.cv
+        if isinstance(cv, str) and cv in ("auto", "loo", "gcv"):
+            if groups is None:
+                return whole_stage(task, kernel, None if cv == "auto" else cv)  # type: ignore[arg-type]
+            if cv != "auto":
+                raise ValueError(f'cv="{cv}" cannot keep groups together. Use "auto" or folds.')
+            cv = min(len(np.unique(np.asarray(groups))), 5)
+            if cv < 2:
+                raise ValueError("groups must hold at least 2 groups, so that one can be held out.")
+        if isinstance(cv, Integral):
+            cv = whole_number(cv, "cv", least=2)
+            if groups is not None:
+                cv = GroupKFold(cv) if labels is None else StratifiedGroupKFold(cv)
+        elif isinstance(cv, str) or not (hasattr(cv, "split") or np.iterable(cv)):
+            raise ValueError(
+                'cv must be "auto", "loo", "gcv", a number of folds, a splitter or a list of '
+                f"splits; got {cv!r}."
+            )
+        y = labels if labels is not None else task.y[:, 0] if task.y.shape[1] == 1 else task.y
+        splitter = check_cv(cv, y, classifier=labels is not None)
+        return Stage.held_out(splitter.split(task.X, y, groups), task.weights)
+
+    @staticmethod
+    def _warn_of(messages: list[str]) -> None:
+        for message in messages:
+            warnings.warn(message, UserWarning, stacklevel=3)

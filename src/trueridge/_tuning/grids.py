@@ -1,0 +1,119 @@
+"""The candidates of a search. Default grids are in the data's own units."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils.sparsefuncs import mean_variance_axis
+
+from trueridge._arrays import LARGEST, UNIT, Array, spans
+from trueridge._certify import evidence
+from trueridge._solve.models import magnitudes
+from trueridge._solve.settings import Settings
+from trueridge._tuning.task import Task
+from trueridge.kernels._base import Definiteness, Kernel, ScaledKernel
+from trueridge.kernels._measures import Measure
+
+ALPHAS_PER_DECADE = 3
+
+SAME_UNITS = 1.25
+"""Columns whose spreads are within this factor gain nothing from being standardised."""
+
+_SMALLEST = 1e-200
+
+
+def has_free_gamma(kernel: Kernel) -> bool:
+    return isinstance(kernel, ScaledKernel) and kernel.gamma is None
+
+
+def mean_squares(task: Task, *, centred: bool) -> Array:
+    """Return each column's weighted mean square, or its variance: exactly 0 if it is constant."""
+    X, share = task.X, task.weights / task.weights.sum()
+    if sparse.issparse(X):
+        mean, variance = mean_variance_axis(sparse.csr_matrix(X), axis=0, weights=share)
+        variance[variance <= len(share) * UNIT * mean**2] = 0.0
+        return np.asarray(variance if centred else variance + mean**2)
+    parts = list(spans(len(X), task.backend.resources.piece // X.shape[1] + 1))
+    origin = X[share.argmax()] * centred
+    mean = sum(share[rows] @ (X[rows] - origin) for rows in parts) * centred
+    return np.asarray(sum(share[rows] @ (X[rows] - origin - mean) ** 2 for rows in parts))
+
+
+@dataclass(frozen=True)
+class Gammas:
+    """The kernels of one scaling of the columns, by their position on a grid."""
+
+    base: Kernel
+    scaling: str
+    values: Array
+    """Gamma for the scaled columns, in increasing order. NaN if the kernel has none to tune."""
+    factors: Array | float = 1.0
+    """What turns it into gamma for the columns as given."""
+    default: bool = False
+
+    def kernel(self, position: int) -> Kernel:
+        if not (isinstance(self.base, ScaledKernel) and has_free_gamma(self.base)):
+            return self.base
+        gamma = np.minimum(self.values[position] * self.factors, LARGEST)
+        return replace(self.base, gamma=gamma)
+
+
+def gamma_grids(task: Task, kernel: Kernel, gammas: Array | None, scaling: str) -> list[Gammas]:
+    """Return a grid for each scaling that is worth a try, with the unscaled one first."""
+    if not (isinstance(kernel, ScaledKernel) and has_free_gamma(kernel)):
+        return [Gammas(kernel, "none", np.array([np.nan]))]
+    squares = mean_squares(task, centred=kernel.measure is not Measure.INNER)
+    varies = squares > _SMALLEST
+    # What each column adds to the kernel's measure, for a typical pair of rows.
+    terms = squares if kernel.measure in (Measure.SQUARED, Measure.INNER) else np.sqrt(squares)
+    same = not varies.any() or squares.max() <= SAME_UNITS**2 * squares[varies].min()
+    factors: dict[str, Array | float] = {}
+    if scaling != "standard":
+        factors["none"] = 1.0
+    if scaling == "standard" or (scaling == "auto" and not same):
+        factors["standard"] = np.divide(1.0, terms, out=np.zeros_like(terms), where=varies)
+
+    def grid(name: str, factor: Array | float) -> Gammas:
+        if gammas is not None:
+            return Gammas(kernel, name, gammas, factor)
+        unit = 1 / float(np.sum(terms * factor)) if varies.any() else 1.0
+        return Gammas(kernel, name, unit * 2 ** (np.arange(-60, 61) / 2), factor, default=True)
+
+    return [grid(name, factor) for name, factor in factors.items()]
+
+
+def trace_of(task: Task, kernel: Kernel) -> float:
+    """Return the trace of √w K √w: the unit of alpha."""
+    if kernel.definiteness is Definiteness.ASSUMED:
+        diagonal = np.abs(kernel.diagonal(task.X))
+    else:
+        diagonal = magnitudes(kernel, task.X, task.backend.resources.piece) ** 2
+    return float(task.weights @ diagonal) or 1.0
+
+
+def default_alphas(task: Task, trace: float, *, primal: bool) -> Array:
+    """Span all that can matter: from an alpha lost in rounding to one that leaves a constant."""
+    decades = 13.0
+    if primal:
+        # The primal resolves each column, however small its unit.
+        sums = task.weights.sum() * mean_squares(task, centred=task.intercept)
+        if (varies := sums > _SMALLEST).any():
+            trace = float(sums.sum())
+            decades = 6 + np.log10(trace) - np.log10(sums[varies].min())
+    steps = np.arange(-round(decades * ALPHAS_PER_DECADE), 2 * ALPHAS_PER_DECADE + 1)
+    return np.unique(np.minimum(trace * 10 ** (steps / ALPHAS_PER_DECADE), LARGEST))
+
+
+def certifiable(task: Task, kernel: Kernel, trace: float, alphas: Array, train: Array) -> Array:
+    """Predict which fits will reach the default tolerance, from their training errors.
+
+    The coefficients' sizes sum to at most W·√train/α. The residual's rounding is in
+    proportion to that, and the bound divides it by √α, or by α for a kernel of given values.
+    """
+    given = kernel.definiteness is Definiteness.ASSUMED
+    with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
+        ratio = trace / alphas[:, None]
+        floor = UNIT * np.sqrt(train) * (2 * ratio**2 if given else 32 * ratio**1.5)
+    lost = 2 * evidence.slack(trace, 0.0, single=task.X.dtype == np.float32) if given else 0.0
+    wanted = Settings.tol * np.sqrt(task.preference.variance)
+    return np.asarray((floor <= wanted) & (alphas[:, None] > lost))

@@ -1,0 +1,60 @@
+"""What a finished search tells its user."""
+
+import numpy as np
+
+from trueridge._arrays import UNIT, Array
+from trueridge._tuning.curves import Kind, Preference
+from trueridge._tuning.search import Trial
+
+_KINDS = np.array([kind.name.lower() for kind in Kind])
+
+
+def table(trials: list[Trial], winner: Trial, *, stands_in: bool) -> dict[str, Array]:
+    """Return columns with a row for each candidate at each stage, averaged over the targets.
+
+    A score on a subsample, or one that `stands_in` for the criterion asked for, is only an
+    estimate of the score that matters, and nothing bounds the difference.
+    """
+    parts = []
+    for trial in trials:
+        curve, count = trial.curve, len(trial.curve.alphas)
+        estimate = stands_in or trial.stage is not winner.stage
+        rounding = 2 * (curve.mse.shape[1] + 1) * UNIT
+        chosen = np.isin(np.arange(count), winner.choice) & (trial is winner)
+        columns = {
+            "scaling": trial.gammas.scaling,
+            "gamma": trial.gammas.values[trial.position],
+            "alpha": curve.alphas,
+            "n_samples": trial.stage.size,
+            "mse": curve.mse.mean(axis=1),
+            "mse_lower": 0.0 if estimate else curve.lower.mean(axis=1) * (1 - rounding),
+            "mse_upper": np.inf if estimate else curve.upper.mean(axis=1) * (1 + rounding),
+            "kind": _KINDS[Kind.ESTIMATED if estimate else curve.kind.max(axis=1)],
+            "chosen": chosen,
+        }
+        parts.append({key: np.broadcast_to(value, count) for key, value in columns.items()})
+    return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
+
+
+def alpha_edges(winner: Trial, preference: Preference) -> list[str]:
+    """Return a warning for each end of the user's alphas at which the best lies."""
+    best = preference.ranked(winner.curve).argmin(axis=0)
+    return _edges("alpha", winner.curve.alphas, best[best == winner.choice], len(best))
+
+
+def gamma_edges(winner: Trial, peers: dict[int, Trial]) -> list[str]:
+    """Likewise for the user's gammas."""
+    best = min(peers, key=lambda position: peers[position].merit)
+    return _edges("gamma", winner.gammas.values, np.array([best] * (best == winner.position)), 1)
+
+
+def _edges(name: str, grid: Array, best: Array, contests: int) -> list[str]:
+    messages = []
+    for end, position, wider in (("smallest", 0, "smaller"), ("largest", len(grid) - 1, "larger")):
+        if len(grid) > 1 and grid[position] > 0 and (count := np.sum(best == position)):
+            whose = f" for {count} of {contests} targets" * (contests > 1)
+            messages.append(
+                f"The best {name}{whose} is {grid[position]:.3g}, at the edge of the grid: the "
+                f"{end} of {name}s. Add {wider} values, or leave {name}s=None."
+            )
+    return messages

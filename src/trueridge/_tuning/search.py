@@ -1,0 +1,151 @@
+"""The search: scan gamma on a few rows, then follow its best value up to all of them."""
+
+from dataclasses import dataclass, replace
+from math import inf
+
+import numpy as np
+
+from trueridge._arrays import Array
+from trueridge._solve.settings import Progress
+from trueridge._tuning import grids
+from trueridge._tuning.curves import ALIKE, Curve
+from trueridge._tuning.decomposed import decomposed, is_primal
+from trueridge._tuning.grids import Gammas
+from trueridge._tuning.stages import decomposes, subsamples
+from trueridge._tuning.task import Stage, Task
+from trueridge.kernels._base import Kernel
+
+SCAN = range(-18, 25, 6)
+"""Where a default grid is scanned, from its middle: gamma from 1/512 to 4,096 units, by eights."""
+
+CONTENDING = 1.15
+"""A scaling this close to the best on a subsample may yet overtake it on more rows."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One kernel, scored at one stage."""
+
+    gammas: Gammas
+    position: int
+    stage: Stage
+    curve: Curve
+    merit: float
+    choice: Array
+    """The index of each contest's alpha."""
+
+    @property
+    def kernel(self) -> Kernel:
+        return self.gammas.kernel(self.position)
+
+    @property
+    def alpha(self) -> Array:
+        return np.asarray(self.curve.alphas[self.choice])
+
+
+class Search:
+    """Scores kernels as they are needed, and keeps the record."""
+
+    def __init__(self, task: Task, alphas: Array | None, whole: Stage) -> None:
+        self._task, self._alphas, self._whole = task, alphas, whole
+        self.trials: list[Trial] = []
+
+    def run(self, scalings: list[Gammas]) -> Trial:
+        """Return the winner, which was scored on the whole stage."""
+        task, whole = self._task, self._whole
+        stages = subsamples(whole, task.settings.seed)
+        if len(scalings) == len(scalings[0].values) == 1:
+            # Only iteration needs to be told where among the alphas to begin.
+            stages = [] if decomposes(task, scalings[0].kernel(0), whole) else stages[:2]
+        leaders: list[Trial] = []
+        for stage in [*stages, whole]:
+            if not leaders:
+                leaders = [self._scan(gammas, stage) for gammas in scalings]
+                continue
+            if stage is whole:
+                leaders = [self._best_scaling(leaders)]
+            limit = CONTENDING * min(leader.merit for leader in leaders)
+            leaders = [self._follow(leader, stage) for leader in leaders if leader.merit <= limit]
+        return self._winner(self._best_scaling(leaders))
+
+    def _best_scaling(self, leaders: list[Trial]) -> Trial:
+        better = self._task.preference.beats(leaders[-1].merit, leaders[0].merit)
+        return leaders[-1] if better else leaders[0]
+
+    def _winner(self, leader: Trial) -> Trial:
+        """Among the gammas that score alike, take the one whose fit is best conditioned."""
+        peers = self.peers(leader.gammas, leader.stage).values()
+        best = min(trial.merit for trial in peers)
+        alike = [trial for trial in peers if not self._task.preference.beats(best, trial.merit)]
+        return max(alike, key=lambda trial: (np.median(trial.choice), -trial.position))
+
+    def peers(self, gammas: Gammas, stage: Stage) -> dict[int, Trial]:
+        """Return the trials of a grid at a stage, by position."""
+        return {t.position: t for t in self.trials if t.gammas is gammas and t.stage is stage}
+
+    def _scan(self, gammas: Gammas, stage: Stage, guide: Trial | None = None) -> Trial:
+        """Try all of the user's grid, or the default grid at long strides and then closely."""
+        count = len(gammas.values)
+        positions = [count // 2 + step for step in SCAN] if gammas.default else range(count)
+        trials = [t for p in positions if (t := self._trial(gammas, p, stage, guide))]
+        if not trials:
+            raise ValueError("The kernel overflows at every default gamma. Give gammas.")
+        return self._climb(min(trials, key=lambda trial: trial.merit))
+
+    def _follow(self, guide: Trial, stage: Stage) -> Trial:
+        """Find the best gamma on more rows, given the best on fewer."""
+        if not guide.gammas.default and decomposes(self._task, guide.kernel, stage):
+            return self._scan(guide.gammas, stage, guide)
+        first = self._trial(guide.gammas, guide.position, stage, guide)
+        assert first is not None
+        return self._climb(first)
+
+    def _climb(self, best: Trial) -> Trial:
+        """Move while a neighbour is better. On the default grid a stride doubles gamma."""
+        stride = 2 if best.gammas.default else 1
+
+        def beside(step: int) -> Trial | None:
+            return self._trial(best.gammas, best.position + step, best.stage, best)
+
+        # Upwards first, since more rows resolve finer detail.
+        for step in (stride, -stride):
+            while (other := beside(step)) and self._task.preference.beats(other.merit, best.merit):
+                best = other
+        if stride == 2 and (below := beside(-2)) and (above := beside(2)):
+            # A parabola through the three tells what half a stride would gain.
+            low, high = sorted([below.merit, above.merit])
+            gain = (high - low) / 4 - (high + low - 2 * best.merit) / 8 if high < inf else 0.0
+            if gain > 2 * ALIKE * best.merit and (other := beside(1 if low == above.merit else -1)):
+                best = min(best, other, key=lambda trial: trial.merit)
+        return best
+
+    def _trial(
+        self, gammas: Gammas, position: int, stage: Stage, guide: Trial | None
+    ) -> Trial | None:
+        """Score a kernel, once. Return None past the end of the grid."""
+        task, peers = self._task, self.peers(gammas, stage)
+        if position in peers or not 0 <= position < len(gammas.values):
+            return peers.get(position)
+        kernel, gamma = gammas.kernel(position), gammas.values[position]
+        try:
+            kernel.check(task.X)
+        except ValueError:
+            if gammas.default:
+                return None  # a polynomial overflows, which is where its grid ends
+            raise
+        label = "scoring" + ("" if np.isnan(gamma) else f" gamma = {gamma:.3g}")
+        label += f" on {stage.size:,} rows"
+        task.settings.observer(Progress(label))
+
+        trace = grids.trace_of(task, kernel)
+        primal = is_primal(task, kernel, stage.size)
+        alphas = self._alphas
+        if alphas is None:
+            alphas = grids.default_alphas(task, trace, primal=primal)
+        curve, train = decomposed(task, kernel, alphas, stage)
+        if self._alphas is None and not primal:
+            provable = grids.certifiable(task, kernel, trace, alphas, train)
+            curve = replace(curve, eligible=curve.eligible & provable)
+        merit, choice = task.preference.merit(curve), task.preference.choose(curve)
+        self.trials.append(Trial(gammas, position, stage, curve, merit, choice))
+        return self.trials[-1]

@@ -1,0 +1,69 @@
+"""What a search is asked, and the rows on which each of its stages scores."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from trueridge._arrays import Array, Rows
+from trueridge._backends.operator import Backend
+from trueridge._solve.settings import Settings
+from trueridge._tuning.curves import Preference
+
+Criterion = Literal["loo", "gcv", "held-out"]
+
+
+@dataclass(frozen=True)
+class Task:
+    """The data of a search, and the means at its disposal."""
+
+    X: Rows
+    y: Array
+    """Of shape (rows, targets)."""
+    weights: Array
+    intercept: bool
+    preference: Preference
+    settings: Settings
+    backend: Backend
+
+
+@dataclass(frozen=True)
+class Split:
+    """Indices of rows with a positive weight. One that is listed twice counts twice."""
+
+    train: Array
+    test: Array
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A way to score. Leave-one-out and GCV have one split, with no test rows."""
+
+    criterion: Criterion
+    splits: tuple[Split, ...]
+
+    @staticmethod
+    def held_out(pairs: Iterable[tuple[Array, Array]], weights: Array) -> "Stage":
+        """Take splits as scikit-learn gives them, and leave out the rows of no weight."""
+        rows, splits = np.arange(len(weights)), []
+        for pair in pairs:
+            try:
+                train, test = (rows[np.asarray(part)] if len(part) else rows[:0] for part in pair)
+            except (IndexError, TypeError, ValueError) as error:
+                raise ValueError(
+                    f"Each split of cv must be a pair of arrays of row indices: {error}"
+                ) from None
+            split = Split(train[weights[train] > 0], test[weights[test] > 0])
+            if len(split.train) and len(split.test):
+                splits.append(split)
+        if not splits:
+            raise ValueError(
+                "cv gives no split that has both training and test rows of any weight."
+            )
+        return Stage("held-out", tuple(splits))
+
+    @property
+    def size(self) -> int:
+        """The most rows that a split trains on."""
+        return max(len(split.train) for split in self.splits)
