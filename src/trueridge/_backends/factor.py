@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import combinations_with_replacement
 
 import numpy as np
 from scipy import sparse
@@ -12,6 +13,12 @@ from trueridge._backends.operator import Operator, Whitened
 from trueridge._backends.precision import Precision
 from trueridge._backends.resources import Resources
 from trueridge._backends.threads import Workers, blas_threads
+
+DAMPING = 0.35
+"""The share of the mean residual that is added to alpha before regressing on neighbours.
+
+Undamped, the regression trusts a few neighbours too far, and can slow smooth kernels down.
+"""
 
 
 class ShardedFactor:
@@ -48,7 +55,8 @@ class ShardedFactor:
                 total += part
         return total
 
-    def _rows(self, rows: Array | slice) -> Array:
+    def rows(self, rows: Array | slice) -> Array:
+        """Return some rows of F."""
         parts = [block[rows] for _, block in self._blocks]
         empty = np.empty((*self._scale[rows].shape, 0), self._dtype)
         return np.concatenate([empty, *parts], axis=-1)
@@ -60,11 +68,11 @@ class ShardedFactor:
         return np.asarray(block)
 
     def schur(self, rows: Array) -> Array:
-        known = self._rows(rows).astype(np.float64)
+        known = self.rows(rows).astype(np.float64)
         return np.asarray(self._kernel(rows, rows) - known @ known.T)
 
     def extend(self, pivots: Array, inverse: Array) -> None:
-        known, inverse = self._rows(pivots), inverse.astype(self._dtype)
+        known, inverse = self.rows(pivots), inverse.astype(self._dtype)
         columns = np.empty((self._operator.size, len(pivots)), self._dtype)
 
         def shard(rows: slice) -> None:
@@ -74,7 +82,7 @@ class ShardedFactor:
             np.matmul(part, inverse.T, out=columns[rows])
             self.residual[rows] -= np.einsum("ij,ij->i", columns[rows], columns[rows])
 
-        self._workers.run(shard, self._shards(2 * len(pivots)))
+        self._workers.run(shard, self._shards(4 * len(pivots)))
         self._blocks.append((slice(self.rank, self.rank + len(pivots)), columns))
         self.rank += len(pivots)
         self._gram = None
@@ -103,14 +111,23 @@ class ShardedFactor:
     def gram(self) -> Array:
         """Return FᵀF."""
         if self._gram is None:
-            self._gram = self._summed(lambda rows: _square(self._rows(rows)), self.rank // 4)
+            gram = np.zeros((self.rank, self.rank))
+
+            def fill(pair: tuple[tuple[slice, Array], ...]) -> None:
+                (i, left), (j, right) = pair
+                for rows in spans(len(left), 8192):
+                    gram[i, j] += left[rows].T @ right[rows]
+                gram[j, i] = gram[i, j].T
+
+            self._workers.run(fill, combinations_with_replacement(self._blocks[::-1], 2))
+            self._gram = gram
         return self._gram
 
     def _regress(self, neighbours: Neighbours, sets: Array, alpha: float) -> tuple[Array, Array]:
         """Return G's entries on these sets, and F's rows there."""
         present = sets >= 0
         scale = self._scale[sets] * present
-        known = self._rows(sets)
+        known = self.rows(sets)
         known[~present] = 0.0
         local = neighbours.kernel_matrices(sets) * scale[:, :, None] * scale[:, None]
         local -= known @ known.swapaxes(1, 2)
@@ -127,21 +144,21 @@ class ShardedFactor:
         parts = spans(len(sets), self._piece // (sets.shape[1] * (self.rank + 32)) + 1)
         own = np.concatenate([self._regress(neighbours, sets[p], alpha)[0][:, -1] for p in parts])
         before = np.maximum(self.residual[sets[:, -1]], 0.0) + alpha
-        return float(np.exp(-np.mean(np.log(own**2 * before))))
+        return float(1 / np.sort(own**2 * before)[-(len(own) // 50 + 1) :].mean())
 
     def whiten(self, alpha: float, *, neighbours: bool) -> Whitened:
-        size = self._operator.size
+        size, left = self._operator.size, max(self.residual.mean(), 0.0)
         if not neighbours or (near := self._neighbours) is None:
-            weight = 1 / (alpha + max(self.residual.mean(), 0.0))
+            weight = 1 / (alpha + left)
             return _Whitened(self, lambda V: weight * V, weight * self.gram())
-        sets = near.sets(self._workers)
+        sets, shift = near.sets(self._workers), alpha + DAMPING * left
         entries = np.empty(sets.shape)
 
         def shard(rows: slice) -> Array:
             whitened = np.empty((rows.stop - rows.start, self.rank), self._dtype)
             width = sets.shape[1] * self.rank + near.entries
             for part in spans(len(whitened), self._piece // (2 * width) + 1):
-                weights, known = self._regress(near, sets[rows][part], alpha)
+                weights, known = self._regress(near, sets[rows][part], shift)
                 entries[rows][part] = weights
                 whitened[part] = (weights[:, None].astype(self._dtype) @ known)[:, 0]
             return _square(whitened)

@@ -47,7 +47,7 @@ class Neighbours:
         """Return the sets of a few rows from the middle of the order."""
         if self._sample is None:
             middle = len(self._order) // 2
-            self._sample = self._search(slice(middle, min(middle + 256, len(self._order))))
+            self._sample = self._search(slice(middle, min(middle + 512, len(self._order))))
         return self._sample
 
     def _search(self, stage: slice) -> Array:

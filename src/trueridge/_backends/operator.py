@@ -46,7 +46,8 @@ class Factor(Protocol):
     def screening(self, alpha: float) -> float:
         """Estimate the share of a row's variance in SKS - FFᵀ + αI that its neighbours leave.
 
-        It is 1 if the rows have no useful notion of neighbours.
+        It is taken over the few rows that are screened best, which make the smallest
+        eigenvalues. It is 1 if the rows have no useful notion of neighbours.
         """
 
     def whiten(self, alpha: float, *, neighbours: bool) -> Whitened:

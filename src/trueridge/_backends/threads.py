@@ -9,7 +9,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import cache
 from typing import Any, TypeVar
 
@@ -32,6 +32,7 @@ class _BlasLimits:
         self._lock = threading.Lock()
         self._requests: list[int] = []
         self._original = ExitStack()
+        self._applied: int | None = None
 
     @contextmanager
     def __call__(self, threads: int) -> Iterator[None]:
@@ -46,9 +47,12 @@ class _BlasLimits:
                 self._apply()
 
     def _apply(self) -> None:
-        self._original.close()
-        if self._requests:
-            self._original.enter_context(_blas().limit(limits=min(self._requests)))
+        limit = min(self._requests, default=None)
+        if limit != self._applied:
+            self._original.close()
+            if limit is not None:
+                self._original.enter_context(_blas().limit(limits=limit))
+            self._applied = limit
 
 
 blas_threads = _BlasLimits()
@@ -56,11 +60,11 @@ blas_threads = _BlasLimits()
 
 
 class Workers:
-    """A pool of threads that ends with its `with` block, even on Ctrl-C."""
+    """The calling thread and a pool, which ends with its `with` block, even on Ctrl-C."""
 
     def __init__(self, count: int) -> None:
         self.count = count
-        self._pool = ThreadPoolExecutor(count, thread_name_prefix="trueridge")
+        self._pool = ThreadPoolExecutor(max(count - 1, 1), thread_name_prefix="trueridge")
 
     def __enter__(self) -> "Workers":
         return self
@@ -77,15 +81,28 @@ class Workers:
         if self.count == 1 or len(pieces) == 1:
             yield from map(function, pieces)
             return
-        pending: deque[Future[Result]] = deque()
+        pending: deque[tuple[Piece, Future[Result]]] = deque()
+
+        def oldest() -> Result:
+            # Rather than sleep, take over pieces that the pool has not begun.
+            for i in range(len(pending)):
+                piece, future = pending[i]
+                if pending[0][1].done():
+                    break
+                if future.cancel():
+                    pending[i] = piece, (own := Future[Result]())
+                    own.set_result(function(piece))
+            return pending.popleft()[1].result()
+
         for piece in pieces:
-            pending.append(self._pool.submit(function, piece))
-            if len(pending) > 2 * self.count:
-                yield pending.popleft().result()
+            pending.append((piece, self._pool.submit(function, piece)))
+            if len(pending) > 3 * self.count:
+                yield oldest()
         while pending:
-            yield pending.popleft().result()
+            yield oldest()
 
     def run(self, function: Callable[[Piece], object], pieces: Iterable[Piece]) -> None:
         """Call the function on every piece, for its effect, with BLAS at one thread."""
-        with blas_threads(1):
+        pieces = list(pieces)
+        with blas_threads(1) if len(pieces) > 1 else nullcontext():
             deque(self.map(function, pieces), maxlen=0)

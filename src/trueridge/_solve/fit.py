@@ -155,7 +155,7 @@ class DualFit:
         corrector = Direct(operator, problem, resources, self._settings.observer)
         spacious = plan.direct_bytes(operator, targets, spectral=True)
         dear = operator.cost(double, 1) > 8 * operator.cost(double, 1, stored=True)
-        if dear and resources.fits(spacious + operator.storage(double)):
+        if dear and operator.cost(double, 1) > 1e7 and resources.fits(spacious + operator.storage(double)):
             operator.store(double)
         self._examine(operator.size)
         together = len(np.unique(problem.alpha)) > plan.FEW_ALPHAS and resources.fits(spacious)

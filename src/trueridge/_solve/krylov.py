@@ -46,16 +46,17 @@ class Krylov:
         self._unit = np.where((size := norm(residual)) > 0, size, 1.0)
         self._residual = self._constrained(residual / self._unit)
         self._solution = np.zeros(residual.shape)
+        self._smooth = np.stack([self._solution, self._residual])
         self._settle(np.arange(len(alpha)))
 
     @property
     def solution(self) -> Array:
-        return np.asarray(self._solution * self._unit)
+        return np.asarray(self._smooth[0] * self._unit)
 
     @property
     def residual(self) -> Array:
         """As the recurrence has it, which ignores the rounding of the products."""
-        return np.asarray(self._residual * self._unit)
+        return np.asarray(self._smooth[1] * self._unit)
 
     def step(self, columns: Array) -> bool:
         """Improve some columns with one product. Return False if there is no new direction."""
@@ -119,6 +120,13 @@ class Krylov:
         self._solution[:, columns] += move
         self._residual[:, columns] -= self._images[:size].T @ C + alphas * move
         self._last_move = C
+
+        # The bound goes by the residual's norm, which conjugate gradients does not minimise.
+        # So the answer is the point of least residual between the last answer and the iterate.
+        smooth = self._smooth[:, :, columns]
+        way = np.stack([self._solution[:, columns], self._residual[:, columns]]) - smooth
+        length = np.maximum(np.sum(way[1] ** 2, axis=0), 1e-300)
+        self._smooth[:, :, columns] = smooth - way * (np.sum(way[1] * smooth[1], axis=0) / length)
 
     def _restart(self) -> None:
         """Keep only the last move, as the textbook recurrence does."""

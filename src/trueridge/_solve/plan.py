@@ -28,13 +28,10 @@ GROUP = 32
 SINGLE_CONDITION = 1e8
 """The largest trace/alpha at which single precision still makes progress."""
 
-USEFUL_SCREENING = 0.45
-"""Neighbours pay only if they leave less than this share of a row's variance."""
-
 
 def vector_bytes(rows: int, targets: int) -> float:
     """Return what the targets, coefficients, residuals and their passing copies take."""
-    return 8.0 * rows * (16 * targets + 16)
+    return 8.0 * rows * (20 * targets + 16)
 
 
 def direct_bytes(operator: Operator, targets: int, *, spectral: bool = False) -> float:
@@ -60,7 +57,7 @@ def expected_iterations(left: float, rank: int, rows: int, alpha: float, targets
     and rough kernels on real tables, and is mostly right within a factor of 1.5.
     """
     condition = left / max(rank, 1) / (alpha + 1e-3 * left / rows)
-    return 2 + 11 * condition**0.33 / min(targets, GROUP) ** 0.15
+    return 2 + 14 * condition**0.33 / min(targets, GROUP) ** 0.15
 
 
 @dataclass(frozen=True)
@@ -91,6 +88,12 @@ class Iteration:
     def step_cost(self, rows: int, rank: int) -> float:
         """Return the cost of an iteration. The sketch is read twice, at the speed of memory."""
         return self.pass_cost + rows * rank * (4.0 * self.sketch.dtype.itemsize + 2 * self.group)
+
+    def with_neighbours(self, rows: int, rank: int, iterations: float, screening: float) -> float:
+        """Return the iterations expected with the sparse factor, or as before if it cannot pay."""
+        fewer = iterations * min(0.35 + screening, 1.0)
+        saved = (iterations - fewer) * self.step_cost(rows, rank)
+        return fewer if saved > rows * (1.2e6 + 800 * rank) else iterations
 
 
 def plan_iteration(

@@ -9,12 +9,7 @@ from scipy import linalg
 from trueridge._approximate.pivots import Pivoting
 from trueridge._arrays import Array
 from trueridge._backends.operator import Operator
-from trueridge._solve.plan import (
-    USEFUL_SCREENING,
-    Iteration,
-    expected_iterations,
-    worth_growing,
-)
+from trueridge._solve.plan import Iteration, expected_iterations, worth_growing
 from trueridge._solve.settings import Observer, Progress
 
 Preconditioner = Callable[[Array], Array]
@@ -27,7 +22,7 @@ class Sketch:
         self._rows, self._plan = operator.size, plan
         self.factor = operator.factor(scale, plan.sketch)
         self._pivoting = Pivoting(self.factor, plan.sketch, np.random.default_rng(seed))
-        self._screening = 1.0
+        self._has_neighbours = False
         self.iterations = inf
         """How many are expected."""
 
@@ -53,9 +48,11 @@ class Sketch:
             left = float(self._pivoting.left().sum())
             passes = expected_iterations(left, factor.rank, self._rows, alpha, plan.group)
             trail.append((factor.rank, passes))
-            if passes > 20 and factor.rank >= min(128, plan.rank):
-                self._screening = factor.screening(alpha)
-            self.iterations = passes * (self._screening**0.6 if self._has_neighbours else 1)
+            self.iterations = passes
+            if passes > 15 and factor.rank >= min(128, plan.rank):
+                screening = factor.screening(alpha)
+                self.iterations = plan.with_neighbours(self._rows, factor.rank, passes, screening)
+            self._has_neighbours = self.iterations < passes
             observer(Progress("sketching", done=self.spent / (self.spent + self.remaining)))
             if self.spent > rival / 16 and self.remaining > 4 * rival:
                 return False
@@ -67,10 +64,6 @@ class Sketch:
                 if not worth_growing(plan, self._rows, scaled, (factor.rank, self.iterations)):
                     break
         return self.remaining < rival
-
-    @property
-    def _has_neighbours(self) -> bool:
-        return self._screening < USEFUL_SCREENING
 
     def preconditioner(self, alpha: float) -> Preconditioner:
         """Return the inverse of FFᵀ + (GᵀG)⁻¹, by the Woodbury identity."""

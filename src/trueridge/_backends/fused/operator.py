@@ -1,6 +1,6 @@
 """The fast operator, for dense rows and kernels that are a profile of one measure."""
 
-from functools import cached_property
+from functools import cached_property, lru_cache
 from math import inf, isqrt
 
 import numpy as np
@@ -38,9 +38,18 @@ _SLOWDOWN = {Precision.SINGLE: 1.0, Precision.DOUBLE: 2.6, Precision.EXTENDED: 5
 
 
 def patch_side(n_features: int, columns: int, resources: Resources) -> int:
-    """Return the panels along a patch: milliseconds of work, with sums that fit the scratch."""
-    by_work = isqrt(2**17 // (24 + n_features + 2 * columns))
+    """Return the most panels along a patch.
+
+    It is a fraction of a second of work, so that Ctrl-C acts soon, and its sums fit the scratch.
+    """
+    by_work = isqrt(2**20 // (128 + n_features + 2 * columns))
     return max(min(by_work, resources.piece // (4 * SIDE * columns)), 1)
+
+
+@lru_cache(32)
+def _all_tiles(height: int, width: int, on_diagonal: bool) -> Array:
+    offset = np.arange(width) - np.arange(height)[:, None] + (0 if on_diagonal else height)
+    return listed(offset >= 0, mirrored=offset > 0)
 
 
 class FusedOperator(Operator):
@@ -57,7 +66,10 @@ class FusedOperator(Operator):
         self._spatial = isinstance(kernel, RadialKernel) and self._features <= FEW_FEATURES
         self._packed: dict[Precision, Points] = {}
         self._panels = panel_count(self.size)
-        self._side = min(patch_side(self._features, 8, resources), max(self._panels // 8, 4))
+        # Enough patches for the threads to share evenly, but each worth handing over.
+        even = self._panels // isqrt(16 * resources.threads) + 1
+        most = patch_side(self._features, 8, resources)
+        self._side = min(max(even, isqrt(2**13 // (8 + self._features)), 2), most)
         self._stored: dict[Precision, list[Array]] = {}
         self._reaches: dict[Precision, tuple[float, float]] = {}
         self.store(None)
@@ -146,6 +158,14 @@ class FusedOperator(Operator):
     def matrix(self) -> Array:
         K, points = np.zeros((self.size, self.size)), self.points(Precision.DOUBLE)
 
+        if stored := self._stored.get(Precision.DOUBLE):
+            parts, (reach, _) = list(spans(self.size, SIDE)), self._reach(Precision.DOUBLE)
+            for patch, tiles in zip(self.patches, stored, strict=True):
+                for (i, j, _), tile in zip(self._tiles(patch, reach), tiles, strict=True):
+                    place = K[parts[patch[1].start + j], parts[patch[0].start + i]]
+                    place[:] = tile.T[: len(place), : place.shape[1]]
+            return K
+
         def strip(rows: slice) -> None:
             for columns in spans(rows.stop, max(self._resources.piece // AREA, 1) * SIDE):
                 K[rows, columns] = points.take(rows).against(points.take(columns))
@@ -160,11 +180,10 @@ class FusedOperator(Operator):
 
     def _tiles(self, patch: Patch, reach: float) -> Array:
         rows, columns = patch
-        offset = np.arange(columns.start, columns.stop) - np.arange(rows.start, rows.stop)[:, None]
-        wanted = offset >= 0
+        tiles = _all_tiles(rows.stop - rows.start, columns.stop - columns.start, rows == columns)
         if self._boxes and reach < inf:
-            wanted &= self._boxes.gaps(rows, columns) <= reach
-        return listed(wanted, mirrored=offset > 0)
+            return np.asarray(tiles[self._boxes.gaps(rows, columns)[*tiles.T[:2]] <= reach])
+        return tiles
 
     def sums(self, V: Array, precision: Precision, share: slice = np.s_[:]) -> Array:
         """Return what a share of the patches adds to KV, as high parts and low parts."""
