@@ -32,10 +32,12 @@ class ShardedFactor:
         workers: Workers,
         resources: Resources,
         neighbours: Neighbours | None = None,
+        own: slice = np.s_[0:],
     ) -> None:
         self.rank = 0
-        self.residual = operator.diagonal() * scale**2
-        self._operator, self._scale, self._precision = operator, scale, precision
+        self.residual = (operator.diagonal() * scale**2)[own]
+        self._operator, self._scale, self._precision = operator, scale[own], precision
+        self._first, self._whole_scale = own.start, scale
         self._workers, self._piece, self._neighbours = workers, resources.piece, neighbours
         self._dtype = precision.dtype
         self._blocks: list[tuple[slice, Array]] = []
@@ -43,7 +45,7 @@ class ShardedFactor:
 
     def _shards(self, width: int) -> list[slice]:
         """Cut the rows so that passing arrays of this width fit, and threads share evenly."""
-        size = self._operator.size
+        size = len(self._scale)
         most = min(self._piece * 8 // (self._dtype.itemsize * max(width, 1)), size // 8, 8192)
         return list(spans(size, most - most % 64 if most > 64 else max(most, 8)))
 
@@ -62,7 +64,7 @@ class ShardedFactor:
         return np.concatenate([empty, *parts], axis=-1)
 
     def _kernel(self, rows: Array | slice, columns: Array) -> Array:
-        left, right = (self._scale[index].astype(self._dtype) for index in (rows, columns))
+        left, right = (self._whole_scale[index].astype(self._dtype) for index in (rows, columns))
         block = self._operator.block(rows, columns, self._precision) * left[:, None]
         block *= right
         return np.asarray(block)
@@ -72,11 +74,14 @@ class ShardedFactor:
         return np.asarray(self._kernel(rows, rows) - known @ known.T)
 
     def extend(self, pivots: Array, inverse: Array) -> None:
-        known, inverse = self.rows(pivots), inverse.astype(self._dtype)
-        columns = np.empty((self._operator.size, len(pivots)), self._dtype)
+        self.append(pivots, self.rows(pivots), inverse)
+
+    def append(self, pivots: Array, known: Array, inverse: Array) -> None:
+        inverse = inverse.astype(self._dtype)
+        columns = np.empty((len(self._scale), len(pivots)), self._dtype)
 
         def shard(rows: slice) -> None:
-            part = self._kernel(rows, pivots)
+            part = self._kernel(slice(self._first + rows.start, self._first + rows.stop), pivots)
             for span, block in self._blocks:
                 part -= block[rows] @ known[:, span].T
             np.matmul(part, inverse.T, out=columns[rows])
@@ -99,7 +104,7 @@ class ShardedFactor:
 
     def expand(self, C: Array) -> Array:
         """Return FC."""
-        C, total = C.astype(self._dtype), np.zeros((self._operator.size, C.shape[1]))
+        C, total = C.astype(self._dtype), np.zeros((len(self._scale), C.shape[1]))
 
         def shard(rows: slice) -> None:
             for span, block in self._blocks:
@@ -147,7 +152,7 @@ class ShardedFactor:
         return float(1 / np.sort(own**2 * before)[-(len(own) // 50 + 1) :].mean())
 
     def whiten(self, alpha: float, *, neighbours: bool) -> Whitened:
-        size, left = self._operator.size, max(self.residual.mean(), 0.0)
+        size, left = len(self._scale), max(self.residual.mean(), 0.0)
         if not neighbours or (near := self._neighbours) is None:
             weight = 1 / (alpha + left)
             return _Whitened(self, lambda V: weight * V, weight * self.gram())

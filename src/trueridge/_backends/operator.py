@@ -8,12 +8,31 @@ They are formulas of sizes, never timings, so that a plan can be reproduced.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 from typing import Protocol
+
+from scipy import linalg
 
 from trueridge._arrays import Array, Rows
 from trueridge._backends.precision import Enclosure, Precision
 from trueridge._backends.resources import Resources
 from trueridge.kernels._base import Kernel
+
+
+class UnavailableError(RuntimeError):
+    """A back end lacks a package, a device or a cluster. The message says how to get it."""
+
+
+@dataclass(frozen=True)
+class Room:
+    """Memory for the sketch and for a stored K, apart from the caller's: cards, or workers."""
+
+    size: float
+    """The free bytes in each place."""
+    places: int = 1
+    threads: int = 1
 
 
 class Whitened(Protocol):
@@ -54,12 +73,42 @@ class Factor(Protocol):
         """Take G to regress each row on its neighbours, or else to be a scalar."""
 
 
+class Shard(Factor, Protocol):
+    """Consecutive rows of a factor, counted from the first. Pivots are counted among all rows."""
+
+    def rows(self, rows: Array) -> Array:
+        """Return these rows of F."""
+
+    def append(self, pivots: Array, known: Array, inverse: Array) -> None:
+        """Extend by pivots that may lie elsewhere, given F's rows there."""
+
+
 class Operator(ABC):
     """The kernel matrix K of some rows."""
 
     size: int
     nbytes: int = 0
     """What it holds now, or will hold once it has made each kind of product."""
+    room: Room | None = None
+    """None if all that it holds counts against the caller's budget."""
+    lead: float = 1.0
+    """How many times faster than the caller's threads it multiplies."""
+
+    def cholesky_cost(self) -> float:
+        """Return the cost of factorising `matrix()`."""
+        return self.lead * self.size**3 / 2.2
+
+    def cholesky(self, A: Array) -> bool | None:
+        """Overwrite A's lower triangle with its Cholesky factor, and tell whether it has one.
+
+        None leaves the work to the caller.
+        """
+        return None
+
+    def inverse(self, A: Array) -> Callable[[Array], Array]:
+        """Return what solves with a small symmetric A by LU. It may overwrite A."""
+        factors = linalg.lu_factor(A.T, overwrite_a=True, check_finite=False)
+        return partial(linalg.lu_solve, factors, check_finite=False)
 
     @abstractmethod
     def supports(self, precision: Precision) -> bool:
@@ -99,6 +148,29 @@ class Operator(ABC):
     @abstractmethod
     def factor(self, scale: Array, precision: Precision) -> Factor:
         """Return an empty factor of SKS, with S = diag(scale)."""
+
+
+class DivisibleOperator(Operator):
+    """An operator within one process. It can do a worker's part of a cluster's work."""
+
+    share: slice | None = None
+
+    def divide(self, share: slice) -> None:
+        """From now on, let `product`, `enclose` and `store` cover only the share `i::count`.
+
+        Operators with equal resources cut K alike, so their shares add up to the product,
+        and the largest of their enclosures' errors bounds the error of that sum.
+        """
+        if share != self.share:
+            self.store(None)
+            self.share = share
+
+    @abstractmethod
+    def shard(self, scale: Array, precision: Precision, own: slice) -> Shard:
+        """Return some rows of what `factor` returns."""
+
+    def factor(self, scale: Array, precision: Precision) -> Factor:
+        return self.shard(scale, precision, slice(0, self.size))
 
 
 class Backend(Protocol):

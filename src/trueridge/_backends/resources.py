@@ -22,11 +22,13 @@ class Resources:
 
     threads: int
     memory: int
+    chosen: bool = True
+    """Whether the user set the budget. If not, a card or a worker has a default of its own."""
 
     @staticmethod
     def of(n_jobs: object = None, max_memory: object = None) -> "Resources":
         """Translate the parameters of an estimator."""
-        return Resources(_threads(n_jobs), _bytes(max_memory))
+        return Resources(_threads(n_jobs), _bytes(max_memory), max_memory is not None)
 
     @property
     def scratch(self) -> int:

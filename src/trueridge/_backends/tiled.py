@@ -9,7 +9,7 @@ from scipy import sparse
 
 from trueridge._arrays import UNIT, Array, Rows, dense, spans
 from trueridge._backends.factor import ShardedFactor
-from trueridge._backends.operator import Factor, Operator
+from trueridge._backends.operator import DivisibleOperator, Shard
 from trueridge._backends.precision import SUM_ROUNDINGS, Enclosure, Precision, accumulate
 from trueridge._backends.resources import Resources
 from trueridge._backends.sums import LONGEST, RUN, short_sums, split_sums
@@ -30,6 +30,8 @@ class Tiling:
     piece: int
     """The most entries in a tile, or in the rows that it is computed from."""
     features: int = 1
+    share: slice | None = None
+    """Which strips of rows to visit, if not all."""
 
     def walk(self, visit: Callable[[slice, slice, Array], None], *, lower: bool = False) -> None:
         """Visit each tile. Tiles of the same rows are visited in order, by one thread."""
@@ -40,7 +42,8 @@ class Tiling:
             for columns in spans(rows.stop if lower else self.shape[1], width):
                 visit(rows, columns, self.block(rows, columns))
 
-        self.workers.run(strip, spans(self.shape[0], min(self.piece // width, 256, most)))
+        strips = list(spans(self.shape[0], min(self.piece // width, 256, most)))
+        self.workers.run(strip, strips[self.share or np.s_[:]])
 
     def sums(self, V: Array) -> Array:
         """Return the product with V, to `SUM_ROUNDINGS`, as high parts and low parts."""
@@ -64,7 +67,7 @@ def row_width(X: Rows) -> int:
     return int(max(np.diff(X.indptr).max(), 1) if sparse.issparse(X) else X.shape[1])
 
 
-class TiledOperator(Operator):
+class TiledOperator(DivisibleOperator):
     """Computes in double precision. Given values also multiply in extended precision."""
 
     def __init__(
@@ -79,8 +82,8 @@ class TiledOperator(Operator):
 
     @property
     def _tiling(self) -> Tiling:
-        shape = (self.size, self.size)
-        return Tiling(self.block, shape, self._workers, self._resources.piece, self._width)
+        shape, piece = (self.size, self.size), self._resources.piece
+        return Tiling(self.block, shape, self._workers, piece, self._width, self.share)
 
     def supports(self, precision: Precision) -> bool:
         given = isinstance(self._kernel, GivenKernel)
@@ -95,7 +98,7 @@ class TiledOperator(Operator):
 
     def storage(self, precision: Precision) -> float:
         worthwhile = precision is Precision.DOUBLE and not isinstance(self._kernel, Precomputed)
-        return 8.0 * self.size**2 if worthwhile else inf
+        return 8.0 * self.size**2 if worthwhile and self.share is None else inf
 
     def store(self, precision: Precision | None) -> None:
         if precision is None:
@@ -167,8 +170,8 @@ class TiledOperator(Operator):
         self._tiling.walk(add)
         return Enclosure(total[0], total[1], error)
 
-    def factor(self, scale: Array, precision: Precision) -> Factor:
-        return ShardedFactor(self, scale, precision, self._workers, self._resources)
+    def shard(self, scale: Array, precision: Precision, own: slice) -> Shard:
+        return ShardedFactor(self, scale, precision, self._workers, self._resources, own=own)
 
 
 def _part(matrix: Rows, rows: Index, columns: Index) -> Array:

@@ -39,12 +39,17 @@ class Symmetric:
 
     It keeps the Cholesky factor for one alpha. Several alphas at once, or a matrix that
     is singular or indefinite, take an eigendecomposition and the least-norm solution,
-    once `reserve()` has approved the memory.
+    once `reserve()` has approved the memory. `elsewhere` is as `Operator.cholesky`.
     """
 
     def __init__(
-        self, build: Callable[[], Array], reserve: Callable[[], None], observer: Observer
+        self,
+        build: Callable[[], Array],
+        reserve: Callable[[], None],
+        observer: Observer,
+        elsewhere: Callable[[Array], bool | None] = lambda _: None,
     ) -> None:
+        self._elsewhere = elsewhere
         self._build, self._reserve, self._observer = build, reserve, observer
         self._factor: tuple[float, Array] | None = None
         self._spectrum: tuple[Array, Array] | None = None
@@ -73,7 +78,9 @@ class Symmetric:
             A.flat[:: len(A) + 1] += alpha
             # If alpha is lost in rounding, a pivot that is all rounding marks a singular matrix.
             noise = 8 * len(A) * UNIT * A.diagonal() * (alpha < 64 * UNIT * A.diagonal())
-            if cholesky(A, self._observer) and np.all(A.diagonal() ** 2 > noise):
+            if (definite := self._elsewhere(A)) is None:
+                definite = cholesky(A, self._observer)
+            if definite and np.all(A.diagonal() ** 2 > noise):
                 self._factor = alpha, A
         return self._factor is not None
 
@@ -90,7 +97,7 @@ class Direct:
         self._scale = np.sqrt(problem.weights)
         self._normal = self._scale / linalg.norm(self._scale) if problem.intercept else None
         self._reserve(spectral=False)
-        self._system = Symmetric(self._matrix, self._reserve, observer)
+        self._system = Symmetric(self._matrix, self._reserve, observer, operator.cholesky)
 
     def _reserve(self, *, spectral: bool = True) -> None:
         n = self._operator.size

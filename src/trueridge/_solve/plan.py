@@ -46,8 +46,9 @@ def direct_fits(operator: Operator, targets: int, resources: Resources) -> bool:
 
 def direct_cost(operator: Operator, targets: int, alphas: int) -> float:
     n = operator.size
-    factorisations = min(alphas, FEW_ALPHAS) * (n**3 / 2.2 + operator.cost(Precision.DOUBLE, 0))
-    return factorisations + 5 * n**2 * targets + operator.cost(Precision.DOUBLE, targets)
+    each = operator.cholesky_cost() + operator.cost(Precision.DOUBLE, 0)
+    solves = 5 * n**2 * targets * operator.lead
+    return min(alphas, FEW_ALPHAS) * each + solves + operator.cost(Precision.DOUBLE, targets)
 
 
 def expected_iterations(left: float, rank: int, rows: int, alpha: float, targets: int) -> float:
@@ -91,7 +92,7 @@ class Iteration:
 
     def with_neighbours(self, rows: int, rank: int, iterations: float, screening: float) -> float:
         """Return the iterations expected with the sparse factor, or as before if it cannot pay."""
-        fewer = iterations * min(0.35 + screening, 1.0)
+        fewer = iterations * min(max(2.5 * screening, 0.45), 1.0)
         saved = (iterations - fewer) * self.step_cost(rows, rank)
         return fewer if saved > rows * (1.2e6 + 800 * rank) else iterations
 
@@ -121,21 +122,33 @@ def plan_iteration(
         per_pass, fixed = costs(*choice)
         return (25 * per_pass + fixed) * (1.5 if choice[1] else 1.0)
 
-    kept = [(p, True) for p in (sketch, Precision.DOUBLE) if operator.storage(p) < 0.8 * free]
+    room = operator.room
+    far = room.places * (room.size - vector_bytes(n, group) / 2) if room else free
+    kept = [(p, True) for p in (sketch, Precision.DOUBLE) if operator.storage(p) < 0.8 * far]
     products, stored = min([(sketch, False), *kept], key=overall)
-    free -= operator.storage(products) if stored else 0
+    far -= operator.storage(products) if stored else 0
+    free = free if room else far
 
     directions = int(min(max(free / 4 / (16 * n), 4), max(128, 40 * group), 768, n + 2))
     group = min(group, directions // 4 + 1)
     free -= 16.0 * n * directions
-    # The factor takes `linear` bytes a column; its Gram matrices, `square` times rank².
-    linear, square = n * sketch.dtype.itemsize, 8.0 * (4 + 2 * resources.threads)
-    rank = (sqrt(linear**2 + 4 * square * max(free, 0)) - linear) / (2 * square)
+    linear = n * sketch.dtype.itemsize
+    if room:  # the factor is there, and only matrices of rank × rank are here
+        there = _largest_rank(far / room.places, linear / room.places, room.threads)
+        rank = min(there, _largest_rank(free, 0, 2))
+    else:
+        rank = _largest_rank(free, linear, resources.threads)
     per_pass, fixed = costs(products, stored)
     column = 2.5 * operator.cost(sketch, 0) / n
     return Iteration(
         products, sketch, stored, group, directions, min(int(rank), n), per_pass, column, fixed
     )
+
+
+def _largest_rank(free: float, linear: float, threads: int) -> float:
+    """The factor takes `linear` bytes a column; its Gram matrices, `square` times rank²."""
+    square = 8.0 * (4 + 2 * threads)
+    return (sqrt(linear**2 + 4 * square * max(free, 0)) - linear) / (2 * square)
 
 
 def worth_growing(

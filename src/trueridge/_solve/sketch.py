@@ -4,7 +4,6 @@ from collections.abc import Callable
 from math import inf
 
 import numpy as np
-from scipy import linalg
 
 from trueridge._approximate.pivots import Pivoting
 from trueridge._arrays import Array
@@ -19,7 +18,7 @@ class Sketch:
     """A factor of SKS, with S = diag(scale), whose rank follows the measured decay."""
 
     def __init__(self, operator: Operator, scale: Array, plan: Iteration, seed: int) -> None:
-        self._rows, self._plan = operator.size, plan
+        self._rows, self._plan, self._inverse = operator.size, plan, operator.inverse
         self.factor = operator.factor(scale, plan.sketch)
         self._pivoting = Pivoting(self.factor, plan.sketch, np.random.default_rng(seed))
         self._has_neighbours = False
@@ -69,11 +68,5 @@ class Sketch:
         """Return the inverse of FFᵀ + (GᵀG)⁻¹, by the Woodbury identity."""
         whitened = self.factor.whiten(alpha, neighbours=self._has_neighbours)
         # LU, since rounding may leave this a little short of positive definite.
-        inner = whitened.gram + np.eye(len(whitened.gram))
-        factors = linalg.lu_factor(inner.T, overwrite_a=True, check_finite=False)
-
-        def apply(V: Array) -> Array:
-            C = linalg.lu_solve(factors, whitened.project(V), check_finite=False)
-            return whitened.remainder(V, C)
-
-        return apply
+        solve = self._inverse(whitened.gram + np.eye(len(whitened.gram)))
+        return lambda V: whitened.remainder(V, solve(whitened.project(V)))

@@ -1,6 +1,7 @@
 """The fast operator, for dense rows and kernels that are a profile of one measure."""
 
 from functools import cached_property, lru_cache
+from itertools import chain, islice
 from math import inf, isqrt
 
 import numpy as np
@@ -17,9 +18,9 @@ from trueridge._backends.fused.panels import (
     sweep_for,
     unpack,
 )
-from trueridge._backends.fused.tiles import AREA, SIDE, additions
+from trueridge._backends.fused.tiles import AREA, SIDE
 from trueridge._backends.neighbours import Neighbours
-from trueridge._backends.operator import Factor, Operator
+from trueridge._backends.operator import DivisibleOperator, Shard
 from trueridge._backends.precision import SUM_ROUNDINGS, Enclosure, Precision, accumulate
 from trueridge._backends.resources import Resources
 from trueridge._backends.space import FEW_FEATURES, Boxes, coordinates
@@ -52,7 +53,7 @@ def _all_tiles(height: int, width: int, on_diagonal: bool) -> Array:
     return listed(offset >= 0, mirrored=offset > 0)
 
 
-class FusedOperator(Operator):
+class FusedOperator(DivisibleOperator):
     """Visits each symmetric pair of rows once, and skips tiles that are provably negligible.
 
     Patches are summed in a fixed order, so no result depends on how threads are timed.
@@ -77,13 +78,13 @@ class FusedOperator(Operator):
     def points(self, precision: Precision) -> Points:
         """Return the rows as the code of this precision reads them."""
         if precision not in self._packed:
+            single = precision is Precision.SINGLE
+            rows = coordinates(self._kernel, self._X) if single else self._kernel.embed(self._X)
+            sweep = sweep_for(self._kernel, rows, precision)
             if precision is Precision.EXTENDED:
                 panels = self.points(Precision.DOUBLE).panels
-            elif precision is Precision.DOUBLE:
-                panels = pack(self._kernel.embed(self._X), precision)
             else:
-                panels = pack(coordinates(self._kernel, self._X), precision)
-            sweep = sweep_for(self._kernel, self._features, precision)
+                panels = pack(rows, precision)
             self._packed[precision] = Points(panels, self.size, sweep, precision)
         return self._packed[precision]
 
@@ -96,7 +97,8 @@ class FusedOperator(Operator):
         if not 1e-6 < self._magnitude.max() < 1e6:
             return False
         # Rounded coordinates must still tell apart rows that the kernel tells apart.
-        size = np.abs(coordinates(self._kernel, self._X)).max(axis=1)
+        with np.errstate(over="ignore"):
+            size = np.abs(self.points(Precision.SINGLE).panels).max(axis=1).ravel()[: self.size]
         return bool(size.max() < 1e9 and np.median(size) < 1e3)
 
     def supports(self, precision: Precision) -> bool:
@@ -178,6 +180,16 @@ class FusedOperator(Operator):
         parts = list(spans(self._panels, self._side))
         return [(rows, columns) for i, rows in enumerate(parts) for columns in parts[i:]]
 
+    def divide(self, share: slice) -> None:
+        if share != self.share:
+            # Dozens of patches for each thread, dealt one diagonal at a time: the patches on
+            # a diagonal have about as many tiles to skip.
+            even = self._panels // isqrt(64 * self._resources.threads * share.step) + 1
+            parts = list(spans(self._panels, min(self._side, even)))
+            diagonals = (zip(parts, parts[k:], strict=False) for k in range(len(parts)))
+            self.patches = list(islice(chain(*diagonals), share.start, None, share.step))
+        super().divide(share)
+
     def _tiles(self, patch: Patch, reach: float) -> Array:
         rows, columns = patch
         tiles = _all_tiles(rows.stop - rows.start, columns.stop - columns.start, rows == columns)
@@ -185,11 +197,11 @@ class FusedOperator(Operator):
             return np.asarray(tiles[self._boxes.gaps(rows, columns)[*tiles.T[:2]] <= reach])
         return tiles
 
-    def sums(self, V: Array, precision: Precision, share: slice = np.s_[:]) -> Array:
-        """Return what a share of the patches adds to KV, as high parts and low parts."""
+    def sums(self, V: Array, precision: Precision, *, careful: bool = True) -> Array:
+        """Return what the patches add to KV, as high parts and, if careful, low parts."""
         points, (reach, _) = self.points(precision), self._reach(precision)
         stored = self._stored.get(precision)
-        numbers = range(len(self.patches))[share]
+        numbers = range(len(self.patches))
         # Scaled by powers of two, which is exact, any V fits the range of single precision.
         scale = np.ldexp(1.0, np.frexp(np.abs(V).max(axis=0))[1])
         result = np.empty((2, *V.shape))
@@ -209,7 +221,7 @@ class FusedOperator(Operator):
             total = np.zeros((2, *vectors.shape))
             for number, parts in zip(numbers, self._workers.map(multiply, numbers), strict=True):
                 for where, part in zip(self.patches[number], parts, strict=True):
-                    if precision is Precision.SINGLE:
+                    if not careful:
                         total[0, where] += part[:, :, 0]
                     else:
                         accumulate(total[:, where], part[:, :, 0], part[:, :, 1])
@@ -217,20 +229,20 @@ class FusedOperator(Operator):
         return result
 
     def product(self, V: Array, precision: Precision) -> Array:
-        return np.asarray(self.sums(V, precision)[0])
+        return np.asarray(self.sums(V, precision, careful=False)[0])
 
     def enclose(self, V: Array, precision: Precision) -> Enclosure:
         high, low = self.sums(V, precision)
-        unit = precision.value
-        measure = self._kernel.measure.roundings(additions(self._features)) * unit
+        unit, formula = precision.value, self.points(precision).sweep.formula
+        measure = formula.roundings(self._features) * unit
         entry = self._kernel.entry_error(Rounding(unit, measure, self._features))
         share = entry + (SUM_ROUNDINGS + 2 * NEGLIGIBLE) * unit
         return Enclosure(high, low, share * np.outer(self._magnitude, self._magnitude @ np.abs(V)))
 
-    def factor(self, scale: Array, precision: Precision) -> Factor:
+    def shard(self, scale: Array, precision: Precision, own: slice) -> Shard:
         self.points(precision)  # packed here once, not by every thread
-        near = Neighbours(self._kernel, self._X) if self._spatial else None
-        return ShardedFactor(self, scale, precision, self._workers, self._resources, near)
+        near = Neighbours(self._kernel, self._X[own]) if self._spatial else None
+        return ShardedFactor(self, scale, precision, self._workers, self._resources, near, own)
 
 
 def evaluate(
@@ -238,7 +250,7 @@ def evaluate(
 ) -> Array:
     """Return k(Z, X) @ V in double precision, packing a part of each at a time."""
     double, n_features = Precision.DOUBLE, X.shape[1]
-    sweep = sweep_for(kernel, n_features, double)
+    sweep = sweep_for(kernel, X, double)
     width = min(V.shape[1], COLUMNS)
     most = max(resources.piece // (SIDE * max(n_features, width)), 1)
     side = min(patch_side(n_features, width, resources), most)
