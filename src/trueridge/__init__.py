@@ -6,24 +6,39 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from trueridge import kernels, theory
     from trueridge._estimators.classifier import KernelRidgeClassifier, KernelRidgeClassifierCV
+    from trueridge._estimators.hermite_ridge import HermiteRidge
     from trueridge._estimators.kernel_ridge import KernelRidge
     from trueridge._estimators.kernel_ridge_cv import KernelRidgeCV
+    from trueridge._estimators.nystrom_ridge import NystromRidge
+    from trueridge._estimators.path import ridge_path
+    from trueridge._estimators.random_feature_ridge import RandomFeatureRidge
+    from trueridge.theory._diagnose import diagnose
 
 __all__ = [
+    "HermiteRidge",
     "KernelRidge",
     "KernelRidgeCV",
     "KernelRidgeClassifier",
     "KernelRidgeClassifierCV",
+    "NystromRidge",
+    "RandomFeatureRidge",
+    "diagnose",
     "kernels",
+    "ridge_path",
     "theory",
 ]
 
 # Names load on first use, so that the command line starts without NumPy or scikit-learn.
 _HOMES = {
+    "HermiteRidge": "_estimators.hermite_ridge",
     "KernelRidge": "_estimators.kernel_ridge",
     "KernelRidgeCV": "_estimators.kernel_ridge_cv",
     "KernelRidgeClassifier": "_estimators.classifier",
     "KernelRidgeClassifierCV": "_estimators.classifier",
+    "NystromRidge": "_estimators.nystrom_ridge",
+    "RandomFeatureRidge": "_estimators.random_feature_ridge",
+    "diagnose": "theory._diagnose",
+    "ridge_path": "_estimators.path",
 }
 
 

@@ -76,7 +76,7 @@ class ExactEstimator(BaseEstimator):
 
         self._model, self._flat, self._method = solution.model, data.flat, solution.method
         self._history = list(history.values())
-        self.X_fit_ = data.X
+        self.X_fit_, self._problem = data.X, problem
         self.dual_coef_ = self._shaped(solution.dual_coefficients)
         self.intercept_ = float(solution.intercept[0]) if data.flat else solution.intercept
         self.certificate_ = solution.certificate

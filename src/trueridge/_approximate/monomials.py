@@ -1,0 +1,74 @@
+"""The polynomial part of a truncated conjugate kernel, as a kernel and as explicit features.
+
+For unit rows, (x·z)ᵏ = Σ (k choose m)·xᵐzᵐ over the monomials m of degree k. So the features
+ζₖ·√(k choose m)·xᵐ have the kernel Σ ζₖ²(x·z)ᵏ. A zero row has the one feature σ(0).
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from math import comb
+
+import numpy as np
+
+from trueridge._approximate.design import Design
+from trueridge._arrays import Array, Rows, dense
+from trueridge.kernels import Conjugate
+from trueridge.kernels._activations import ActivationLike, resolve
+from trueridge.kernels._layers import Expanded
+from trueridge.kernels._measures import unit_rows
+from trueridge.kernels._network import zero_rows
+
+
+@dataclass(frozen=True)
+class Truncated(Conjugate):
+    """The kernel of the Hermite coefficients `activation`, cut from those of `whole`.
+
+    A zero row has no series to cut, so it keeps its values under the whole activation.
+    """
+
+    whole: ActivationLike = "relu"
+
+    @cached_property
+    def _zero_layers(self) -> tuple[Expanded, Expanded]:
+        return Conjugate(self.whole)._zero_layers
+
+    def count(self, n_features: int) -> int:
+        """Return the number of explicit features."""
+        return 1 + sum(comb(n_features + k - 1, k) for k, z in enumerate(self._zetas) if k and z)
+
+    def design(self, X: Rows) -> Design:
+        """Return the explicit features."""
+        zetas, at_zero = self._zetas, resolve(self.whole).apply(np.zeros(1))
+        levels = list(_levels(X.shape[1], len(zetas) - 1))
+
+        def rows(part: slice) -> Array:
+            unit = dense(unit_rows(X[part]))
+            monomials = np.ones((len(unit), 1))
+            columns = [np.where(zero_rows(unit), at_zero, zetas[0])[:, None]]
+            for zeta, (parents, variables, factors) in zip(zetas[1:], levels, strict=True):
+                monomials = monomials[:, parents] * unit[:, variables] * factors
+                if zeta:
+                    columns.append(zeta * monomials)
+            return np.hstack(columns)
+
+        return Design(X.shape[0], self.count(X.shape[1]), rows, X.shape[1])
+
+    @property
+    def _zetas(self) -> Array:
+        zetas = np.asarray(self.activation)
+        return zetas[: np.flatnonzero(zetas).max(initial=0) + 1]
+
+
+def _levels(n_features: int, degree: int) -> Iterator[tuple[Array, Array, Array]]:
+    """Yield each degree's scaled monomials as one of the last degree's × a variable × a factor.
+
+    Monomials are ordered by their last variable, so those that j may follow come first.
+    """
+    last, power = np.zeros(1, dtype=np.intp), np.zeros(1)
+    for k in range(1, degree + 1):
+        counts = np.searchsorted(last, np.arange(n_features), side="right")
+        variables = np.repeat(np.arange(n_features), counts)
+        parents = np.arange(len(variables)) - np.repeat(np.cumsum(counts) - counts, counts)
+        last, power = variables, np.where(last[parents] == variables, power[parents], 0) + 1
+        yield parents, variables, np.sqrt(k / power)

@@ -1,0 +1,76 @@
+"""The features Φ = σ(XWᵀ)/√N of a two-layer network, with W made again whenever it is needed."""
+
+from dataclasses import dataclass
+from math import isqrt
+
+import numpy as np
+
+from trueridge._approximate.design import Design, Gram
+from trueridge._approximate.features import features, first_layer
+from trueridge._arrays import Array, Rows, spans
+from trueridge._backends.cpu import Cpu
+from trueridge._backends.tiled import row_width
+from trueridge.kernels._activations import ActivationLike, resolve
+from trueridge.kernels._measures import unit_rows
+
+
+@dataclass(frozen=True)
+class Network:
+    """A first layer of `width` neurons, known by its seed."""
+
+    activation: ActivationLike
+    width: int
+    seed: int
+
+    def design(self, X: Rows, cpu: Cpu) -> Design:
+        """Return Φ by rows, for which all of W is held."""
+        activation, d = resolve(self.activation), X.shape[1]
+        cpu.resources.require(8.0 * self.width * d, "The first layer", ", or lower n_components")
+        weights = self._layer(d).whole(cpu)
+
+        def rows(part: slice) -> Array:
+            block = features(unit_rows(X[part]), weights, activation)
+            block /= self.width**0.5
+            return block
+
+        return Design(X.shape[0], self.width, rows, row_width(X), weights.nbytes)
+
+    def kernel_matrix(self, X: Rows, cpu: Cpu) -> Array:
+        """Return ΦΦᵀ."""
+        gram = Gram(X.shape[0], cpu)
+        for _, block in self._by_neuron(X).blocks(cpu):
+            gram.add(block)
+        K = gram.total()
+        K /= self.width
+        return K
+
+    def output_weights(self, X: Rows, dual: Array, cpu: Cpu) -> Array:
+        """Return Φᵀ @ dual."""
+        return self._by_neuron(X).times(dual / self.width**0.5).whole(cpu)
+
+    def outputs(self, Z: Rows, theta: Array, cpu: Cpu) -> Array:
+        """Return Φ @ theta."""
+        activation, piece = resolve(self.activation), cpu.resources.piece
+        total = np.zeros((Z.shape[0], theta.shape[1]))
+        height = min(isqrt(piece), piece // row_width(Z) + 1, max(len(total) // 8, 64))
+        for neurons, weights in self._layer(Z.shape[1]).blocks(cpu):
+
+            def add(rows: slice, weights: Array = weights, theta: Array = theta[neurons]) -> None:
+                unit = unit_rows(Z[rows])
+                for some in spans(len(weights), min(piece // height, 1024)):
+                    total[rows] += features(unit, weights[some], activation) @ theta[some]
+
+            cpu.workers.run(add, spans(len(total), height))
+        return np.asarray(total / self.width**0.5)
+
+    def _layer(self, n_features: int) -> Design:
+        return Design(self.width, n_features, lambda part: first_layer(self.seed, part, n_features))
+
+    def _by_neuron(self, X: Rows) -> Design:
+        """Return √N·Φᵀ."""
+        activation, unit = resolve(self.activation), unit_rows(X)
+
+        def rows(neurons: slice) -> Array:
+            return features(first_layer(self.seed, neurons, X.shape[1]), unit, activation)
+
+        return Design(self.width, X.shape[0], rows, X.shape[1])

@@ -1,0 +1,191 @@
+"""Nyström sketches, each as an orthonormal basis of some of the kernel's functions.
+
+For a sketch S, take any M with MMᵀ = S(SᵀKS)⁺Sᵀ. The features k(x, X)·M have the kernel
+K̃ = KS(SᵀKS)⁺SᵀK, at new points too. Only the rows where S is not zero are kept, as centres.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import linalg
+from scipy.linalg import lapack
+
+from trueridge._approximate.design import Design
+from trueridge._approximate.pivots import Pivoting
+from trueridge._arrays import Array, Rows, spans
+from trueridge._backends.cpu import Cpu
+from trueridge._backends.factor import ShardedFactor
+from trueridge._backends.precision import Precision
+from trueridge._backends.tiled import row_width
+from trueridge.kernels._base import Kernel
+from trueridge.kernels._custom import Precomputed
+from trueridge.kernels._measures import unit_rows
+
+POOL_BYTES = 2**30
+"""Pivots are drawn from as many rows as give a factor of this size, or twice their number."""
+
+_PANEL = 256
+_ADVICE = ", or lower n_components"
+
+
+@dataclass(frozen=True, eq=False)
+class Basis:
+    """The functions k(·, X[centres]) @ mixing."""
+
+    centres: Array
+    mixing: Array
+    design: Design
+    """Their values at the training rows of positive weight."""
+
+
+@dataclass(frozen=True, eq=False)
+class Sketcher:
+    """Makes bases for one training set. Rows of weight 0 serve only where they are asked for."""
+
+    kernel: Kernel
+    X: Rows
+    weights: Array
+    cpu: Cpu
+
+    def points(self, centres: Array) -> Rows:
+        """Return these rows as `Backend.evaluate` takes them."""
+        return centres if isinstance(self.kernel, Precomputed) else self.X[centres]
+
+    def pivoted(self, count: int, rng: np.random.Generator) -> Basis:
+        """Draw each centre in proportion to the weighted variance that the earlier ones leave."""
+        kept, resources = self._kept, self.cpu.resources
+        count = min(count, len(kept))
+        per_row, squares = 8.0 * count + 40 * self._depth + 64, 24.0 * count**2
+        room = min(POOL_BYTES, 0.8 * (resources.memory - resources.scratch - squares))
+        size = min(max(int(room / per_row), 2 * count), len(kept))
+        resources.require(size * per_row + squares, f"Choosing {count:,} centres", _ADVICE)
+        pool = kept if size == len(kept) else np.sort(rng.choice(kept, size, replace=False))
+
+        scale, operator = np.sqrt(self.weights[pool]), self.cpu.operator(self.kernel, self.X, pool)
+        factor = ShardedFactor(operator, scale, Precision.DOUBLE, self.cpu.workers, resources)
+        pivoting = Pivoting(factor, self._precision, rng)
+        while factor.rank < count:
+            if not pivoting.grow(int(np.clip(factor.rank // 4, 32, _PANEL)), count - factor.rank):
+                break
+        pivots = pivoting.pivots
+        lower = factor.rows(pivots) / scale[pivots, None]
+        if size < len(kept):
+            del factor, pivoting, operator
+            return self._triangular(pool[pivots], lower)
+
+        # The factor is the features, which saves a third of the work.
+        def rows(part: slice) -> Array:
+            return factor.rows(part) / scale[part, None]
+
+        design = Design(size, len(pivots), rows, nbytes=int(size * per_row) + lower.nbytes)
+        return Basis(pool[pivots], _inverse_transposed(lower), design)
+
+    def uniform(self, count: int, rng: np.random.Generator) -> Basis:
+        return self.chosen(rng.permutation(self._kept)[:count])
+
+    def chosen(self, centres: Array) -> Basis:
+        """Take the given rows, less those that the others make redundant."""
+        self.cpu.resources.require(24.0 * len(centres) ** 2, f"{len(centres):,} centres", _ADVICE)
+        K = self._block(centres, centres).whole(self.cpu)
+        lower, order = pivoted_cholesky(K, self._precision)
+        return self._triangular(centres[order[: lower.shape[1]]], lower[: lower.shape[1]])
+
+    def gaussian(self, count: int, rng: np.random.Generator) -> Basis:
+        count = min(count, len(kept := self._kept))
+        self._reserve(len(kept), count)
+        S = rng.standard_normal((len(kept), count)) * np.sqrt(self.weights[kept, None])
+        return self._combined(kept, S)
+
+    def given(self, S: Array) -> Basis:
+        support = np.flatnonzero(S.any(axis=1))
+        if not len(support):
+            return self._triangular(support, np.empty((0, 0)))
+        self._reserve(len(support), S.shape[1])
+        return self._combined(support, S[support])
+
+    def _reserve(self, support: int, count: int) -> None:
+        needed = 8.0 * count * (4 * max(support, len(self._kept)) + 4 * count)
+        self.cpu.resources.require(needed, f"A dense sketch of {count:,} columns", _ADVICE)
+
+    def _combined(self, support: Array, S: Array) -> Basis:
+        # An orthonormal basis keeps the conditioning of S out of the pseudoinverse.
+        Q = linalg.orth(unit_rows(S.T).T)
+        image = self._block(support, support).times(Q).whole(self.cpu)
+        values, vectors = linalg.eigh(Q.T @ image)
+        noise = 64 * self._precision.value * np.abs(self._diagonal(support)).sum()
+        usable = values > max(noise, -2 * values.min(initial=0))
+        whitening = vectors[:, usable] / np.sqrt(values[usable])
+        mixing = Q @ whitening
+        if np.array_equal(support, self._kept):
+            design = Design(
+                len(image), mixing.shape[1], lambda part: image[part] @ whitening, 0, 2 * Q.nbytes
+            )
+        else:
+            design = self._block(self._kept, support).times(mixing)
+        return Basis(support, mixing, design)
+
+    def _triangular(self, centres: Array, lower: Array) -> Basis:
+        """Take the Cholesky factor of K between the centres."""
+        mixing, K = _inverse_transposed(lower), self._block(self._kept, centres)
+
+        def rows(part: slice) -> Array:
+            block = K.rows(part)
+            for panel in reversed(list(spans(len(centres), _PANEL))):
+                block[:, panel] = block[:, : panel.stop] @ mixing[: panel.stop, panel]
+            return block
+
+        return Basis(centres, mixing, replace(K, rows=rows, nbytes=K.nbytes + mixing.nbytes))
+
+    def _block(self, rows: Array, centres: Array) -> Design:
+        if not len(centres):
+            return Design(len(rows), 0, lambda part: np.empty((len(rows[part]), 0)))
+        against = self.cpu.against(self.kernel, self.X, self.points(centres))
+        depth, nbytes = row_width(self.X), 16 * len(centres) * self._depth
+        return Design(len(rows), len(centres), lambda part: against(rows[part]), depth, nbytes)
+
+    def unexplained(self, explained: float, rank: int) -> float:
+        """Return Σwᵢk(xᵢ, xᵢ) - Σwᵢk̃(xᵢ, xᵢ), given the second, with room for their rounding."""
+        trace = float(self.weights[self._kept] @ self._diagonal(self._kept))
+        return max(trace - explained, 0.0) + 64 * (rank + 1) * self._precision.value * abs(trace)
+
+    def _diagonal(self, rows: Array) -> Array:
+        if isinstance(self.kernel, Precomputed):
+            return np.asarray(self.kernel.diagonal(self.X)[rows])
+        parts = spans(len(rows), self.cpu.resources.piece // self._depth + 1)
+        return np.concatenate([self.kernel.diagonal(self.X[rows[part]]) for part in parts])
+
+    @property
+    def _kept(self) -> Array:
+        return np.flatnonzero(self.weights)
+
+    @property
+    def _depth(self) -> int:
+        return 1 if isinstance(self.kernel, Precomputed) else row_width(self.X)
+
+    @property
+    def _precision(self) -> Precision:
+        """That of K's entries. Only a precomputed matrix can be in single precision."""
+        return Precision.SINGLE if self.X.dtype == np.float32 else Precision.DOUBLE
+
+
+def pivoted_cholesky(A: Array, precision: Precision = Precision.DOUBLE) -> tuple[Array, Array]:
+    """Overwrite A; return L, with as many columns as A's rank, and p with A[p][:, p] = LLᵀ.
+
+    The rank is judged at a unit diagonal, so that it does not depend on the rows' scales.
+    """
+    scale = np.sqrt(np.maximum(A.diagonal(), 0))
+    inverse = np.divide(1, scale, out=np.zeros_like(scale), where=scale > 0)
+    A *= inverse
+    A *= inverse[:, None]
+    noise = 64 * precision.value * max(len(A), 16) ** 0.5
+    upper, order, rank, _ = lapack.dpstrf(A.T, tol=noise, overwrite_a=True)
+    lower = np.tril(upper.T[:, :rank])
+    lower *= scale[order - 1, None]
+    return lower, order - 1
+
+
+def _inverse_transposed(lower: Array) -> Array:
+    """Overwrite a lower triangle with its inverse, and return that transposed."""
+    for i, row in enumerate(lower):
+        row[i + 1 :] = 0
+    return np.asarray(lapack.dtrtri(lower.T, overwrite_c=True)[0]) if len(lower) else lower

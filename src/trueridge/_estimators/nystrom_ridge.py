@@ -1,0 +1,209 @@
+"""The small model that keeps only its centres."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import Tags, check_array
+
+from trueridge._approximate.nystrom import Basis, Sketcher
+from trueridge._approximate.training_bounds import TrainingBounds
+from trueridge._arrays import Array, Rows, dense
+from trueridge._backends.cpu import Cpu
+from trueridge._backends.precision import Precision
+from trueridge._backends.tiled import workers_for
+from trueridge._certify import evidence
+from trueridge._certify.problem import Problem
+from trueridge._estimators.approximate import ApproximateEstimator
+from trueridge._estimators.inputs import kernel_of, seed_of, whole_number
+from trueridge._solve.settings import Observer, Progress
+from trueridge._solve.spectrum import Scores
+from trueridge._solve.streamed import Moments, needs_spectrum, weighted_part
+from trueridge._tuning.path import feature_scores
+from trueridge.kernels._base import Definiteness, Kernel
+
+_KERNEL_PARAMETERS = ("kernel", "gamma", "degree", "coef0", "kernel_params")
+_EXAMINED_ROWS = 128
+_INDEFINITE = "A Nyström sketch needs a positive semidefinite kernel, but {}. Use KernelRidge."
+
+
+class NystromRidge(ApproximateEstimator):
+    """Kernel ridge regression with K replaced by KS(SᵀKS)⁺SᵀK, for a sketch S.
+
+    With centres as the sketch, the cost is linear in the rows, and the model keeps only the
+    centres. `audit` tells how far it is from `exact_model()`, and `compress` finds a size.
+
+    Parameters
+    ----------
+    alpha : float or array of shape (n_targets,), default=1
+        The ridge, from 0 up.
+    kernel : str, kernel object or callable, default="rbf"
+        As for `KernelRidge`. It must be positive semidefinite.
+    gamma, degree, coef0, kernel_params
+        As for `KernelRidge`.
+    n_components : int, default=1000
+        The most columns of a named sketch.
+    sketch : {"pivoted", "uniform", "gaussian"} or array, default="pivoted"
+        "pivoted" draws each centre where the earlier ones explain least, among all rows or a
+        sample of them that takes at most 1 GB. An array is a list of row numbers, or S itself,
+        of shape (n_samples, m). A dense S, as "gaussian" is, makes every row a centre.
+    random_state : int, generator or None, default=0
+    fit_intercept : bool, default=False
+        Whether to fit an unpenalised intercept.
+    max_memory, n_jobs, verbose
+        As for `KernelRidge`.
+
+    Attributes
+    ----------
+    components_ : ndarray or sparse matrix of shape (n_centres, n_features)
+        The centres; for a precomputed kernel, their row numbers.
+    component_indices_ : ndarray of shape (n_centres,)
+    dual_coef_ : ndarray of shape (n_centres,) or (n_centres, n_targets)
+        A prediction is `k(z, components_) @ dual_coef_ + intercept_`.
+    intercept_ : float or ndarray of shape (n_targets,)
+    rank_ : int
+        The rank of the approximation: less than asked for if the kernel matrix has no more.
+    training_bounds_ : TrainingBounds or None
+        How far the fit is from exact **on the training rows**; None if an alpha is 0. They say
+        nothing about new points.
+    distance_bound_ : float or ndarray of shape (n_targets,)
+        Only on a model that `compress` made: what it proved.
+
+    Examples
+    --------
+    >>> X = np.linspace(0, 6, 2000)[:, None]
+    >>> model = NystromRidge(0.01, n_components=15).fit(X, np.sin(X[:, 0]))
+    >>> model.components_.shape, model.predict([[1.0]]).round(2)
+    ((15, 1), array([0.84]))
+    """
+
+    def __init__(
+        self,
+        alpha: ArrayLike = 1,
+        *,
+        kernel: Any = "rbf",
+        gamma: ArrayLike | None = None,
+        degree: float = 3,
+        coef0: float = 1,
+        kernel_params: dict[str, Any] | None = None,
+        n_components: int = 1000,
+        sketch: str | ArrayLike = "pivoted",
+        random_state: Any = 0,
+        fit_intercept: bool = False,
+        max_memory: int | str | None = None,
+        n_jobs: int | None = None,
+        verbose: bool | str = "auto",
+    ) -> None:
+        self.alpha = alpha
+        self.kernel = kernel
+        self.gamma = gamma
+        self.degree = degree
+        self.coef0 = coef0
+        self.kernel_params = kernel_params
+        self.n_components = n_components
+        self.sketch = sketch
+        self.random_state = random_state
+        self.fit_intercept = fit_intercept
+        self.max_memory = max_memory
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = isinstance(self.kernel, str) and self.kernel == "precomputed"
+        return tags
+
+    def _exact_kernel(self) -> Kernel:
+        return kernel_of(self)
+
+    def _exact_parameters(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in _KERNEL_PARAMETERS}
+
+    def _basis(self, sketcher: Sketcher, observer: Observer) -> Basis:
+        count = whole_number(self.n_components, "n_components", least=1)
+        rng = np.random.default_rng(seed_of(self.random_state))
+        observer(Progress("sketching"))
+        if not isinstance(self.sketch, str):
+            sketch = _checked_sketch(self.sketch, len(sketcher.weights))
+            return sketcher.chosen(sketch) if sketch.ndim == 1 else sketcher.given(sketch)
+        if self.sketch == "pivoted":
+            return sketcher.pivoted(count, rng)
+        if self.sketch == "uniform":
+            return sketcher.uniform(count, rng)
+        if self.sketch == "gaussian":
+            return sketcher.gaussian(count, rng)
+        raise ValueError(
+            f'sketch must be "pivoted", "uniform", "gaussian" or an array; got {self.sketch!r}.'
+        )
+
+    def _fit(
+        self, kernel: Kernel, X: Rows, problem: Problem, cpu: Cpu, observer: Observer
+    ) -> Array:
+        sketcher = sketcher_for(kernel, X, problem, cpu)
+        basis = self._basis(sketcher, observer)
+        kept, part = weighted_part(np.arange(X.shape[0]), problem)
+        spectral = needs_spectrum(part.alpha)
+        moments = Moments.of(basis.design, part, sketcher.cpu, observer, spectral=spectral)
+        theta, intercept = moments.solve(part.alpha, observer)
+        coefficients = basis.mixing @ theta
+        self.component_indices_, self.components_ = basis.centres, sketcher.points(basis.centres)
+        self.dual_coef_, self.rank_ = self._shaped(coefficients), len(theta)
+        self._kernel, self.training_bounds_ = kernel, None
+        self.__dict__.pop("distance_bound_", None)
+        if part.alpha.all():
+            # K - K̃ is positive semidefinite, so its trace bounds its norm.
+            explained = moments.gram.trace() + part.weights.sum() * (moments.mean @ moments.mean)
+            delta = sketcher.unexplained(float(explained), self.rank_)
+            residual = part.y - self._outputs(X, cpu)[kept] - intercept
+            norms = part.norm(part.y - moments.level), part.norm(residual) / part.alpha
+            alpha, targets, solved = map(self._per_target, (part.alpha, *norms))
+            self.training_bounds_ = TrainingBounds.of(delta, alpha, targets, solved)
+        return intercept
+
+    def _outputs(self, Z: Rows, cpu: Cpu) -> Array:
+        coefficients = self._columns(self.dual_coef_)
+        if not len(coefficients):
+            return np.zeros((Z.shape[0], coefficients.shape[1]))
+        return cpu.evaluate(self._kernel, Z, self.components_, coefficients)
+
+    def _scores(
+        self, kernel: Kernel, X: Rows, problem: Problem, alphas: Array, cpu: Cpu, observer: Observer
+    ) -> Scores:
+        sketcher = sketcher_for(kernel, X, problem, cpu)
+        design, (_, part) = (
+            self._basis(sketcher, observer).design,
+            weighted_part(problem.y, problem),
+        )
+        return feature_scores(design, part, alphas, sketcher.cpu, observer)
+
+
+def sketcher_for(kernel: Kernel, X: Rows, problem: Problem, cpu: Cpu) -> Sketcher:
+    """Return a sketcher, unless the kernel is indefinite or a few rows show it to be."""
+    if kernel.definiteness is Definiteness.INDEFINITE:
+        raise ValueError(_INDEFINITE.format("this one is indefinite"))
+    if kernel.definiteness is Definiteness.ASSUMED:
+        rows = np.arange(0, X.shape[0], X.shape[0] // _EXAMINED_ROWS + 1)
+        block = cpu.operator(kernel, X, rows).block(np.s_[:], np.s_[:], Precision.DOUBLE).copy()
+        try:
+            evidence.examine(block, evidence.slack(abs(block.trace()), np.inf, single=False))
+        except evidence.NotDefiniteError as error:
+            raise ValueError(_INDEFINITE.format(error)) from None
+    return Sketcher(
+        kernel, X, problem.weights, replace(cpu, workers=workers_for(kernel, cpu.workers))
+    )
+
+
+def _checked_sketch(sketch: Any, rows: int) -> Array:
+    """Return row numbers or a matrix."""
+    values = dense(sketch)
+    if values.ndim == 1 and values.size and values.dtype.kind in "iu":
+        if not 0 <= values.min() <= values.max() < rows:
+            raise ValueError(f"The sketch's row numbers must be from 0 to {rows - 1}.")
+        return values.astype(np.intp)
+    if values.ndim != 2 or len(values) != rows or not values.size:
+        raise ValueError(
+            f"The sketch must be a list of row numbers, or have shape ({rows}, m), with a row for "
+            f"each row of X; got shape {values.shape} and type {values.dtype}."
+        )
+    return np.asarray(check_array(values, dtype=np.float64, input_name="sketch"))

@@ -1,0 +1,93 @@
+"""Which ridge? The scores of one model at many alphas."""
+
+from dataclasses import dataclass
+
+from numpy.typing import ArrayLike
+from sklearn.base import clone
+
+from trueridge._arrays import Array
+from trueridge._backends.registry import open_cpu
+from trueridge._backends.resources import Resources
+from trueridge._estimators.approximate import ApproximateEstimator
+from trueridge._estimators.inputs import alphas_of, kernel_of, training_data
+from trueridge._estimators.kernel_ridge import KernelRidge
+from trueridge._estimators.progress import watching
+from trueridge._tuning.path import kernel_scores
+
+
+@dataclass(frozen=True, eq=False)
+class RidgePath:
+    """Weighted mean squared errors at each alpha; infinite where they are undefined.
+
+    Attributes
+    ----------
+    alphas : ndarray of shape (n_alphas,)
+        In the order given.
+    train, loo, gcv : ndarray of shape (n_alphas,) or (n_alphas, n_targets)
+        Training error, leave-one-out and generalised cross-validation.
+    dof : ndarray of shape (n_alphas,)
+        The trace of the hat matrix. An intercept counts for one.
+    """
+
+    alphas: Array
+    train: Array
+    loo: Array
+    gcv: Array
+    dof: Array
+
+
+def ridge_path(
+    estimator: KernelRidge | ApproximateEstimator,
+    X: ArrayLike,
+    y: ArrayLike,
+    alphas: ArrayLike,
+    sample_weight: ArrayLike | None = None,
+) -> RidgePath:
+    """Score a model at any number of alphas, from one decomposition.
+
+    Leave-one-out is exact. It leaves out a whole row, whatever its weight, and keeps the
+    model's features: the random layer, the degree or the sketch. With fewer features than rows
+    the cost is linear in the rows; otherwise it is that of an n × n eigendecomposition.
+
+    Parameters
+    ----------
+    estimator : KernelRidge, NystromRidge, RandomFeatureRidge or HermiteRidge
+        It is left as it is, and its own alpha is ignored. For `HermiteRidge`, `train` and `dof`
+        count the implicit ridge as part of the kernel, so `train` is less than the error of
+        `predict(X)`.
+    X : array or sparse matrix of shape (n_samples, n_features)
+    y : array of shape (n_samples,) or (n_samples, n_targets)
+    alphas : array of shape (n_alphas,)
+        From 0 up. At 0, each score is its limit from above.
+    sample_weight : float, array of shape (n_samples,) or None
+
+    Returns
+    -------
+    RidgePath
+        `alphas`, `train`, `loo`, `gcv` and `dof`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> X = np.linspace(0, 6, 100)[:, None]
+    >>> y = np.sin(X[:, 0]) + np.random.default_rng(0).normal(0, 0.3, 100)
+    >>> path = ridge_path(KernelRidge(kernel="rbf"), X, y, [1e-6, 0.3, 100])
+    >>> float(path.alphas[path.loo.argmin()])
+    0.3
+    """
+    if not isinstance(estimator, KernelRidge | ApproximateEstimator):
+        raise TypeError(
+            "ridge_path takes trueridge's KernelRidge, NystromRidge, RandomFeatureRidge or "
+            f"HermiteRidge; got {estimator!r}."
+        )
+    model, grid = clone(estimator), alphas_of(alphas, "alphas")
+    if isinstance(model, KernelRidge):
+        kernel, score = kernel_of(model), kernel_scores
+    else:
+        kernel, score = model._exact_kernel(), model._scores
+    data = training_data(model, kernel, X, y, sample_weight)
+    resources = Resources.of(model.n_jobs, model.max_memory)
+    with watching(model.verbose) as observer, open_cpu(resources) as cpu:
+        scores = score(kernel, data.X, data.problem(0, model.fit_intercept), grid, cpu, observer)
+    train, loo, gcv = (e[:, 0] if data.flat else e for e in (scores.train, scores.loo, scores.gcv))
+    return RidgePath(grid, train, loo, gcv, scores.dof)
