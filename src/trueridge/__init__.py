@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from trueridge import kernels, theory
+    from trueridge._estimators.audit import audit
     from trueridge._estimators.classifier import KernelRidgeClassifier, KernelRidgeClassifierCV
+    from trueridge._estimators.compress import compress
     from trueridge._estimators.hermite_ridge import HermiteRidge
     from trueridge._estimators.kernel_ridge import KernelRidge
     from trueridge._estimators.kernel_ridge_cv import KernelRidgeCV
@@ -22,6 +24,8 @@ __all__ = [
     "KernelRidgeClassifierCV",
     "NystromRidge",
     "RandomFeatureRidge",
+    "audit",
+    "compress",
     "diagnose",
     "kernels",
     "ridge_path",
@@ -37,6 +41,8 @@ _HOMES = {
     "KernelRidgeClassifierCV": "_estimators.classifier",
     "NystromRidge": "_estimators.nystrom_ridge",
     "RandomFeatureRidge": "_estimators.random_feature_ridge",
+    "audit": "_estimators.audit",
+    "compress": "_estimators.compress",
     "diagnose": "theory._diagnose",
     "ridge_path": "_estimators.path",
 }

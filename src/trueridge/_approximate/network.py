@@ -1,5 +1,6 @@
 """The features Φ = σ(XWᵀ)/√N of a two-layer network, with W made again whenever it is needed."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from math import isqrt
 
@@ -35,10 +36,11 @@ class Network:
 
         return Design(X.shape[0], self.width, rows, row_width(X), weights.nbytes)
 
-    def kernel_matrix(self, X: Rows, cpu: Cpu) -> Array:
-        """Return ΦΦᵀ."""
+    def kernel_matrix(self, X: Rows, cpu: Cpu, report: Callable[[float], None]) -> Array:
+        """Return ΦΦᵀ, reporting the share that is done."""
         gram = Gram(X.shape[0], cpu)
-        for _, block in self._by_neuron(X).blocks(cpu):
+        for neurons, block in self._by_neuron(X).blocks(cpu):
+            report(neurons.start / self.width)
             gram.add(block)
         K = gram.total()
         K /= self.width

@@ -24,6 +24,8 @@ from trueridge.kernels._activations import ActivationLike, freeze
 from trueridge.kernels._base import Kernel
 from trueridge.kernels._custom import Precomputed
 
+_SUMMING = "summing features"
+
 
 class RandomFeatureRidge(ApproximateEstimator):
     """Ridge regression on the features σ(XWᵀ)/√N, for N neurons with standard normal weights W.
@@ -120,7 +122,8 @@ class RandomFeatureRidge(ApproximateEstimator):
         if is_narrow(network.width, problem):
             return feature_scores(network.design(X, cpu), problem, alphas, cpu, observer)
         reserve_matrix(X.shape[0], cpu.resources)
-        return matrix_scores(network.kernel_matrix(X, cpu), problem, alphas, observer)
+        K = network.kernel_matrix(X, cpu, lambda done: observer(Progress(_SUMMING, done=done)))
+        return matrix_scores(K, problem, alphas, observer)
 
 
 def _fit_wide(
@@ -130,8 +133,8 @@ def _fit_wide(
     (n, targets), resources = problem.y.shape, cpu.resources
     needed = 8.0 * (n * (3 * n + 3 * row_width(X)) + network.width * targets)
     resources.require(needed, f"A wide network on {n:,} rows", ", or lower n_components")
-    observer(Progress("summing features"))
-    K = network.kernel_matrix(X, cpu)
+    # The second pass, for θ, takes about two thirds as long as this one.
+    K = network.kernel_matrix(X, cpu, lambda done: observer(Progress(_SUMMING, done=0.6 * done)))
     beside = replace(cpu, resources=replace(resources, memory=resources.memory - K.nbytes))
     solution = fit(Precomputed(), K, problem, Settings(1e-9, "direct", observer=observer), beside)
     observer(Progress("finding the output weights"))
