@@ -64,13 +64,18 @@ class Workers:
 
     def __init__(self, count: int) -> None:
         self.count = count
-        self._pool = ThreadPoolExecutor(max(count - 1, 1), thread_name_prefix="trueridge")
+        self._name = f"trueridge-{id(self)}-"
+        self._pool = ThreadPoolExecutor(max(count - 1, 1), thread_name_prefix=self._name)
 
     def __enter__(self) -> "Workers":
         return self
 
     def __exit__(self, *_: object) -> None:
         self._pool.shutdown(cancel_futures=True)
+        # The pool does not know of a thread whose start was interrupted.
+        for thread in threading.enumerate():
+            if thread.name.startswith(self._name) and thread.is_alive():
+                thread.join()
 
     def map(self, function: Callable[[Piece], Result], pieces: Iterable[Piece]) -> Iterator[Result]:
         """Yield results in order, so that sums over them do not depend on timing.

@@ -38,11 +38,14 @@ def fit(
     narrow = isinstance(kernel, Linear) and d < np.count_nonzero(problem.weights)
     if narrow and resources.fits(primal_bytes(n, d, len(problem.alpha))):
         return fit_primal(X, problem, settings, resources)
-    # Rows that are not very sparse are quicker filled in, on the fused path.
+    return DualFit(kernel, filled(kernel, X, resources.memory), problem, settings, backend).solve()
+
+
+def filled(kernel: Kernel, X: Rows, memory: int) -> Rows:
+    """Fill in rows that are not very sparse, since the fused path is then quicker."""
+    n, d = X.shape
     fillable = sparse.issparse(X) and isinstance(kernel, ProfileKernel)
-    if fillable and n * d < 100 * max(X.nnz, n) and 160 * n * d < resources.memory:
-        X = dense(X)
-    return DualFit(kernel, X, problem, settings, backend).solve()
+    return dense(X) if fillable and n * d < 100 * max(X.nnz, n) and 160 * n * d < memory else X
 
 
 class DualFit:
@@ -93,15 +96,22 @@ class DualFit:
         if solver == "auto" and plan.direct_fits(operator, len(alpha), self._resources):
             rival = plan.direct_cost(operator, len(alpha), len(np.unique(alpha)))
         small = rival < inf and operator.size <= plan.ALWAYS_DIRECT
-        if solver != "direct" and not small and self._provable:
-            self._examine(min(EXAMINED_ROWS, isqrt(self._resources.memory // 16)))
+        if solver != "direct" and not small and self._provable and not self.refuted():
             with suppress(TooSlowError):
-                if self._provable and (iterations := self._iterate(rival)):
+                if iterations := self._iterate(rival):
                     return self._solution(iterations, "iterative")
             operator.store(None)
             self._outcome = Outcome.empty(*self.problem.y.shape)
         self._factorise()
         return self._solution(1, "direct")
+
+    def refuted(self, corrector: Iterative | None = None) -> bool:
+        """Tell whether a sample of rows, or else a corrector's passes, show K indefinite."""
+        if corrector is not None:
+            return self._assumed and corrector.lowest_eigenvalue() < -self._slack
+        known = len(self._reasons)
+        self._examine(min(EXAMINED_ROWS, isqrt(self._resources.memory // 16)))
+        return len(self._reasons) > known or self._kernel.definiteness is Definiteness.INDEFINITE
 
     def _examine(self, most: int) -> None:
         """Look for evidence against an assumed kernel among evenly spaced rows."""
@@ -141,7 +151,7 @@ class DualFit:
             targets = by_alpha[group]
             refine(problem, self._tolerance, certifier, corrector, outcome, targets, journal.begin)
             most = max(most, corrector.iterations)
-            if self._assumed and corrector.lowest_eigenvalue() < -self._slack:
+            if self.refuted(corrector):
                 self._reasons["the kernel matrix has a negative eigenvalue"] = self._everything
                 return 0
         return most
@@ -155,7 +165,11 @@ class DualFit:
         corrector = Direct(operator, problem, resources, self._settings.observer)
         spacious = plan.direct_bytes(operator, targets, spectral=True)
         dear = operator.cost(double, 1) > 8 * operator.cost(double, 1, stored=True)
-        if dear and operator.cost(double, 1) > 1e7 and resources.fits(spacious + operator.storage(double)):
+        if (
+            dear
+            and operator.cost(double, 1) > 1e7
+            and resources.fits(spacious + operator.storage(double))
+        ):
             operator.store(double)
         self._examine(operator.size)
         together = len(np.unique(problem.alpha)) > plan.FEW_ALPHAS and resources.fits(spacious)

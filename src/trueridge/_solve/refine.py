@@ -66,7 +66,7 @@ def refine(
     verdict = certifier.judge(part, a)
     best = verdict.bound.at(reach)
     outcome.record(targets, a, verdict, np.ones(len(targets), dtype=bool))
-    unmet = ~(best <= tolerance[targets]) | np.isinf(best)
+    unmet = best > 0  # even within the tolerance, one solve is what a user expects
     first = True
     while unmet.any() and not corrector.exhausted:
         targets, best, part = targets[unmet], best[unmet], problem.select(targets[unmet])

@@ -12,6 +12,9 @@ from trueridge._arrays import Array, Rows, dense, spans
 CANCELLATION = 8.0
 """A squared distance may come from norms while they exceed it by at most this factor."""
 
+MANY_FEATURES = 32
+"""With more than this, dense rows may take that route too, since it halves the work."""
+
 OPPOSITE = 1e-36
 """Added to the denominator of `Measure.ANGLE`, which keeps opposite rows finite."""
 
@@ -57,12 +60,19 @@ class Measure(Enum):
         distances *= gamma
         return distances
 
+    def roundings_from_norms(self, additions: int) -> float:
+        """Likewise for |x|² + |z|² - 2xz, whose error is relative to |x|² + |z|²."""
+        return 2 * CANCELLATION * self.roundings(additions)
+
     def roundings_between(self, terms: int, *, is_sparse: bool) -> float:
-        """Bound the error of `between` for rows that store at most `terms` values each."""
-        if not is_sparse:
-            return self.roundings(terms)
-        from_norms = self in (Measure.SQUARED, Measure.ANGLE)
-        return self.roundings(2 * terms) * (2 * CANCELLATION if from_norms else 1)
+        """Bound the error on any back end, for rows that store at most `terms` values each."""
+        if is_sparse:
+            from_norms = self in (Measure.SQUARED, Measure.ANGLE)
+            return (self.roundings_from_norms if from_norms else self.roundings)(2 * terms)
+        if self is Measure.SQUARED and terms > MANY_FEATURES:
+            # Whoever takes dense distances from norms sums the features in runs of 32.
+            return max(self.roundings(terms), self.roundings_from_norms(32 + terms // 32))
+        return self.roundings(terms)
 
 
 def squared_norms(X: Rows, gamma: float | Array = 1.0) -> Array:

@@ -84,7 +84,7 @@ class Sweep:
     """Fills a list of tiles and multiplies by them, serially and without the GIL."""
 
     def __init__(self, formula: tiles.Formula, precision: Precision, gamma: Array) -> None:
-        self._precision, self._gamma = precision, gamma
+        self.formula, self._precision, self._gamma = formula, precision, gamma
         self._fill = _fill(formula, precision)
         self._code = _sweep(precision)
         self._run = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 14)(self._code.address)

@@ -9,6 +9,7 @@ from trueridge._backends.fused.machine import Sweep, aligned
 from trueridge._backends.fused.tiles import SIDE, Formula
 from trueridge._backends.precision import Precision
 from trueridge.kernels._base import ProfileKernel
+from trueridge.kernels._measures import CANCELLATION, MANY_FEATURES, Measure
 
 COLUMNS = 64
 """The most vectors that share one pass over K."""
@@ -45,11 +46,27 @@ def every_tile(rows: Array, columns: Array) -> Array:
     return listed(np.ones((len(rows), len(columns)), dtype=bool))
 
 
-def sweep_for(kernel: ProfileKernel, n_features: int, precision: Precision) -> Sweep:
-    """In single precision, gamma is left to the points: see `space.coordinates`."""
-    gamma = 1.0 if precision is Precision.SINGLE else kernel.weights(n_features)
-    formula = Formula.of(kernel, per_feature=np.ndim(gamma) > 0)
+def sweep_for(kernel: ProfileKernel, points: Array, precision: Precision) -> Sweep:
+    """Return the code that suits points like these.
+
+    In single precision, gamma is left to the points: see `space.coordinates`.
+    """
+    gamma = 1.0 if precision is Precision.SINGLE else kernel.weights(points.shape[1])
+    per_feature = np.ndim(gamma) > 0
+    allowed = kernel.measure is Measure.SQUARED and points.shape[1] > MANY_FEATURES
+    quick = allowed and not per_feature and precision is not Precision.EXTENDED
+    formula = Formula.of(kernel, per_feature=per_feature, from_norms=quick and _apart(points))
     return Sweep(formula, precision, np.array(gamma, precision.dtype, ndmin=1))
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _apart(points: Array) -> bool:
+    """Tell from a sample whether few pairs would lose their distance to cancellation."""
+    sample = points[:: len(points) // 48 + 1]
+    inner = sample @ sample.T
+    size = np.add.outer(inner.diagonal(), inner.diagonal())
+    close = np.count_nonzero(size >= (size - 2 * inner) * CANCELLATION) - len(sample)
+    return bool(close <= 0.02 * inner.size)
 
 
 @dataclass(frozen=True)

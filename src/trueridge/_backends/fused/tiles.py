@@ -2,12 +2,13 @@
 
 Points are packed in panels of `SIDE`, feature by feature, and so are vectors, column by
 column. A tile is K between two panels; it fits the first-level cache. Short sums keep
-rounding low: the counts here are what `additions` and `SUM_ROUNDINGS` promise.
+rounding low: the counts here are what `Formula.roundings` and `SUM_ROUNDINGS` promise.
 """
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 from llvmlite import ir
@@ -17,7 +18,7 @@ from trueridge._backends.fused.vectors import INDEX, Index, Vector, Vectors, flo
 from trueridge._backends.precision import Precision
 from trueridge.kernels._arithmetic import Number
 from trueridge.kernels._base import ProfileKernel, ScaledKernel
-from trueridge.kernels._measures import OPPOSITE, Measure
+from trueridge.kernels._measures import CANCELLATION, OPPOSITE, Measure
 
 SIDE = 64
 AREA = SIDE * SIDE
@@ -27,22 +28,25 @@ ROW_RUN = 16
 """Likewise the rows of a tile."""
 
 
-def additions(n_features: int) -> int:
-    """Return the most additions that one feature's term meets."""
-    return min(n_features, FEATURE_RUN) + (n_features - 1) // FEATURE_RUN
-
-
 @dataclass(frozen=True)
 class Formula:
     """All that the code of a fill depends on. Gamma and the number of features are data."""
 
     kernel: ProfileKernel
     per_feature: bool
+    from_norms: bool
+    """Whether squared distances come from norms, wherever those do not cancel."""
 
     @staticmethod
-    def of(kernel: ProfileKernel, *, per_feature: bool) -> "Formula":
+    def of(kernel: ProfileKernel, *, per_feature: bool, from_norms: bool) -> "Formula":
         plain = replace(kernel, gamma=None) if isinstance(kernel, ScaledKernel) else kernel
-        return Formula(plain, per_feature)
+        return Formula(plain, per_feature, from_norms)
+
+    def roundings(self, n_features: int) -> float:
+        """Bound the measure's error, from the most additions that one feature's term meets."""
+        additions = min(n_features, FEATURE_RUN) + (n_features - 1) // FEATURE_RUN
+        measure = self.kernel.measure
+        return (measure.roundings_from_norms if self.from_norms else measure.roundings)(additions)
 
 
 class _Routine:
@@ -59,6 +63,8 @@ class _Routine:
         self.extended = precision is Precision.EXTENDED
         self.xp = Pairs(builder) if self.extended else Vectors(builder, precision)
         self.lanes = register_bytes // precision.dtype.itemsize
+        self.block = (2, self.lanes) if self.extended else (4, 2 * self.lanes)
+        """The rows and columns of a tile whose sums fit the registers together."""
 
     def finish(self) -> ir.Module:
         self.builder.ret_void()
@@ -114,6 +120,8 @@ def fill(formula: Formula, precision: Precision, register_bytes: int) -> ir.Modu
         together = code.scratch(AREA)
         _measure(code, lambda x, z: (x - z, x - z), formula.per_feature, tile)
         _measure(code, lambda x, z: (x + z, x + z), formula.per_feature, together)
+    elif formula.from_norms:
+        _distances_from_norms(code, tile)
     else:
         _measure(code, _FACTORS[formula.kernel.measure], formula.per_feature, tile)
 
@@ -137,13 +145,24 @@ _FACTORS: dict[Measure, _Factors] = {
 }
 
 
-def _measure(code: _Routine, factors: _Factors, per_feature: bool, tile: Index) -> None:
-    """Emit the sum over features of the product of `factors`, for each entry of the tile."""
+def _measure(
+    code: _Routine,
+    factors: _Factors,
+    per_feature: bool,
+    tile: Index,
+    corner: tuple[Index, Index] | None = None,
+) -> None:
+    """Emit the sum over features of the product of `factors`, for each entry of the tile.
+
+    Given a corner, it is for the one block of registers that starts there.
+    """
     xp, (rows, columns, gamma, n_features, _) = code.xp, code.arguments
-    height, lanes = (2, code.lanes) if code.extended else (4, 2 * code.lanes)
+    height, lanes = code.block
+    down = (corner[0], corner[0] + height) if corner else (0, SIDE)
+    across = (corner[1], corner[1] + lanes) if corner else (0, SIDE)
     with code.loop(0, n_features, FEATURE_RUN) as first:
         last = (first + FEATURE_RUN).capped(n_features)
-        with code.loop(0, SIDE, lanes) as j, code.loop(0, SIDE, height) as i:
+        with code.loop(*across, lanes) as j, code.loop(*down, height) as i:
             with code.sums(height, lanes, first, last) as (k, totals):
                 z = xp.lift(xp.load(columns + k * SIDE + j, lanes))
                 for r in range(height):
@@ -162,6 +181,34 @@ def _measure(code: _Routine, factors: _Factors, per_feature: bool, tile: Index) 
                 with later:
                     for place, total in zip(places, totals, strict=True):
                         code.write(place, code.read(place, lanes) + total)
+
+
+def _distances_from_norms(code: _Routine, tile: Index) -> None:
+    """Emit |x|² + |z|² - 2xz, and take differences again in any block where that cancels."""
+    xp, (rows, columns, _, n_features, _) = code.xp, code.arguments
+    builder, (height, lanes) = code.builder, code.block
+    row_norms, column_norms = code.scratch(SIDE), code.scratch(SIDE)
+    for panel, norms in ((rows, row_norms), (columns, column_norms)):
+        with code.loop(0, SIDE, 4 * code.lanes) as j:
+            with code.sums(1, 4 * code.lanes, 0, n_features, FEATURE_RUN) as (first, totals):
+                last = (first + FEATURE_RUN).capped(n_features)
+                with code.sums(1, 4 * code.lanes, first, last) as (k, runs):
+                    x = xp.load(panel + k * SIDE + j, 4 * code.lanes)
+                    runs[0] = runs[0] + x * x
+                totals[0] = totals[0] + runs[0]
+            xp.store(norms + j, totals[0])
+
+    _measure(code, _FACTORS[Measure.INNER], False, tile)
+    with code.loop(0, SIDE, lanes) as j, code.loop(0, SIDE, height) as i:
+        sound = []
+        for r in range(height):
+            place = tile + (i + r) * SIDE + j
+            size = xp.broadcast(row_norms + i + r, lanes) + xp.load(column_norms + j, lanes)
+            xp.store(place, distance := size - xp.load(place, lanes) * 2.0)
+            sound.append(size < distance * CANCELLATION)
+        mask = builder.bitcast(reduce(builder.and_, sound), ir.IntType(lanes))
+        with builder.if_then(builder.icmp_signed("!=", mask, mask.type(-1)), likely=False):
+            _measure(code, _FACTORS[Measure.SQUARED], False, tile, (i, j))
 
 
 def sweep(precision: Precision, register_bytes: int) -> ir.Module:

@@ -1,0 +1,42 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+DATA ?= data
+
+.PHONY: demo test test-gpu lint benchmark
+
+demo: $(VENV)/.product
+	mkdir -p build
+	$(BIN)/trueridge fit examples/diamonds.csv.gz --target price \
+		--output build/diamonds.model --report build/diamonds.html
+
+test: $(VENV)/.dev
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile \
+		--ignore tests/gpu --ignore src/trueridge/_backends/gpu
+
+test-gpu: $(VENV)/.gpu
+	$(BIN)/pytest -q tests/gpu
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmark: $(VENV)/.gpu
+	$(PIP) gpytorch himalaya
+	$(BIN)/python -m benchmarks.speed $(DATA)
+
+$(VENV)/.product: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(PIP) --editable .
+	touch $@
+
+$(VENV)/.dev: $(VENV)/.product
+	$(PIP) --editable '.[dev]'
+	touch $@
+
+$(VENV)/.gpu: $(VENV)/.dev
+	$(PIP) torch==2.13.0 --editable '.[gpu]'
+	touch $@

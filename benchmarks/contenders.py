@@ -1,0 +1,98 @@
+"""The contenders. Each takes a workload, fits, and returns a function that predicts."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from scipy import linalg
+from sklearn import kernel_ridge
+from sklearn.kernel_approximation import Nystroem
+from sklearn.linear_model import Ridge
+from sklearn.metrics.pairwise import euclidean_distances, pairwise_kernels
+from sklearn.pipeline import make_pipeline
+
+import trueridge
+from benchmarks.workloads import Workload
+
+Predict = Callable[[np.ndarray], np.ndarray]
+
+
+def ours(work: Workload, **settings: object) -> Predict:
+    return trueridge.KernelRidge(**work.parameters, **settings).fit(work.X, work.y).predict
+
+
+def _gram(work: Workload, Z: np.ndarray, X: np.ndarray) -> np.ndarray:
+    if isinstance(work.kernel, str):
+        return pairwise_kernels(Z, X, metric=work.kernel, gamma=work.gamma)
+    K = euclidean_distances(Z, X)  # Matérn 1/2, in place: the quickest way with scikit-learn
+    K *= -np.sqrt(work.kernel.gamma)
+    return np.exp(K, out=K)
+
+
+def scikit_learn(work: Workload) -> Predict:
+    if isinstance(work.kernel, str):
+        return kernel_ridge.KernelRidge(**work.parameters).fit(work.X, work.y).predict
+    model = kernel_ridge.KernelRidge(work.alpha, kernel="precomputed")
+    model.fit(_gram(work, work.X, work.X), work.y)
+    return lambda Z: model.predict(_gram(work, Z, work.X))
+
+
+def nystroem(work: Workload, components: int) -> Predict:
+    features = Nystroem(work.kernel, gamma=work.gamma, n_components=components, random_state=0)
+    ridge = Ridge(work.alpha, fit_intercept=False, copy_X=False)
+    return make_pipeline(features, ridge).fit(work.X, work.y).predict
+
+
+def scipy_cholesky(work: Workload) -> Predict:
+    """In place and in single precision: the quickest dense solve, with no promise of accuracy."""
+    X = work.X.astype(np.float32)
+    K = _gram(work, X, X)
+    K.flat[:: len(K) + 1] += work.alpha
+    factor = linalg.cho_factor(K.T, overwrite_a=True, check_finite=False)
+    a = linalg.cho_solve(factor, work.y.astype(np.float32), check_finite=False)
+    return lambda Z: _gram(work, Z, work.X) @ a
+
+
+def himalaya(work: Workload) -> Predict:
+    """Conjugate gradients on a stored matrix in single precision."""
+    from himalaya.kernel_ridge import KernelRidge
+
+    model = KernelRidge(
+        work.alpha,
+        kernel=work.kernel,
+        kernel_params={"gamma": work.gamma},
+        solver="conjugate_gradient",
+        solver_params={"max_iter": 2000, "tol": 1e-4},
+        warn=False,
+    )
+    model.fit(work.X.astype(np.float32), work.y.astype(np.float32))
+    return lambda Z: model.predict(Z.astype(np.float32))
+
+
+def gpytorch(work: Workload) -> Predict:
+    """Its preconditioned conjugate gradients, in single precision, for the Gaussian kernel."""
+    import gpytorch
+    import torch
+
+    kernel = gpytorch.kernels.RBFKernel()
+    kernel.lengthscale = (2 * work.gamma) ** -0.5
+    X, y = (torch.as_tensor(array, dtype=torch.float32) for array in (work.X, work.y))
+    options = gpytorch.settings
+    with (
+        torch.no_grad(),
+        options.max_preconditioner_size(500),
+        options.max_cg_iterations(2000),
+        options.cg_tolerance(1e-4),
+    ):
+        a = kernel(X).evaluate_kernel().add_diagonal(torch.tensor(work.alpha)).solve(y)
+    return lambda Z: _gram(work, Z, work.X) @ a.numpy()
+
+
+CONTENDERS: dict[str, Callable[..., Predict]] = {
+    "trueridge": ours,
+    "scikit-learn": scikit_learn,
+    "SciPy Cholesky": scipy_cholesky,
+    "himalaya": himalaya,
+    "GPyTorch": gpytorch,
+    **{f"Nystroem({m})": partial(nystroem, components=m) for m in (500, 1000, 2000, 3000)},
+}

@@ -1,0 +1,180 @@
+"""KernelRidge beside its peers. Prints Markdown tables, and draws into docs/figures."""
+
+import argparse
+import os
+import statistics
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks import products, workloads
+from benchmarks.contenders import CONTENDERS
+from benchmarks.harness import in_fresh_process, print_table, timed
+
+WARM_UP_ROWS = 3000
+FIGURES = Path(__file__).parent.parent / "docs" / "figures"
+
+PEERS = {
+    "kin40k": "scikit-learn",
+    "california": "scikit-learn",
+    "protein-rough": "scikit-learn",
+    "protein-laplacian": "scikit-learn",
+    "qm7": "scikit-learn",
+    "mnist": "scikit-learn",
+    "protein": "Nystroem(3000)",
+    "flights": "Nystroem(2000)",
+}
+
+
+@dataclass(frozen=True)
+class Run:
+    seconds: float
+    predictions: np.ndarray
+    """On the test rows, in standard deviations of y."""
+    bounds: np.ndarray | None
+    note: str
+    peak_gb: float = 0.0
+
+
+def _fit(folder: str, name: str, rows: int | None, contender: str, settings: tuple) -> Run:
+    work = workloads.load(folder, name, rows)
+    CONTENDERS[contender](replace(work, X=work.X[:WARM_UP_ROWS], y=work.y[:WARM_UP_ROWS]))
+    predict, seconds = timed(lambda: CONTENDERS[contender](work, **dict(settings)))
+    unit, bounds, note = work.y.std(axis=0), None, ""
+    if contender == "trueridge":
+        model = predict.__self__
+        bounds = model.error_bound(work.X_test) / unit
+        note = f"{model.certificate_.status}, {model.n_iter_} passes"
+    return Run(seconds, predict(work.X_test) / unit, bounds, note)
+
+
+@cache
+def run(folder: str, name: str, contender: str, rows: int | None = None, **settings: object) -> Run:
+    measured = in_fresh_process(_fit, folder, name, rows, contender, tuple(settings.items()))
+    return replace(measured.value, peak_gb=measured.peak_gb)
+
+
+def _cells(run: Run) -> tuple[str, str]:
+    return f"{run.seconds:.3g}", f"{run.peak_gb:.2f}"
+
+
+def headline(folder: str, names: list[str]) -> None:
+    def rows() -> Iterator[tuple]:
+        for name in names:
+            mine, peer = run(folder, name, "trueridge"), run(folder, name, PEERS[name])
+            gap = np.abs(mine.predictions - peer.predictions)
+            if PEERS[name] == "scikit-learn" and np.any(gap > mine.bounds):
+                raise SystemExit(f"{name}: the dense solve lies outside the bound")
+            ratio = f"{peer.seconds / mine.seconds:.3g}"
+            proof = f"{mine.note}, {mine.bounds.max():.1e}", f"{gap.max():.1e}"
+            yield name, *_cells(mine), PEERS[name], *_cells(peer), ratio, *proof
+
+    header = ["Workload", "Seconds", "GB", "Peer", "Seconds", "GB", "Times faster", "Bound", "Gap"]
+    print_table(header, rows())
+
+
+def reach(folder: str) -> None:
+    names = ["diamonds", "skin", "kin40k-laplacian", "california-1e-3", "california-1e-6"]
+    runs = ((name, run(folder, name, "trueridge")) for name in names)
+    rows = ((name, *_cells(r), f"{r.note}, {r.bounds.max():.1e}") for name, r in runs)
+    print_table(["Workload", "Seconds", "GB", "Bound"], rows)
+
+
+def _fit_small(folder: str, rows: int, contender: str) -> float:
+    work = workloads.load(folder, "kin40k", rows)
+    times = [timed(CONTENDERS[contender], work)[1] for _ in range(4 if rows > 1000 else 50)]
+    return statistics.median(times[1:])
+
+
+def _predict(folder: str, contender: str) -> float:
+    # Any alpha costs the same to predict with, and so do any coefficients.
+    work = workloads.load(folder, "kin40k", 30_000)
+    X, y, Z = work.X[:20_000], work.y[:20_000], work.X[20_000:]
+    if contender == "trueridge":
+        predict = CONTENDERS[contender](replace(work, X=X, y=y, alpha=10.0))
+    else:
+        predict = CONTENDERS[contender](replace(work, X=X[:100], y=y[:100]))
+        predict.__self__.X_fit_, predict.__self__.dual_coef_ = X, y
+    return statistics.median(timed(predict, Z)[1] for _ in range(3))
+
+
+def small(folder: str) -> None:
+    cases = {f"fit, {n:,} rows": (_fit_small, folder, n) for n in (100, 1000, 5000)}
+    cases["predict, 10,000 rows against 20,000"] = (_predict, folder)
+
+    def rows() -> Iterator[tuple]:
+        for name, call in cases.items():
+            mine, peer = (in_fresh_process(*call, c).value for c in ("trueridge", "scikit-learn"))
+            yield name, f"{mine * 1e3:.1f}", f"{peer * 1e3:.1f}", f"{peer / mine:.2g}"
+
+    print_table(["kin40k", "trueridge, ms", "scikit-learn, ms", "Times faster"], rows())
+
+
+def _axes(count: int) -> tuple:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(3 + 3.5 * count, 4), layout="constrained")
+    return figure, figure.subplots(1, count, subplot_kw={"xscale": "log", "yscale": "log"})
+
+
+def accuracy(folder: str) -> None:
+    """Time against true error on kin40k, for several tolerances and for every peer."""
+    exact = run(folder, "kin40k", "scikit-learn")
+    runs = {"trueridge": [run(folder, "kin40k", "trueridge", tol=t) for t in (1, 0.1, 1e-3, 1e-6)]}
+    runs["Nystroem"] = [run(folder, "kin40k", f"Nystroem({m})") for m in (500, 1000, 3000)]
+    runs |= {c: [run(folder, "kin40k", c)] for c in ("SciPy Cholesky", "GPyTorch", "himalaya")}
+    figure, axes = _axes(1)
+    rows = []
+    for name, series in runs.items():
+        errors = [np.abs(r.predictions - exact.predictions).max() for r in series]
+        axes.plot([r.seconds for r in series], errors, "o-", label=name)
+        rows += [(name, *_cells(r), f"{e:.1e}") for r, e in zip(series, errors, strict=True)]
+    axes.axvline(exact.seconds, color="grey", linestyle=":", label="scikit-learn (exact)")
+    axes.set(xlabel="seconds to fit kin40k", ylabel="largest distance from exact / std(y)")
+    axes.legend()
+    figure.savefig(FIGURES / "time-error.png", dpi=100)
+    print_table(["kin40k", "Seconds", "GB", "True error"], rows)
+
+
+def scaling(folder: str) -> None:
+    sizes = {n: n for n in (10_000, 30_000, 100_000)} | {300_000: None}
+    runs = [
+        run(folder, "flights", "trueridge", *([rows] if rows else [])) for rows in sizes.values()
+    ]
+    figure, (left, right) = _axes(2)
+    left.plot(list(sizes), [r.seconds for r in runs], "o-")
+    right.plot(list(sizes), [r.peak_gb for r in runs], "o-", label="trueridge")
+    right.plot(list(sizes), [8e-9 * n**2 for n in sizes], ":", label="K alone, if stored")
+    left.set(xlabel="rows of flights", ylabel="seconds")
+    right.set(xlabel="rows of flights", ylabel="peak GB")
+    right.legend()
+    figure.savefig(FIGURES / "scaling.png", dpi=100)
+    rows = ((f"{n:,}", *_cells(r), r.note) for n, r in zip(sizes, runs, strict=True))
+    print_table(["Rows of flights", "Seconds", "GB", "Certificate"], rows)
+
+
+PARTS = {part.__name__: part for part in (reach, small, accuracy, scaling)}
+PARTS["products"] = lambda folder: products.main()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", help="holds the data sets as .npz files")
+    parser.add_argument("parts", nargs="*", help=f"of {', '.join([*PEERS, *PARTS])}; default: all")
+    arguments = parser.parse_args()
+    parts = arguments.parts or [*PEERS, *PARTS]
+    if unknown := set(parts) - {*PEERS, *PARTS}:
+        parser.error(f"unknown parts: {', '.join(unknown)}")
+    print(f"{os.cpu_count()} cores")
+    if names := [part for part in parts if part in PEERS]:
+        headline(arguments.folder, names)
+    for part in parts:
+        if part in PARTS:
+            PARTS[part](arguments.folder)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,177 @@
+"""Inputs on which other kernel libraries are known to fail."""
+
+import numpy as np
+import pytest
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import Ridge
+
+from tests import oracle
+from trueridge import KernelRidge, kernels
+from trueridge._solve import plan
+
+both_solvers = pytest.mark.parametrize("solver", ["direct", "iterative"])
+
+
+def sample(rows, features=3):
+    rng = np.random.default_rng(rows)
+    X = rng.normal(size=(rows + 20, features))
+    return X[:rows], np.sin(X[:rows, 0]) + 0.1 * rng.normal(size=rows), X[rows:]
+
+
+def assert_exact(model, kernel, X, y, Z, weights=None):
+    arguments = y, model.alpha, weights, model.fit_intercept
+    exact = oracle.dense_predictions(kernel(X), kernel(Z, X), *arguments)
+    assert model.certificate_.status == "certified"
+    assert np.all(np.abs(model.predict(Z) - exact) <= model.error_bound(Z) + 1e-11)
+
+
+@both_solvers
+def test_unix_times(solver):
+    X, y, Z = sample(300)
+    X, Z = (X + 1.7e9) - 1.7e9, (Z + 1.7e9) - 1.7e9
+    model = KernelRidge(0.01, kernel="rbf", solver=solver).fit(X + 1.7e9, y)
+    exact = oracle.dense_predictions(kernels.RBF()(X), kernels.RBF()(Z, X), y, 0.01)
+    assert np.all(np.abs(model.predict(Z + 1.7e9) - exact) <= model.error_bound(Z + 1.7e9))
+
+
+@pytest.mark.parametrize("intercept", [False, True])
+def test_linear_kernel_on_raw_columns_is_certified(intercept):
+    X, y, Z = sample(5000, 5)
+    units, offsets = np.array([2, 1e4, 1e-2, 300, 1]), np.array([-120, 3e4, 0, 500, 1e5])
+    X, y, Z = X * units + offsets, 2e5 + 1e5 * y, Z * units + offsets
+    model = KernelRidge(fit_intercept=intercept).fit(X, y)
+    assert model.certificate_.status == "certified"
+    mean, level = (X.mean(axis=0), y.mean()) if intercept else (0, 0)
+    A = np.vstack([X - mean, np.eye(5)])
+    sizes = np.linalg.norm(A, axis=0)
+    theta = np.linalg.lstsq(A / sizes, np.append(y - level, np.zeros(5)))[0] / sizes
+    np.testing.assert_allclose(model.predict(Z), (Z - mean) @ theta + level, rtol=1e-8)
+
+
+def test_single_precision_twins():
+    X = sample(100, 100)[0].astype(np.float32)
+    X = np.vstack([X, X + np.float32(1e-4) * X[::-1]]) / np.float32(10)
+    distances = np.linalg.norm(X[:, None].astype(float) - X, axis=2)
+    kernel, y = kernels.Matern(1.0, nu=0.5), X[:, 0].astype(float)
+    np.testing.assert_allclose(kernel(X), np.exp(-distances), rtol=1e-14)
+    assert_exact(KernelRidge(1e-3, kernel=kernel).fit(X, y), kernel, X, y, X)
+
+
+@both_solvers
+@pytest.mark.parametrize("distinct", [1, 5])
+@pytest.mark.parametrize("precomputed", [False, True])
+def test_few_distinct_rows(solver, distinct, precomputed):
+    X, y, Z = sample(100)
+    X, kernel = X[np.arange(100) % distinct], kernels.RBF()
+    K, cross = kernel(X), kernel(Z, X)
+    model = KernelRidge(
+        0.1, kernel="precomputed" if precomputed else kernel, solver=solver, tol=1e-8
+    )
+    model.fit(K if precomputed else X, y)
+    a = np.linalg.solve(K + 0.1 * np.eye(100), y)
+    np.testing.assert_allclose(model.predict(cross if precomputed else Z), cross @ a, atol=1e-8)
+    np.testing.assert_allclose(model.dual_coef_, a, atol=1e-6)
+
+
+@both_solvers
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+@pytest.mark.parametrize("intercept", [False, True])
+def test_whole_weights_are_repeats_and_a_scalar_divides_alpha(solver, kernel, intercept):
+    (X, y, Z), counts = sample(80), np.arange(80) % 4
+
+    def predictions(alpha, *data):
+        model = KernelRidge(alpha, kernel=kernel, fit_intercept=intercept, solver=solver, tol=1e-9)
+        return model.fit(*data).predict(Z)
+
+    repeated = predictions(1, X.repeat(counts, axis=0), y.repeat(counts))
+    np.testing.assert_allclose(predictions(1, X, y, counts), repeated, atol=1e-8)
+    np.testing.assert_allclose(predictions(1, X, y, 2.0), predictions(0.5, X, y), atol=1e-8)
+
+
+@both_solvers
+def test_the_intercept_follows_a_shift_near_and_far(solver):
+    X, y, Z = sample(300)
+    model, Z = KernelRidge(0.1, kernel="rbf", fit_intercept=True, solver=solver), Z * Z[:, :1] ** 6
+    before, bound = model.fit(X, y).predict(Z), model.error_bound(Z)
+    moved = model.fit(X, y + 1000).predict(Z) - before
+    assert np.all(np.abs(moved - 1000) <= bound + model.error_bound(Z))
+    np.testing.assert_allclose(
+        model.predict(Z), kernels.RBF()(Z, X) @ model.dual_coef_ + model.intercept_
+    )
+
+
+def test_both_sides_of_each_change_of_plan():
+    kernel, methods = kernels.RBF(0.2), []
+    for rows in (plan.ALWAYS_DIRECT, plan.ALWAYS_DIRECT + 1, 2500):
+        X, y, Z = sample(rows, 2)
+        model = KernelRidge(0.5, kernel=kernel).fit(X, y)
+        assert_exact(model, kernel, X, y, Z)
+        methods.append(model._method)
+    for rows in (40, 41):
+        X, y, Z = sample(rows, 40)
+        model = KernelRidge().fit(X, y)
+        assert_exact(model, kernels.Linear(), X, y, Z)
+        methods.append(model._method)
+    assert methods[::2] == ["direct", "iterative", "primal"]
+
+
+@both_solvers
+def test_an_impossible_tolerance_warns_and_stops(solver):
+    X, y, Z = sample(60)
+    with pytest.warns(ConvergenceWarning, match="Raise tol"):
+        model = KernelRidge(0.01, kernel="rbf", tol=1e-15, solver=solver).fit(X, y)
+    assert model.certificate_.status == "precision_floor"
+    assert model.n_iter_ < 100
+    error = oracle.distance(oracle.predictions(kernels.RBF(), X, y, Z, 0.01), model.predict(Z))
+    assert np.all(error <= model.error_bound(Z))
+    assert model.certificate_.bound < 1e-9
+
+
+def test_the_iteration_limit_keeps_a_model_and_its_bound():
+    X, y, Z = sample(800, 6)
+    model = KernelRidge(1e-3, kernel="laplacian", solver="iterative", max_iter=2)
+    with pytest.warns(ConvergenceWarning, match="max_iter"):
+        model.fit(X, y)
+    assert (model.certificate_.status, model.n_iter_) == ("iteration_limit", 2)
+    kernel = kernels.Laplacian()
+    exact = oracle.dense_predictions(kernel(X), kernel(Z, X), y, 1e-3)
+    assert np.all(np.abs(model.predict(Z) - exact) <= np.minimum(model.error_bound(Z), 1))
+
+
+@both_solvers
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+def test_zero_and_constant_targets_beside_a_normal_one(solver, kernel):
+    X, y, Z = sample(100)
+    model = KernelRidge(kernel=kernel, solver=solver, fit_intercept=True)
+    model.fit(X, np.column_stack([y, 0 * y, 0 * y + 7]))
+    assert model.certificate_.status == "certified"
+    assert not model.predict(Z)[:, 1].any()
+    assert not model.error_bound(Z)[:, 1].any()
+    np.testing.assert_allclose(model.predict(Z)[:, 2], 7)
+
+
+@pytest.mark.parametrize("dtype", [bool, np.uint8, np.int64, np.float32])
+def test_any_number_type_gives_the_model_of_doubles(dtype):
+    X, y, _ = sample(50, 6)
+    X, y = (np.abs(X) > 0.5).astype(dtype), (10 * y).astype(int)
+    found = KernelRidge(2, kernel="rbf").fit(X, y).predict(X)
+    assert found.dtype == np.float64
+    expected = KernelRidge(2.0, kernel="rbf").fit(X * 1.0, y * 1.0).predict(X * 1.0)
+    np.testing.assert_array_equal(found, expected)
+
+
+def test_single_precision_data_with_a_wide_range_of_alphas():
+    X, y, Z = (part.astype(np.float32) for part in sample(360, 170))
+    alphas, Y = np.logspace(-8, 8, 17), np.tile(y[:, None], 17)
+    expected = Ridge(alphas, fit_intercept=False).fit(X.astype(float), Y.astype(float)).predict(Z)
+    np.testing.assert_allclose(KernelRidge(alphas).fit(X, Y).predict(Z), expected, atol=1e-10)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_a_precomputed_kernel_of_low_rank(dtype):
+    X, y, Z = sample(40, 10)
+    model = KernelRidge(kernel="precomputed").fit((X @ X.T).astype(dtype), y)
+    assert model.certificate_.status == "certified"
+    np.testing.assert_allclose(
+        model.predict(Z @ X.T), KernelRidge().fit(X, y).predict(Z), atol=1e-4
+    )

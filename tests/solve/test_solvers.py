@@ -1,0 +1,207 @@
+"""The solvers, their budget and their manners."""
+
+import gc
+import signal
+import threading
+import tracemalloc
+from contextlib import contextmanager
+from unittest import mock
+
+import numpy as np
+import pytest
+from threadpoolctl import threadpool_info
+
+from tests import oracle
+from trueridge import KernelRidge, kernels
+from trueridge._approximate.pivots import Pivoting
+from trueridge._backends.fused.machine import Sweep
+from trueridge._backends.precision import Precision
+from trueridge._backends.registry import open_cpu
+from trueridge._backends.resources import Resources
+from trueridge._estimators import progress
+from trueridge._solve import direct, plan
+from trueridge._solve.krylov import Krylov
+from trueridge._solve.settings import Progress, ignore
+
+
+def sample(rows, features=4, targets=1):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(rows, features))
+    return X, np.sin(X @ rng.normal(size=(features, targets))) + 0.1 * rng.normal(size=(rows, 1))
+
+
+@contextmanager
+def traced():
+    tracemalloc.start()
+    try:
+        yield
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("solver", ["direct", "iterative"])
+@pytest.mark.parametrize("alphas", [1, 3, 40])
+def test_many_targets_and_alphas(solver, alphas):
+    (X, Y), kernel = sample(300, targets=40), kernels.Matern()
+    alpha, weights = np.resize(np.logspace(-3, 1, alphas), 40), 1 + np.arange(300) % 3
+    model = KernelRidge(alpha, kernel=kernel, solver=solver, fit_intercept=True).fit(X, Y, weights)
+    K = kernel(X)
+    exact = [oracle.dense_predictions(K, K, Y[:, j], alpha[j], weights, True) for j in range(40)]
+    assert np.all(np.abs(model.predict(X) - np.transpose(exact)) <= model.error_bound(X) + 1e-12)
+
+
+@pytest.mark.parametrize("capacity", [6, 200])
+def test_krylov_solves_several_shifts_on_a_hyperplane(capacity):
+    rng = np.random.default_rng(0)
+    A, right = np.cov(rng.normal(size=(80, 60))), rng.normal(size=(80, 2))
+    normal, alpha = np.full(80, 80**-0.5), np.array([0.1, 2.0])
+    krylov = Krylov(lambda V: A @ V, lambda alpha: lambda V: V, normal, (capacity, 80))
+    krylov.start(right, alpha)
+    sizes = []
+    while len(sizes) < 150 and krylov.step(np.arange(2)):
+        sizes.append(np.linalg.norm(krylov.residual))
+    assert np.all(np.diff(sizes) <= 1e-12)
+    residual = right - A @ krylov.solution - alpha * krylov.solution
+    np.testing.assert_allclose(residual - residual.mean(axis=0), 0, atol=1e-7)
+    np.testing.assert_allclose(normal @ krylov.solution, 0, atol=1e-12)
+
+
+def test_neighbours_cut_the_iterations_of_a_rough_kernel():
+    X, y = sample(3000, 2)
+
+    def iterations(share):
+        with mock.patch.object(plan.Iteration, "with_neighbours", lambda *a: share * a[3]):
+            model = KernelRidge(0.001, kernel=kernels.Matern(1.0, 0.5), solver="iterative")
+            return model.fit(X, y).n_iter_
+
+    assert iterations(0.999) < 0.6 * iterations(1)
+
+
+def test_single_precision_gives_way_to_double_when_it_stalls():
+    X, y = sample(600, 2)
+    with mock.patch.object(plan, "SINGLE_CONDITION", np.inf):
+        model = KernelRidge(1e-7, kernel="rbf", solver="iterative", tol=0.01).fit(X, y)
+    assert model.certificate_.status == "certified"
+
+
+def test_cholesky_by_panels(monkeypatch):
+    monkeypatch.setattr(direct, "PANEL", 7)
+    A = np.cov(np.random.default_rng(0).normal(size=(100, 300)))
+    factor = np.tril(A)
+    assert direct.cholesky(factor, ignore)
+    np.testing.assert_allclose(np.tril(factor), np.linalg.cholesky(A), atol=1e-13)
+    assert not direct.cholesky(A - 0.5 * np.eye(100), ignore)
+
+
+def test_the_same_seed_gives_the_same_model():
+    X, y = sample(2500)
+    models = [KernelRidge(0.1, kernel="rbf", solver="iterative", n_jobs=3) for _ in range(2)]
+    np.testing.assert_array_equal(*(model.fit(X, y).dual_coef_ for model in models))
+
+
+@pytest.mark.parametrize(
+    ("kernel", "features", "megabytes"),
+    [
+        ("rbf", 4, 50),
+        ("matern", 4, 10),
+        ("rbf", 100, 50),
+        ("linear", 100, 3),
+        ("precomputed", 4, 20),
+    ],
+)
+def test_fit_and_predict_keep_to_the_budget(kernel, features, megabytes):
+    X, y = sample(2500 if kernel == "precomputed" else 5000, features)
+    X = kernels.RBF()(X) if kernel == "precomputed" else X
+    model = KernelRidge(kernel=kernel, max_memory=f"{megabytes}MB", n_jobs=2)
+    KernelRidge(kernel="rbf").fit(X[:300, :4], y[:300])  # so that imports do not count
+    with traced():
+        model.fit(X, y).predict(X)
+        model.error_bound(X)
+        assert tracemalloc.get_traced_memory()[1] <= megabytes * 10**6
+    assert model.certificate_.status == "certified"
+
+
+def test_refits_leave_nothing_for_the_garbage_collector():
+    X, y = sample(1600)
+    model, held = KernelRidge(kernel="rbf", solver="iterative"), []
+    gc.disable()
+    try:
+        with traced():
+            for _ in range(10):
+                model.fit(X, y)
+                held.append(tracemalloc.get_traced_memory()[0])
+    finally:
+        gc.enable()
+    assert held[-1] - held[1] < 200_000
+
+
+def test_a_dense_solve_that_cannot_fit_is_refused_with_its_bytes():
+    X, y = sample(5000)
+    for parameters in ({"solver": "direct", "kernel": "rbf"}, {"kernel": "sigmoid"}):
+        with pytest.raises(MemoryError, match=r"needs 2\d\d,\d{3},\d{3} bytes"):
+            KernelRidge(max_memory="50MB", **parameters).fit(X, y)
+    with pytest.raises(MemoryError, match="32-bit"):
+        KernelRidge(kernel="rbf", solver="direct", max_memory="1TB").fit(*sample(46_341))
+
+
+def test_more_rows_than_32_bit_offsets_allow():
+    X = np.linspace(0, 5000, 47_000)[:, None]
+    y, kernel = np.sin(X[:, 0]), kernels.RBF(5.0)
+    model = KernelRidge(kernel=kernel).fit(X, y)
+    assert model.certificate_.status == "certified"
+    # The last rows feel nothing of those more than a few hundred away.
+    near = X[-1000:]
+    exact = oracle.dense_predictions(kernel(near), kernel(X[-50:], near), y[-1000:], 1.0)
+    assert np.all(np.abs(model.predict(X[-50:]) - exact) <= model.error_bound(X[-50:]))
+
+
+def test_the_sketch_stops_at_the_rank_of_the_matrix():
+    X = sample(5)[0].repeat(60, axis=0)
+    with open_cpu(Resources(1, 10**8)) as cpu:
+        operator = cpu.operator(kernels.RBF(), X, np.arange(300))
+        for precision in (Precision.SINGLE, Precision.DOUBLE):
+            factor = operator.factor(np.ones(300), precision)
+            pivoting = Pivoting(factor, precision, np.random.default_rng(0))
+            while pivoting.grow(20, 20):
+                pass
+            assert sorted(pivoting.pivots // 60) == [0, 1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("call", [2, 12, 40])
+def test_an_interrupt_leaves_no_thread_and_no_limit_behind(call):
+    calls, original = [], Sweep._call
+
+    def interrupting(*arguments):
+        calls.append(None)
+        if len(calls) == call:
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        original(*arguments)
+
+    model = KernelRidge(0.01, kernel="laplacian", solver="iterative", n_jobs=3, verbose=True)
+    before = set(threading.enumerate()), threadpool_info()
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    with mock.patch.object(Sweep, "_call", interrupting), pytest.raises(KeyboardInterrupt):
+        model.fit(*sample(4000))
+    signal.signal(signal.SIGINT, handler)
+    assert set(threading.enumerate()) <= before[0]
+    assert threadpool_info() == before[1]
+    assert not hasattr(model, "certificate_")
+
+
+def test_progress_shows_times_and_the_bound_only_when_wanted(capsys):
+    X, y = sample(300)
+    KernelRidge(kernel="rbf", solver="iterative").fit(X, y)
+    assert capsys.readouterr() == ("", "")
+    KernelRidge(kernel="rbf", solver="iterative", verbose=True).fit(X, y)
+    out, shown = capsys.readouterr()
+    assert out == ""
+    assert all(word in shown for word in ("elapsed", "left", "tolerance"))
+
+
+def test_the_time_left_follows_the_share_done():
+    with mock.patch("time.monotonic", side_effect=[0, 30, 40]):
+        display = progress._Display()
+        display.observe(Progress("solving", 3, 120.0, 0.25))
+        assert display.line() == (
+            "solving, iteration 3 · 0:00:40 elapsed · about 0:01:20 left · bound 1.2e+02 × tolerance"
+        )
