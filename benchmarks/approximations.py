@@ -109,7 +109,8 @@ def table(folder: str) -> None:
 
 def _fit_images(folder: str) -> tuple:
     data = workloads.digits(folder, 60_000, 10_000)
-    model = KernelRidge(0.01, kernel=kernels.Conjugate("relu"))
+    # This budget holds K's upper triangle in double precision, so that it is computed once.
+    model = KernelRidge(0.01, kernel=kernels.Conjugate("relu"), max_memory="21GB")
     model.fit(data.X[: 4 * WARM_UP_ROWS], data.y[: 4 * WARM_UP_ROWS])
     _, seconds = timed(model.fit, data.X, data.y)
     scores, bounds = model.predict(data.X_test), model.error_bound(data.X_test)

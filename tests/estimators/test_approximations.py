@@ -77,13 +77,7 @@ def smoother(K, cross, weights, alpha, intercept):
     return result
 
 
-@parametrize_with_checks(
-    [
-        RandomFeatureRidge(n_components=150),
-        HermiteRidge(),
-        NystromRidge(n_components=100, gamma=0.02),
-    ]
-)
+@parametrize_with_checks([RandomFeatureRidge(), HermiteRidge(), NystromRidge()])
 def test_follows_scikit_learn(estimator, check):
     check(estimator)
 

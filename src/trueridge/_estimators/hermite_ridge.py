@@ -20,6 +20,7 @@ from trueridge._backends.cpu import Cpu
 from trueridge._certify.problem import Problem
 from trueridge._estimators.approximate import ApproximateEstimator
 from trueridge._solve.fit import fit
+from trueridge._solve.models import DualModel
 from trueridge._solve.settings import Observer, Settings
 from trueridge._solve.spectrum import Scores
 from trueridge._solve.streamed import fit_features, needs_spectrum, streamed_bytes, weighted_part
@@ -123,7 +124,9 @@ class HermiteRidge(ApproximateEstimator):
         if np.any((proof.bound > _TOLERANCE * problem.spread()) & (problem.alpha > 0)):
             message = f"The polynomial model is solved only to within {proof.bound.max():.3g}."
             warnings.warn(f"{message} Raise alpha.", ConvergenceWarning, stacklevel=3)
-        self._centres, self._coefficients = X, solution.dual_coefficients
+        model = solution.model
+        assert isinstance(model, DualModel)
+        self._centres, self._coefficients = model.centres, model.coefficients
         return solution.intercept
 
     def _outputs(self, Z: Rows, cpu: Cpu) -> Array:
