@@ -1,5 +1,6 @@
 """The exact classifiers."""
 
+import os
 from typing import Any, Self
 
 from numpy.typing import ArrayLike
@@ -24,6 +25,8 @@ class KernelRidgeClassifier(OneVersusRest):
         total weight.
     tol, solver, max_iter, max_memory, backend, n_jobs, random_state, verbose
         As for `KernelRidge`.
+    warm_start, checkpoint
+        Likewise.
 
     Attributes
     ----------
@@ -60,6 +63,8 @@ class KernelRidgeClassifier(OneVersusRest):
         n_jobs: int | None = None,
         random_state: Any = 0,
         verbose: bool | str = "auto",
+        warm_start: bool = False,
+        checkpoint: str | os.PathLike[str] | None = None,
     ) -> None:
         self.alpha = alpha
         self.kernel = kernel
@@ -77,6 +82,8 @@ class KernelRidgeClassifier(OneVersusRest):
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
+        self.warm_start = warm_start
+        self.checkpoint = checkpoint
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit and certify. A missed tolerance keeps the model and raises a warning.
@@ -111,6 +118,8 @@ class KernelRidgeClassifierCV(OneVersusRest, TunedEstimator):
         As for `KernelRidgeClassifier`. It weighs the scores too.
     tol, solver, max_iter, max_memory, backend, n_jobs, random_state, verbose
         As for `KernelRidgeCV`.
+    warm_start, checkpoint
+        Likewise.
 
     Attributes
     ----------
@@ -152,6 +161,8 @@ class KernelRidgeClassifierCV(OneVersusRest, TunedEstimator):
         n_jobs: int | None = None,
         random_state: Any = 0,
         verbose: bool | str = "auto",
+        warm_start: bool = False,
+        checkpoint: str | os.PathLike[str] | None = None,
     ) -> None:
         self.alphas = alphas
         self.gammas = gammas
@@ -171,6 +182,8 @@ class KernelRidgeClassifierCV(OneVersusRest, TunedEstimator):
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
+        self.warm_start = warm_start
+        self.checkpoint = checkpoint
 
     def fit(
         self,

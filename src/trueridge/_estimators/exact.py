@@ -12,6 +12,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from trueridge._arrays import Array
+from trueridge._backends.operator import UnavailableError
 from trueridge._backends.registry import open_backend, open_cpu
 from trueridge._backends.resources import Resources
 from trueridge._certify.certificate import Certificate
@@ -32,8 +33,8 @@ class ExactEstimator(BaseEstimator):
     backend: str
     n_jobs: int | None
     verbose: bool | str
-    warm_start: bool = False
-    checkpoint: str | os.PathLike[str] | None = None
+    warm_start: bool
+    checkpoint: str | os.PathLike[str] | None
     dual_coef_: Array
     certificate_: Certificate
 
@@ -93,8 +94,17 @@ class ExactEstimator(BaseEstimator):
     def _evaluate(self, X: ArrayLike) -> Array:
         check_is_fitted(self)
         Z = query_rows(self, self._model.kernel, X)
-        with open_backend(self.backend, self._resources) as backend:
-            return self._shaped(self._model.predict(Z, backend))
+        try:
+            with open_backend(self.backend, self._resources) as backend:
+                return self._shaped(self._model.predict(Z, backend))
+        except UnavailableError as error:
+            message = (
+                f"Predicting on the CPU, within the same bound, because backend={self.backend!r} "
+                f'is not available here. set_params(backend="cpu") stops this warning. {error}'
+            )
+        warnings.warn(message, UserWarning, stacklevel=3)
+        with open_cpu(self._resources) as cpu:
+            return self._shaped(self._model.predict(Z, cpu))
 
     def error_bound(self, X: ArrayLike) -> Array:
         """Bound the distance from each prediction to the exact model's, rounding included.

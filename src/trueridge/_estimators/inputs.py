@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from trueridge import kernels
 from trueridge._arrays import LARGEST, Array, Rows, check_magnitude, dense
 from trueridge._certify.problem import Problem
+from trueridge._estimators.foreign import in_memory
 from trueridge._solve.settings import Observer, Settings
 from trueridge.kernels._base import Kernel, as_rows
 from trueridge.kernels._custom import Function, Precomputed
@@ -173,6 +174,7 @@ def training_data(
     estimator: Any, kernel: Kernel | None, X: ArrayLike, y: ArrayLike, sample_weight: Any
 ) -> Training:
     """Check the arguments of `fit`, and note the features' number and names on the estimator."""
+    X, y, sample_weight = in_memory(X, y, sample_weight)
     rows, targets = validate_data(estimator, X, y, multi_output=True, **_formats(kernel))
     if isinstance(kernel, Precomputed) and rows.shape[0] != rows.shape[1]:
         raise ValueError(f"A precomputed kernel must be square to fit; X has shape {rows.shape}.")
@@ -191,6 +193,7 @@ def training_data(
 def query_rows(estimator: Any, kernel: Kernel | None, Z: ArrayLike) -> Rows:
     """Check the argument of `predict`."""
     check_is_fitted(estimator)
+    (Z,) = in_memory(Z)
     return _checked(validate_data(estimator, Z, reset=False, **_formats(kernel)), kernel)
 
 

@@ -1,5 +1,6 @@
 """The exact regressor that tunes itself."""
 
+import os
 from typing import Any, Self
 
 from numpy.typing import ArrayLike
@@ -38,6 +39,8 @@ class KernelRidgeCV(MultiOutputMixin, RegressorMixin, TunedEstimator):
         subsample. X is never changed: the scaling becomes part of `gamma_`.
     tol, solver, max_iter, max_memory, backend, n_jobs, verbose
         As for `KernelRidge`.
+    warm_start, checkpoint
+        As for `KernelRidge`. They apply to the final fit; the search is run again.
     random_state : int, generator or None, default=0
         Seeds the subsamples, the held-out rows of "auto", and the sketch.
 
@@ -98,6 +101,8 @@ class KernelRidgeCV(MultiOutputMixin, RegressorMixin, TunedEstimator):
         n_jobs: int | None = None,
         random_state: Any = 0,
         verbose: bool | str = "auto",
+        warm_start: bool = False,
+        checkpoint: str | os.PathLike[str] | None = None,
     ) -> None:
         self.alphas = alphas
         self.gammas = gammas
@@ -117,6 +122,8 @@ class KernelRidgeCV(MultiOutputMixin, RegressorMixin, TunedEstimator):
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
+        self.warm_start = warm_start
+        self.checkpoint = checkpoint
 
     def fit(
         self,

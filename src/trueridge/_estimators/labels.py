@@ -12,6 +12,7 @@ from sklearn.utils.validation import validate_data
 
 from trueridge._arrays import Array
 from trueridge._estimators.exact import ExactEstimator
+from trueridge._estimators.foreign import in_memory
 from trueridge._estimators.inputs import Training, training_data, weights_of
 from trueridge.kernels._base import Kernel
 
@@ -25,6 +26,7 @@ class OneVersusRest(ClassifierMixin, ExactEstimator):
         self, kernel: Kernel, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None
     ) -> tuple[Training, Array]:
         """Check the arguments of `fit`. Return the regression's data, and each row's label."""
+        X, y, sample_weight = in_memory(X, y, sample_weight)
         labels = validate_data(self, y=y)
         check_classification_targets(labels)
         self.classes_, codes = np.unique(labels, return_inverse=True)

@@ -46,14 +46,19 @@ def carried_over(last: Array, shape: tuple[int, ...]) -> Array:
     return start
 
 
+def writable(path: object) -> Path:
+    """Check an estimator's `checkpoint`."""
+    if not isinstance(path, str | os.PathLike):
+        raise ValueError(f"checkpoint must be a path or None; got {path!r}.")
+    check_output(path)
+    return Path(path)
+
+
 class Checkpoint:
     """A NumPy archive of coefficients, with digests of all that defines the exact model."""
 
     def __init__(self, path: object, kernel: Kernel, X: Rows, problem: Problem) -> None:
-        if not isinstance(path, str | os.PathLike):
-            raise ValueError(f"checkpoint must be a path or None; got {path!r}.")
-        check_output(path)
-        self._path, self._shape = Path(path), problem.y.shape
+        self._path, self._shape = writable(path), problem.y.shape
         self._identity = {
             "X": _digest(X),
             "y": _digest(problem.y),

@@ -167,6 +167,7 @@ class DualFit:
         dear = operator.cost(double, 1) > 8 * operator.cost(double, 1, stored=True)
         if (
             dear
+            and operator.room is None
             and operator.cost(double, 1) > 1e7
             and resources.fits(spacious + operator.storage(double))
         ):
