@@ -171,9 +171,13 @@ class _Ladder:
         self._sketch, self._alphas, self._made = sketch, np.unique(alphas), made
 
     def __call__(self, alpha: float) -> Preconditioner:
-        rungs = np.floor(np.log10(self._alphas) - np.log10(self._alphas[0]))
-        peers = self._alphas[rungs == rungs[np.searchsorted(self._alphas, alpha)]]
-        middle = float(peers[len(peers) // 2])
+        if alpha in self._alphas:
+            rungs = np.floor(np.log10(self._alphas) - np.log10(self._alphas[0]))
+            peers = self._alphas[rungs == rungs[np.searchsorted(self._alphas, alpha)]]
+            middle = float(peers[len(peers) // 2])
+        else:
+            # A search comes to alphas that it did not foresee, and solves them only roughly.
+            middle = float(self._alphas[0] * 30.0 ** round(log(alpha / self._alphas[0], 30)))
         if middle not in self._made:
             self._made[middle] = self._sketch.preconditioner(middle)
         return self._made[middle]

@@ -61,10 +61,10 @@ class Krylov:
     def step(self, columns: Array) -> bool:
         """Improve some columns with one product. Return False if there is no new direction."""
         directions = np.empty((len(self._residual), len(columns)))
-        for alpha in np.unique(self._alpha[columns]):
-            same = self._alpha[columns] == alpha
-            residual = self._residual[:, columns[same]]
-            directions[:, same] = self._precondition(float(alpha), residual)
+        wanted = [self._preconditioner(float(alpha)) for alpha in self._alpha[columns]]
+        for apply in dict.fromkeys(wanted):
+            same = np.array([other is apply for other in wanted])
+            directions[:, same] = self._precondition(apply, self._residual[:, columns[same]])
         if len(self.projection) + len(columns) > len(self._basis):
             self._restart()
         new = self._orthonormal(directions)
@@ -82,8 +82,8 @@ class Krylov:
     def _constrained(self, V: Array) -> Array:
         return V if self._normal is None else V - np.outer(self._normal, self._normal @ V)
 
-    def _precondition(self, alpha: float, residual: Array) -> Array:
-        apply, size = self._preconditioner(alpha), norm(residual)
+    def _precondition(self, apply: Preconditioner, residual: Array) -> Array:
+        size = norm(residual)
         residual = residual / np.where(size > 0, size, 1.0)
         if self._normal is None:
             return apply(residual)
