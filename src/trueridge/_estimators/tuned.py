@@ -11,6 +11,7 @@ from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, check_cv
 from trueridge._arrays import Array
 from trueridge._backends.registry import open_backend
 from trueridge._estimators.exact import ExactEstimator
+from trueridge._estimators.foreign import in_memory
 from trueridge._estimators.inputs import (
     Training,
     alphas_of,
@@ -20,6 +21,8 @@ from trueridge._estimators.inputs import (
     whole_number,
 )
 from trueridge._estimators.progress import watching
+from trueridge._estimators.resume import writable
+from trueridge._solve.fit import filled
 from trueridge._tuning import results
 from trueridge._tuning.curves import Preference
 from trueridge._tuning.grids import gamma_grids, has_free_gamma
@@ -66,12 +69,15 @@ class TunedEstimator(ExactEstimator):
         gammas = None if self.gammas is None else np.unique(alphas_of(self.gammas, "gammas"))
         if np.count_nonzero(data.weights) < 2:
             raise ValueError("Tuning needs at least 2 rows of positive weight; got 1 sample.")
+        if self.checkpoint is not None:
+            writable(self.checkpoint)  # now, and not after the search
         intercept = flag(self.fit_intercept, "fit_intercept")
         preference = Preference(data.problem(0, intercept).spread() ** 2, per_target)
         with watching(self.verbose) as show, open_backend(self.backend, self._resources) as backend:
             settings = settings_of(self, show)
-            task = Task(data.X, data.y, data.weights, intercept, preference, settings, backend)
-            stage = self._stage(task, kernel, groups, labels)
+            X = filled(kernel, data.X, backend.resources.memory)
+            task = Task(X, data.y, data.weights, intercept, preference, settings, backend)
+            stage = self._stage(task, kernel, in_memory(groups)[0], labels)
             search = Search(task, alphas, stage)
             winner = search.run(gamma_grids(task, kernel, gammas, self.scaling))
 
@@ -82,8 +88,7 @@ class TunedEstimator(ExactEstimator):
         self.scaling_ = winner.gammas.scaling
         self.cv_ = stage.criterion
         self.cv_results_ = results.table(search.trials, winner, stands_in=stands_in)
-        mse = winner.curve.mse[winner.choice, np.arange(data.y.shape[1])]
-        self.cv_mse_ = float(mse[0]) if data.flat else mse
+        self.cv_mse_ = float(winner.mse[0]) if data.flat else winner.mse
 
         messages = [] if alphas is None else results.alpha_edges(winner, preference)
         if gammas is not None:

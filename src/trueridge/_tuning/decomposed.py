@@ -10,6 +10,7 @@ from trueridge._backends.precision import Precision
 from trueridge._solve.plan import vector_bytes
 from trueridge._solve.spectrum import Spectrum
 from trueridge._tuning.curves import ALIKE, Curve, Kind
+from trueridge._tuning.grids import Alphas
 from trueridge._tuning.task import Criterion, Split, Stage, Task
 from trueridge.kernels import Linear
 from trueridge.kernels._base import Kernel
@@ -40,9 +41,9 @@ def is_primal(task: Task, kernel: Kernel, rows: int) -> bool:
     return narrow and task.backend.resources.fits(needed)
 
 
-def decomposed(task: Task, kernel: Kernel, alphas: Array, stage: Stage) -> tuple[Curve, Array]:
-    """Return the stage's curve, and the training errors that go with it."""
-    primal = is_primal(task, kernel, stage.size)
+def decomposed(task: Task, kernel: Kernel, grid: Alphas, stage: Stage) -> Curve:
+    """Score a kernel exactly, but for rounding. The intervals allow for that."""
+    alphas, primal = grid.values, is_primal(task, kernel, stage.size)
     if not primal:
         task.backend.resources.require(
             decomposition_bytes(task, stage.size),
@@ -70,7 +71,7 @@ def decomposed(task: Task, kernel: Kernel, alphas: Array, stage: Stage) -> tuple
     lower = np.maximum(root - doubt, 0.0) ** 2
     upper = np.where(sound, (root + doubt) ** 2, np.inf)
     kind = np.where(sound, Kind.EXACT, Kind.ESTIMATED)
-    return Curve(alphas, mse, lower, upper, kind, sound), train
+    return Curve(alphas, mse, lower, upper, kind, sound & (train <= grid.limits))
 
 
 def _dual(task: Task, kernel: Kernel, alphas: Array, split: Split, criterion: Criterion) -> _Scored:

@@ -82,18 +82,32 @@ def gamma_grids(task: Task, kernel: Kernel, gammas: Array | None, scaling: str) 
     return [grid(name, factor) for name, factor in factors.items()]
 
 
-def trace_of(task: Task, kernel: Kernel) -> float:
-    """Return the trace of √w K √w: the unit of alpha."""
+@dataclass(frozen=True)
+class Alphas:
+    """A grid of alphas for one kernel."""
+
+    values: Array
+    """In increasing order."""
+    default: bool
+    trace: float
+    """Of √w K √w: the unit of alpha."""
+    limits: Array
+    """For each alpha and target, the largest training error with which it may be chosen."""
+
+
+def alpha_grid(task: Task, kernel: Kernel, alphas: Array | None, *, primal: bool) -> Alphas:
+    """Take the user's alphas, or else span all that can matter.
+
+    That runs from an alpha that is lost in rounding to one that leaves a constant model,
+    so the default grid has no edge to extend.
+    """
     if kernel.definiteness is Definiteness.ASSUMED:
         diagonal = np.abs(kernel.diagonal(task.X))
     else:
         diagonal = magnitudes(kernel, task.X, task.backend.resources.piece) ** 2
-    return float(task.weights @ diagonal) or 1.0
-
-
-def default_alphas(task: Task, trace: float, *, primal: bool) -> Array:
-    """Span all that can matter: from an alpha lost in rounding to one that leaves a constant."""
-    decades = 13.0
+    trace, decades = float(task.weights @ diagonal) or 1.0, 13.0
+    if alphas is not None:
+        return Alphas(alphas, False, trace, np.full((len(alphas), 1), np.inf))
     if primal:
         # The primal resolves each column, however small its unit.
         sums = task.weights.sum() * mean_squares(task, centred=task.intercept)
@@ -101,19 +115,22 @@ def default_alphas(task: Task, trace: float, *, primal: bool) -> Array:
             trace = float(sums.sum())
             decades = 6 + np.log10(trace) - np.log10(sums[varies].min())
     steps = np.arange(-round(decades * ALPHAS_PER_DECADE), 2 * ALPHAS_PER_DECADE + 1)
-    return np.unique(np.minimum(trace * 10 ** (steps / ALPHAS_PER_DECADE), LARGEST))
+    values = np.unique(np.minimum(trace * 10 ** (steps / ALPHAS_PER_DECADE), LARGEST))
+    if primal:
+        return Alphas(values, True, trace, np.full((len(values), 1), np.inf))
+    return Alphas(values, True, trace, _certifiable(task, kernel, trace, values))
 
 
-def certifiable(task: Task, kernel: Kernel, trace: float, alphas: Array, train: Array) -> Array:
-    """Predict which fits will reach the default tolerance, from their training errors.
+def _certifiable(task: Task, kernel: Kernel, trace: float, alphas: Array) -> Array:
+    """Predict the training errors up to which a fit reaches the default tolerance.
 
     The coefficients' sizes sum to at most W·√train/α. The residual's rounding is in
     proportion to that, and the bound divides it by √α, or by α for a kernel of given values.
     """
-    given = kernel.definiteness is Definiteness.ASSUMED
-    with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
-        ratio = trace / alphas[:, None]
-        floor = UNIT * np.sqrt(train) * (2 * ratio**2 if given else 32 * ratio**1.5)
-    lost = 2 * evidence.slack(trace, 0.0, single=task.X.dtype == np.float32) if given else 0.0
-    wanted = Settings.tol * np.sqrt(task.preference.variance)
-    return np.asarray((floor <= wanted) & (alphas[:, None] > lost))
+    ratio = trace / alphas
+    if kernel.definiteness is Definiteness.ASSUMED:
+        slack = evidence.slack(trace, 0.0, single=task.X.dtype == np.float32)
+        floor = np.where(alphas > 2 * slack, 2 * UNIT * ratio**2, np.inf)
+    else:
+        floor = 32 * UNIT * ratio**1.5
+    return np.outer((Settings.tol / floor) ** 2, task.preference.variance)

@@ -1,16 +1,18 @@
 """The search: scan gamma on a few rows, then follow its best value up to all of them."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from math import inf
 
 import numpy as np
 
 from trueridge._arrays import Array
+from trueridge._certify.evidence import NotDefiniteError
 from trueridge._solve.settings import Progress
-from trueridge._tuning import grids
 from trueridge._tuning.curves import ALIKE, Curve
 from trueridge._tuning.decomposed import decomposed, is_primal
-from trueridge._tuning.grids import Gammas
+from trueridge._tuning.grids import Gammas, alpha_grid
+from trueridge._tuning.race import Outlook, Race
 from trueridge._tuning.stages import decomposes, subsamples
 from trueridge._tuning.task import Stage, Task
 from trueridge.kernels._base import Kernel
@@ -41,6 +43,11 @@ class Trial:
     @property
     def alpha(self) -> Array:
         return np.asarray(self.curve.alphas[self.choice])
+
+    @property
+    def mse(self) -> Array:
+        """Each target's score at its alpha."""
+        return np.asarray(self.curve.mse[self.choice, np.arange(self.curve.mse.shape[1])])
 
 
 class Search:
@@ -135,17 +142,28 @@ class Search:
             raise
         label = "scoring" + ("" if np.isnan(gamma) else f" gamma = {gamma:.3g}")
         label += f" on {stage.size:,} rows"
-        task.settings.observer(Progress(label))
 
-        trace = grids.trace_of(task, kernel)
-        primal = is_primal(task, kernel, stage.size)
-        alphas = self._alphas
-        if alphas is None:
-            alphas = grids.default_alphas(task, trace, primal=primal)
-        curve, train = decomposed(task, kernel, alphas, stage)
-        if self._alphas is None and not primal:
-            provable = grids.certifiable(task, kernel, trace, alphas, train)
-            curve = replace(curve, eligible=curve.eligible & provable)
+        def observe(now: Progress) -> None:
+            task.settings.observer(Progress(label, now.iteration))
+
+        observe(Progress(label))
+        rival = min((trial.curve.upper.mean(axis=1).min() for trial in peers.values()), default=inf)
+        labelled = replace(task, settings=replace(task.settings, observer=observe))
+        curve = self._score(labelled, kernel, stage, guide, rival)
         merit, choice = task.preference.merit(curve), task.preference.choose(curve)
         self.trials.append(Trial(gammas, position, stage, curve, merit, choice))
         return self.trials[-1]
+
+    def _score(
+        self, task: Task, kernel: Kernel, stage: Stage, guide: Trial | None, rival: float
+    ) -> Curve:
+        alphas = alpha_grid(task, kernel, self._alphas, primal=is_primal(task, kernel, stage.size))
+        if not decomposes(task, kernel, stage) and alphas.values.any():
+            if guide is None:
+                outlook = Outlook(np.array([1e-4 * alphas.trace]), task.preference.variance, rival)
+            else:
+                outlook = Outlook(guide.alpha, guide.mse, rival)
+            # Nothing can be proven of an indefinite kernel, so it takes the decomposition.
+            with suppress(NotDefiniteError):
+                return Race(task, kernel, alphas, stage, outlook).run(last=stage is self._whole)
+        return decomposed(task, kernel, alphas, stage)
