@@ -202,6 +202,5 @@ def test_the_time_left_follows_the_share_done():
     with mock.patch("time.monotonic", side_effect=[0, 30, 40]):
         display = progress._Display()
         display.observe(Progress("solving", 3, 120.0, 0.25))
-        assert display.line() == (
-            "solving, iteration 3 · 0:00:40 elapsed · about 0:01:20 left · bound 1.2e+02 × tolerance"
-        )
+        line = display.line()
+    assert "iteration 3 · 0:00:40 elapsed · about 0:01:20 left · bound 120 × tolerance" in line

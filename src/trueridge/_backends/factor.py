@@ -46,8 +46,10 @@ class ShardedFactor:
     def _shards(self, width: int) -> list[slice]:
         """Cut the rows so that passing arrays of this width fit, and threads share evenly."""
         size = len(self._scale)
-        most = min(self._piece * 8 // (self._dtype.itemsize * max(width, 1)), size // 8, 8192)
-        return list(spans(size, most - most % 64 if most > 64 else max(most, 8)))
+        most = min(self._piece * 8 // (self._dtype.itemsize * max(width, 1)), 16384)
+        count = self._workers.count * -(-size // (self._workers.count * max(most, 8)))
+        height = -(-size // count)
+        return list(spans(size, height + -height % 64 if height > 64 else height))
 
     def _summed(self, function: Callable[[slice], Array], width: int) -> Array:
         with blas_threads(1):
@@ -61,7 +63,7 @@ class ShardedFactor:
         """Return some rows of F."""
         parts = [block[rows] for _, block in self._blocks]
         empty = np.empty((*self._scale[rows].shape, 0), self._dtype)
-        return np.concatenate([empty, *parts], axis=-1)
+        return np.concatenate([empty, *parts], axis=-1, dtype=self._dtype)
 
     def _kernel(self, rows: Array | slice, columns: Array) -> Array:
         left, right = (self._whole_scale[index].astype(self._dtype) for index in (rows, columns))
@@ -83,32 +85,34 @@ class ShardedFactor:
         def shard(rows: slice) -> None:
             part = self._kernel(slice(self._first + rows.start, self._first + rows.stop), pivots)
             for span, block in self._blocks:
-                part -= block[rows] @ known[:, span].T
+                part -= block[rows].astype(self._dtype, copy=False) @ known[:, span].T
             np.matmul(part, inverse.T, out=columns[rows])
             self.residual[rows] -= np.einsum("ij,ij->i", columns[rows], columns[rows])
 
         self._workers.run(shard, self._shards(4 * len(pivots)))
+        # The first block holds the largest eigenvalues, which magnify the rounding of
+        # every product with it, so those products are taken in double precision.
+        columns = columns if self._blocks else columns.astype(np.float64, copy=False)
         self._blocks.append((slice(self.rank, self.rank + len(pivots)), columns))
         self.rank += len(pivots)
         self._gram = None
 
     def project(self, V: Array) -> Array:
         """Return FᵀV."""
-        V = V.astype(self._dtype)
 
         def shard(rows: slice) -> Array:
-            parts = [V[rows].T @ block[rows] for _, block in self._blocks]
+            parts = [V[rows].T.astype(block.dtype) @ block[rows] for _, block in self._blocks]
             return np.hstack([V[:0].T, *parts]).T
 
         return self._summed(shard, V.shape[1])
 
     def expand(self, C: Array) -> Array:
         """Return FC."""
-        C, total = C.astype(self._dtype), np.zeros((len(self._scale), C.shape[1]))
+        total = np.zeros((len(self._scale), C.shape[1]))
 
         def shard(rows: slice) -> None:
             for span, block in self._blocks:
-                total[rows] += block[rows] @ C[span]
+                total[rows] += block[rows] @ C[span].astype(block.dtype)
 
         self._workers.run(shard, self._shards(C.shape[1]))
         return total
@@ -120,7 +124,7 @@ class ShardedFactor:
 
             def fill(pair: tuple[tuple[slice, Array], ...]) -> None:
                 (i, left), (j, right) = pair
-                for rows in spans(len(left), 8192):
+                for rows in self._shards(left.shape[1] + right.shape[1]):
                     gram[i, j] += left[rows].T @ right[rows]
                 gram[j, i] = gram[i, j].T
 

@@ -43,7 +43,7 @@ class _Display:
         if self._finish is not None:
             parts.append(f"about {timedelta(seconds=max(round(self._finish - elapsed), 1))} left")
         if self._excess is not None:
-            parts.append(f"bound {self._excess:.2g} × tolerance")
+            parts.append(f"bound {self._excess:.3g} × tolerance")
         return " · ".join(parts)
 
     def show(self, *, transient: bool) -> None:

@@ -84,7 +84,7 @@ class Iteration:
     def sketch_cost(self, rows: int, rank: int) -> float:
         """Return the cost of building a sketch, and then its Gram matrix."""
         width = self.sketch.dtype.itemsize / 4
-        return rank * self.column_cost + width * 1.25 * rows * rank * (rank + 200) + 2.0 * rank**3
+        return rank * self.column_cost + width * 1.25 * rows * rank * (rank + 600) + 2.0 * rank**3
 
     def step_cost(self, rows: int, rank: int) -> float:
         """Return the cost of an iteration. The sketch is read twice, at the speed of memory."""
@@ -166,4 +166,4 @@ def worth_growing(
         passes = iterations * (rank / size) ** decay
         return plan.sketch_cost(rows, size) + passes * plan.step_cost(rows, size)
 
-    return total(rank + rank // 8 + 1) < total(rank)
+    return total(rank + rank // 4 + 1) < total(rank)

@@ -39,6 +39,7 @@ class Sketch:
     def grow(self, alpha: float, observer: Observer, rival: float = inf) -> bool:
         """Grow to the best rank. Return False as soon as a cost of `rival` looks lower."""
         factor, plan = self.factor, self._plan
+        trace = float(self._pivoting.left().sum())
         trail: list[tuple[int, float]] = []
         while True:
             room = plan.rank - factor.rank
@@ -48,7 +49,8 @@ class Sketch:
             passes = expected_iterations(left, factor.rank, self._rows, alpha, plan.group)
             trail.append((factor.rank, passes))
             self.iterations = passes
-            if passes > 15 and factor.rank >= min(128, plan.rank):
+            # What a sketch leaves of a smooth kernel is small, and is not local.
+            if passes > 15 and factor.rank >= min(128, plan.rank) and left > 0.02 * trace:
                 screening = factor.screening(alpha)
                 self.iterations = plan.with_neighbours(self._rows, factor.rank, passes, screening)
             self._has_neighbours = self.iterations < passes
