@@ -8,12 +8,14 @@ if TYPE_CHECKING:
     from trueridge._estimators.audit import audit
     from trueridge._estimators.classifier import KernelRidgeClassifier, KernelRidgeClassifierCV
     from trueridge._estimators.compress import compress
+    from trueridge._estimators.display import SearchDisplay
     from trueridge._estimators.hermite_ridge import HermiteRidge
     from trueridge._estimators.kernel_ridge import KernelRidge
     from trueridge._estimators.kernel_ridge_cv import KernelRidgeCV
     from trueridge._estimators.nystrom_ridge import NystromRidge
     from trueridge._estimators.path import ridge_path
     from trueridge._estimators.random_feature_ridge import RandomFeatureRidge
+    from trueridge._io.model_file.document import load, save
     from trueridge.theory._diagnose import diagnose
 
 __all__ = [
@@ -24,11 +26,14 @@ __all__ = [
     "KernelRidgeClassifierCV",
     "NystromRidge",
     "RandomFeatureRidge",
+    "SearchDisplay",
     "audit",
     "compress",
     "diagnose",
     "kernels",
+    "load",
     "ridge_path",
+    "save",
     "theory",
 ]
 
@@ -36,6 +41,7 @@ __all__ = [
 _HOMES = {
     "HermiteRidge": "_estimators.hermite_ridge",
     "KernelRidge": "_estimators.kernel_ridge",
+    "SearchDisplay": "_estimators.display",
     "KernelRidgeCV": "_estimators.kernel_ridge_cv",
     "KernelRidgeClassifier": "_estimators.classifier",
     "KernelRidgeClassifierCV": "_estimators.classifier",
@@ -44,7 +50,9 @@ _HOMES = {
     "audit": "_estimators.audit",
     "compress": "_estimators.compress",
     "diagnose": "theory._diagnose",
+    "load": "_io.model_file.document",
     "ridge_path": "_estimators.path",
+    "save": "_io.model_file.document",
 }
 
 

@@ -66,8 +66,7 @@ class Preference:
         """Return the index of each contest's alpha."""
         mse = self.ranked(curve)
         best = mse.min(axis=0)
-        alike = mse <= best + self.allowance(best)
-        return np.asarray(len(mse) - 1 - alike[::-1].argmax(axis=0))
+        return last_marked(mse <= best + self.allowance(best))
 
     def merit(self, curve: Curve) -> float:
         """Return the mean over the targets of the best that the curve offers."""
@@ -76,3 +75,8 @@ class Preference:
     def beats(self, merit: float, other: float) -> bool:
         """Tell whether one merit is better than another, and not merely alike."""
         return bool(merit + self.allowance(np.array(merit)).mean() < other)
+
+
+def last_marked(marks: Array) -> Array:
+    """Return the last marked row of each column."""
+    return np.asarray(len(marks) - 1 - marks[::-1].argmax(axis=0))

@@ -10,18 +10,21 @@ from trueridge._certify.evidence import NotDefiniteError
 from trueridge._certify.problem import Problem
 from trueridge._solve.fit import DualFit
 from trueridge._solve.iterative import MAX_ITER, Iterative
-from trueridge._solve.plan import GROUP
+from trueridge._solve.plan import GROUP, SINGLE_CONDITION
 from trueridge._tuning.intervals import HeldOut
 from trueridge._tuning.task import Split, Task
 from trueridge.kernels._base import Kernel
 
-ROUND = 30
-"""The most passes between two looks at the intervals, each of which costs about six."""
+ROUND = 40
+"""The most passes between two looks at the intervals, each of which costs about five."""
+
+FORESIGHT = 30
+"""The sketch is sized for an alpha this much below the expected best, since it serves many."""
 
 
 @dataclass(frozen=True)
 class Standing:
-    """Where some columns stand after a round. Filled in place."""
+    """Where some columns stand after a round."""
 
     squares: Array
     """Sums of squared held-out errors: ours, then the exact model's lower and upper bound."""
@@ -35,49 +38,53 @@ class Standing:
 
 @dataclass
 class _Column:
+    """An alpha with a target, and how far it has come."""
+
     coefficients: Array
     residual: Array
     bound: float = np.inf
     floor: float = 0.0
     passes: int = 0
+    stalls: int = 0
 
 
 class Fold:
-    """Improves columns, each an alpha with a target.
+    """Improves columns, each an alpha with a target. Their alphas are expected near `focus`."""
 
-    It prepares for so many `columns` with alphas near `focus`. Unless it `stays` for later
-    rounds, it must reach its goals in one.
-    """
+    def __init__(self, task: Task, kernel: Kernel, split: Split, focus: float) -> None:
+        self._task, self._kernel, self._split, self._focus = task, kernel, split, focus
+        self._limit = task.settings.max_iter or MAX_ITER
+        self._columns: dict[tuple[float, int], _Column] = {}
+        self.is_open = False
+        self.passes = 0
 
-    def __init__(
-        self,
-        task: Task,
-        kernel: Kernel,
-        split: Split,
-        focus: float,
-        columns: int,
-        memory: int,
-        *,
-        stays: bool,
-    ) -> None:
-        weights = task.weights * np.bincount(split.train, minlength=len(task.weights))
-        # For a kernel of given values, the proof reaches down to an eighth of this alpha.
-        problem = Problem(task.y, weights, np.full(task.y.shape[1], focus / 8), task.intercept)
-        self._fit = fit = DualFit(kernel, task.X, problem, task.settings, task.backend)
+    def open(self, columns: int, memory: int) -> None:
+        """Build the sketch, for so many columns at a time."""
+        task, lowest = self._task, self._focus / FORESIGHT
+        weights = task.weights * np.bincount(self._split.train, minlength=len(task.weights))
+        problem = Problem(task.y, weights, np.full(task.y.shape[1], lowest), task.intercept)
+        self._fit = fit = DualFit(self._kernel, task.X, problem, task.settings, task.backend)
         if fit.refuted():
             raise NotDefiniteError
-        self._limit = task.settings.max_iter or MAX_ITER
-        self._held_out = HeldOut(task, kernel, fit.merged.rows, fit.problem.weights, split.test)
+        rows, test = fit.merged.rows, self._split.test
+        self._held_out = HeldOut(task, self._kernel, rows, fit.problem.weights, test)
+        # Foresight alone is no reason to give up single precision.
+        single = fit.problem.weights @ np.abs(fit.operator.diagonal()) / (0.9 * SINGLE_CONDITION)
         group = min(columns, GROUP)
+        alphas = np.full(group, max(lowest, min(single, self._focus)))
         self._corrector = Iterative(
             fit.operator,
-            self._problem(np.full(group, focus), np.zeros(group, dtype=int)),
+            self._problem(alphas, np.zeros(group, dtype=int)),
             fit.certifier.gain,
-            replace(task.settings, max_iter=min(ROUND, self._limit) if stays else self._limit),
+            replace(task.settings, max_iter=min(ROUND, self._limit)),
             Resources(task.backend.resources.threads, memory),
         )
-        self._columns: dict[tuple[float, int], _Column] = {}
-        self.passes = 0
+        self.is_open = True
+
+    def close(self) -> None:
+        """Give up all the memory but the columns'."""
+        del self._fit, self._held_out, self._corrector
+        self.is_open = False
 
     def _problem(self, alphas: Array, targets: Array) -> Problem:
         return replace(self._fit.problem.select(targets), alpha=alphas)
@@ -92,19 +99,13 @@ class Fold:
 
         A new column starts from the best point in the directions that the others have found.
         """
-        count = len(alphas)
-        train, bound = np.empty((2, count))
-        standing = Standing(np.empty((3, count)), train, bound, np.empty(count, dtype=bool))
-        # Columns that need no step can all be judged in one pass.
-        for group in spans(
-            count, self._corrector.plan.group if np.isfinite(goals).any() else GROUP
-        ):
-            self._advance(alphas[group], targets[group], goals[group], standing, group)
-        return standing
+        # Columns that take no step are only judged, which needs no room for directions.
+        width = self._corrector.plan.group * (1 if np.isfinite(goals).any() else 3)
+        parts = [self._advance(alphas[g], targets[g], goals[g]) for g in spans(len(alphas), width)]
+        fields = zip(*(vars(part).values() for part in parts), strict=True)
+        return Standing(*(np.concatenate(field, axis=-1) for field in fields))
 
-    def _advance(
-        self, alphas: Array, targets: Array, goals: Array, standing: Standing, where: slice
-    ) -> None:
+    def _advance(self, alphas: Array, targets: Array, goals: Array) -> Standing:
         certifier, corrector = self._fit.certifier, self._corrector
         problem = self._problem(alphas, targets)
         start = problem.y - problem.mean(problem.y) * problem.intercept
@@ -118,22 +119,24 @@ class Fold:
 
         corrector.iterations = 0
         with np.errstate(divide="ignore", invalid="ignore"):
-            a += corrector.correct(problem, residual, np.maximum(goals - floor, floor / 4))
+            a += corrector.correct(problem, residual, np.fmax(goals - floor, floor / 4))
         if self._fit.refuted(corrector):
             raise NotDefiniteError
         self.passes += corrector.iterations
         verdict = certifier.judge(problem, a)
         bound, floor = verdict.bound.at(certifier.reach), verdict.floor.at(certifier.reach)
+
+        stuck = ~(bound > 2 * floor)
+        stalled = ~(stuck | (bound < 0.7 * before) | (bound <= goals) | corrector.exhausted)
         for i, column in enumerate(columns):
             column.coefficients, column.residual = a[:, i].copy(), verdict.residual[:, i].copy()
             column.bound, column.floor = bound[i], floor[i]
             column.passes += corrector.iterations
-
-        stuck = ~(bound > 2 * floor) | np.array([c.passes >= self._limit for c in columns])
-        stalled = ~(stuck | (bound < 0.7 * before) | (bound <= goals) | corrector.exhausted)
-        if stalled.any() and not corrector.strengthen():
+            column.stalls += stalled[i]
+            stuck[i] |= column.passes >= self._limit or column.stalls > 1
+        if (stalled & ~stuck).any() and not corrector.strengthen():
             stuck |= stalled
         interval = self._held_out.errors(targets, a, verdict)
-        standing.squares[:, where] = interval.value, interval.lower, interval.upper
-        standing.train[where] = problem.mean((alphas * a / problem.weights[:, None]) ** 2)
-        standing.bound[where], standing.stuck[where] = bound, stuck
+        train = problem.mean((alphas * a / problem.weights[:, None]) ** 2)
+        squares = np.array([interval.value, interval.lower, interval.upper])
+        return Standing(squares, train, bound, stuck)

@@ -20,6 +20,9 @@ from trueridge.kernels._base import Kernel
 SCAN = range(-18, 25, 6)
 """Where a default grid is scanned, from its middle: gamma from 1/512 to 4,096 units, by eights."""
 
+WORTH_A_TRIAL = 4 * ALIKE
+"""The least expected gain in the score for which one more gamma is tried."""
+
 CONTENDING = 1.15
 """A scaling this close to the best on a subsample may yet overtake it on more rows."""
 
@@ -97,7 +100,8 @@ class Search:
         trials = [t for p in positions if (t := self._trial(gammas, p, stage, guide))]
         if not trials:
             raise ValueError("The kernel overflows at every default gamma. Give gammas.")
-        return self._climb(min(trials, key=lambda trial: trial.merit))
+        best = min(trials, key=lambda trial: trial.merit)
+        return self._climb(self._walk(best, SCAN.step) if gammas.default else best)
 
     def _follow(self, guide: Trial, stage: Stage) -> Trial:
         """Find the best gamma on more rows, given the best on fewer."""
@@ -107,23 +111,29 @@ class Search:
         assert first is not None
         return self._climb(first)
 
-    def _climb(self, best: Trial) -> Trial:
-        """Move while a neighbour is better. On the default grid a stride doubles gamma."""
-        stride = 2 if best.gammas.default else 1
+    def _beside(self, trial: Trial, step: int) -> Trial | None:
+        return self._trial(trial.gammas, trial.position + step, trial.stage, trial)
 
-        def beside(step: int) -> Trial | None:
-            return self._trial(best.gammas, best.position + step, best.stage, best)
-
-        # Upwards first, since more rows resolve finer detail.
+    def _walk(self, best: Trial, stride: int) -> Trial:
+        """Move while a neighbour is better: upwards first, since more rows resolve more detail."""
+        beats = self._task.preference.beats
         for step in (stride, -stride):
-            while (other := beside(step)) and self._task.preference.beats(other.merit, best.merit):
+            while (other := self._beside(best, step)) and beats(other.merit, best.merit):
                 best = other
-        if stride == 2 and (below := beside(-2)) and (above := beside(2)):
-            # A parabola through the three tells what half a stride would gain.
+        return best
+
+    def _climb(self, best: Trial) -> Trial:
+        """Find the best gamma nearby: on the default grid, by doublings and then half of one."""
+        if not best.gammas.default:
+            return self._walk(best, 1)
+        best = self._walk(best, 2)
+        if (below := self._beside(best, -2)) and (above := self._beside(best, 2)):
+            # A parabola through the three tells what the half would gain.
             low, high = sorted([below.merit, above.merit])
             gain = (high - low) / 4 - (high + low - 2 * best.merit) / 8 if high < inf else 0.0
-            if gain > 2 * ALIKE * best.merit and (other := beside(1 if low == above.merit else -1)):
-                best = min(best, other, key=lambda trial: trial.merit)
+            step = 1 if low == above.merit else -1
+            if gain > WORTH_A_TRIAL * best.merit and (other := self._beside(best, step)):
+                return min(best, other, key=lambda trial: trial.merit)
         return best
 
     def _trial(
@@ -165,5 +175,5 @@ class Search:
                 outlook = Outlook(guide.alpha, guide.mse, rival)
             # Nothing can be proven of an indefinite kernel, so it takes the decomposition.
             with suppress(NotDefiniteError):
-                return Race(task, kernel, alphas, stage, outlook).run(last=stage is self._whole)
+                return Race(task, kernel, alphas, stage, outlook).run(prove=stage is self._whole)
         return decomposed(task, kernel, alphas, stage)
