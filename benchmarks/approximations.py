@@ -73,11 +73,17 @@ def _compress(folder: str, name: str) -> tuple:
     )
 
 
-def compression(folder: str) -> None:
-    """`compress` at a tolerance of 0.01."""
+def _compression(folder: str, name: str) -> None:
     header = ["Data", "Centres", "kB", "ms for 10,000 rows", "Proven", "On test rows", "Seconds"]
-    names = ("california", "diamonds")
-    print_table(header, (in_fresh_process(_compress, folder, name).value for name in names))
+    print_table(header, [in_fresh_process(_compress, folder, name).value])
+
+
+def california(folder: str) -> None:
+    _compression(folder, "california")
+
+
+def diamonds(folder: str) -> None:
+    _compression(folder, "diamonds")
 
 
 def _fit_random(name: str, rows: int, features: int, count: int) -> float:
@@ -128,7 +134,7 @@ def mnist(folder: str) -> None:
     print_table(header, [(*run.value, f"{run.peak_gb:.1f}")])
 
 
-PARTS = {part.__name__: part for part in (nystrom, compression, wide, tall, table, mnist)}
+PARTS = {part.__name__: part for part in (nystrom, california, diamonds, wide, tall, table, mnist)}
 
 
 def main() -> None:

@@ -8,6 +8,8 @@ from sklearn.pipeline import make_pipeline
 
 from tests.oracle import dense_predictions
 from trueridge import KernelRidge, NystromRidge, audit, kernels, theory
+from trueridge._approximate import nystrom
+from trueridge._solve import nystrom as moments
 
 RNG = np.random.default_rng(0)
 X, Z = RNG.normal(size=(100, 3)), RNG.normal(size=(20, 3))
@@ -131,3 +133,18 @@ def test_pivots_from_a_sample_give_the_model_of_those_centres():
     model = NystromRidge(0.1, n_components=50, max_memory="1MB").fit(rows, targets, weights)
     same = NystromRidge(0.1, sketch=model.component_indices_).fit(rows, targets, weights)
     np.testing.assert_allclose(model.predict(Z), same.predict(Z), atol=1e-9)
+
+
+@pytest.mark.parametrize("features", [1, 6], ids=["low rank", "separated centres"])
+def test_the_shortcuts_of_large_fits_keep_the_model_and_its_bounds(monkeypatch, features):
+    rows = np.random.default_rng(1).normal(size=(1000, features))
+    data = rows, np.sin(rows[:, 0]), np.tile(WEIGHTS, 10)
+    with monkeypatch.context() as patch:
+        patch.setattr(nystrom, "WORTH_HURRYING", 0)
+        patch.setattr(moments, "WORTH_HURRYING", 0)
+        quick = NystromRidge(0.01, n_components=150, fit_intercept=True).fit(*data)
+    careful = NystromRidge(0.01, sketch=quick.component_indices_, fit_intercept=True).fit(*data)
+    np.testing.assert_allclose(quick.predict(rows), careful.predict(rows), atol=1e-7)
+    delta = careful.training_bounds_.delta
+    assert delta - 1e-9 <= quick.training_bounds_.delta <= delta + 1e-4
+    assert (delta < 1e-7) == (features == 1)

@@ -16,13 +16,25 @@ from trueridge._arrays import Array, Rows, spans
 from trueridge._backends.cpu import Cpu
 from trueridge._backends.factor import ShardedFactor
 from trueridge._backends.precision import Precision
+from trueridge._backends.threads import blas_threads
 from trueridge._backends.tiled import row_width
 from trueridge.kernels._base import Kernel
 from trueridge.kernels._custom import Precomputed
 from trueridge.kernels._measures import unit_rows
 
+POOL_WORK = 2**36
+"""Pivots are drawn from a sample of the rows, if all would take more multiply-adds than this."""
+
+POOL_SHARE = 4
+"""The sample still has so many rows for each pivot, if they fit in `POOL_BYTES`."""
+
 POOL_BYTES = 2**30
-"""Pivots are drawn from as many rows as give a factor of this size, or twice their number."""
+
+WORTH_HURRYING = 2**32
+"""Under so many multiply-adds, shortcuts that cost digits save too little."""
+
+_SINGLE_FLOOR = 3e-5
+"""The share of the trace under which single precision picks poorly."""
 
 _PANEL = 256
 _ADVICE = ", or lower n_components"
@@ -36,6 +48,10 @@ class Basis:
     mixing: Array
     design: Design
     """Their values at the training rows of positive weight."""
+    lower: Array | None = None
+    """If the sketch only picks rows: the Cholesky factor of K among them, `mixing`⁻ᵀ."""
+    unmixed: Design | None = None
+    """Likewise: K between those training rows and the centres."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,36 +71,41 @@ class Sketcher:
         """Draw each centre in proportion to the weighted variance that the earlier ones leave."""
         kept, resources = self._kept, self.cpu.resources
         count = min(count, len(kept))
-        per_row, squares = 8.0 * count + 40 * self._depth + 64, 24.0 * count**2
+        per_row, squares = 8.0 * count + 40 * self._depth + 64, 8.0 * count**2
         room = min(POOL_BYTES, 0.8 * (resources.memory - resources.scratch - squares))
-        size = min(max(int(room / per_row), 2 * count), len(kept))
+        wanted = max(POOL_WORK // count**2, POOL_SHARE * count)
+        size = min(max(int(room / per_row), 2 * count), wanted, len(kept))
         resources.require(size * per_row + squares, f"Choosing {count:,} centres", _ADVICE)
         pool = kept if size == len(kept) else np.sort(rng.choice(kept, size, replace=False))
+        return self.chosen(pool[self._pivots(pool, count, rng)])
 
+    def _pivots(self, pool: Array, count: int, rng: np.random.Generator) -> Array:
+        """Single precision picks as well as double, until little variance is left."""
         scale, operator = np.sqrt(self.weights[pool]), self.cpu.operator(self.kernel, self.X, pool)
-        factor = ShardedFactor(operator, scale, Precision.DOUBLE, self.cpu.workers, resources)
-        pivoting = Pivoting(factor, self._precision, rng)
-        while factor.rank < count:
-            if not pivoting.grow(int(np.clip(factor.rank // 4, 32, _PANEL)), count - factor.rank):
-                break
-        pivots = pivoting.pivots
-        lower = factor.rows(pivots) / scale[pivots, None]
-        if size < len(kept):
-            del factor, pivoting, operator
-            return self._triangular(pool[pivots], lower)
+        scale /= scale.max()
 
-        # The factor is the features, which saves a third of the work.
-        def rows(part: slice) -> Array:
-            return factor.rows(part) / scale[part, None]
+        def draw(precision: Precision, floor: float) -> Array:
+            factor = ShardedFactor(operator, scale, precision, self.cpu.workers, self.cpu.resources)
+            coarser = precision if precision is Precision.SINGLE else self._precision
+            pivoting = Pivoting(factor, coarser, rng)
+            least = floor * pivoting.left().sum()
+            while factor.rank < count and pivoting.left().sum() > least:
+                pivoting.grow(int(np.clip(factor.rank // 3, 32, 384)), count - factor.rank)
+            return pivoting.pivots
 
-        design = Design(size, len(pivots), rows, nbytes=int(size * per_row) + lower.nbytes)
-        return Basis(pool[pivots], _inverse_transposed(lower), design)
+        with blas_threads(1):  # between blocks too: idle BLAS threads would spin through the next
+            quick = len(pool) * count**2 > WORTH_HURRYING and operator.supports(Precision.SINGLE)
+            if quick and len(pivots := draw(Precision.SINGLE, _SINGLE_FLOOR)) == count:
+                return pivots
+            return draw(Precision.DOUBLE, 0.0)
 
     def uniform(self, count: int, rng: np.random.Generator) -> Basis:
         return self.chosen(rng.permutation(self._kept)[:count])
 
     def chosen(self, centres: Array) -> Basis:
         """Take the given rows, less those that the others make redundant."""
+        if not len(centres):
+            return self._triangular(centres, np.empty((0, 0)))
         self.cpu.resources.require(24.0 * len(centres) ** 2, f"{len(centres):,} centres", _ADVICE)
         K = self._block(centres, centres).whole(self.cpu)
         lower, order = pivoted_cholesky(K, self._precision)
@@ -99,7 +120,7 @@ class Sketcher:
     def given(self, S: Array) -> Basis:
         support = np.flatnonzero(S.any(axis=1))
         if not len(support):
-            return self._triangular(support, np.empty((0, 0)))
+            return self.chosen(support)
         self._reserve(len(support), S.shape[1])
         return self._combined(support, S[support])
 
@@ -126,7 +147,8 @@ class Sketcher:
 
     def _triangular(self, centres: Array, lower: Array) -> Basis:
         """Take the Cholesky factor of K between the centres."""
-        mixing, K = _inverse_transposed(lower), self._block(self._kept, centres)
+        mixing = lapack.dtrtri(lower.T)[0] if len(lower) else lower
+        K = self._block(self._kept, centres)
 
         def rows(part: slice) -> Array:
             block = K.rows(part)
@@ -134,7 +156,8 @@ class Sketcher:
                 block[:, panel] = block[:, : panel.stop] @ mixing[: panel.stop, panel]
             return block
 
-        return Basis(centres, mixing, replace(K, rows=rows, nbytes=K.nbytes + mixing.nbytes))
+        K = replace(K, nbytes=K.nbytes + 2 * mixing.nbytes)
+        return Basis(centres, mixing, replace(K, rows=rows), lower, K)
 
     def _block(self, rows: Array, centres: Array) -> Design:
         if not len(centres):
@@ -179,13 +202,8 @@ def pivoted_cholesky(A: Array, precision: Precision = Precision.DOUBLE) -> tuple
     A *= inverse[:, None]
     noise = 64 * precision.value * max(len(A), 16) ** 0.5
     upper, order, rank, _ = lapack.dpstrf(A.T, tol=noise, overwrite_a=True)
-    lower = np.tril(upper.T[:, :rank])
+    lower = upper.T[:, :rank]
+    for i in range(rank):
+        lower[i, i + 1 :] = 0
     lower *= scale[order - 1, None]
     return lower, order - 1
-
-
-def _inverse_transposed(lower: Array) -> Array:
-    """Overwrite a lower triangle with its inverse, and return that transposed."""
-    for i, row in enumerate(lower):
-        row[i + 1 :] = 0
-    return np.asarray(lapack.dtrtri(lower.T, overwrite_c=True)[0]) if len(lower) else lower

@@ -17,9 +17,10 @@ from trueridge._estimators.inputs import query_rows
 from trueridge._estimators.nystrom_ridge import NystromRidge, sketcher_for
 from trueridge._estimators.progress import watching
 from trueridge._solve.models import DualModel
+from trueridge._solve.nystrom import basis_moments
 from trueridge._solve.selection import by_usefulness
 from trueridge._solve.settings import Observer, Progress, ignore
-from trueridge._solve.streamed import Moments, weighted_part
+from trueridge._solve.streamed import weighted_part
 from trueridge.kernels._base import Definiteness
 from trueridge.kernels._custom import Precomputed
 
@@ -95,7 +96,7 @@ class _Search:
         """Double the number of centres until it is enough."""
         count = _FIRST_SIZE
         while not self._passes(model := self._fit(count, "pivoted")):
-            if model.rank_ < count:
+            if model.rank_ <= count // 2:
                 raise ValueError(
                     f"All {model.rank_:,} centres that rounding tells apart prove a distance of "
                     f"only {np.max(model.distance_bound_):.3g}. Raise tol, or fit the exact model "
@@ -124,7 +125,7 @@ class _Search:
             sketcher.chosen(centres),
             weighted_part(self._problem.y, self._problem),
         )
-        moments = Moments.of(basis.design, problem, sketcher.cpu, ignore, spectral=True)
+        moments, _ = basis_moments(basis, problem, sketcher.cpu, ignore)
         return by_usefulness(basis, moments, float(problem.alpha.min()), self._tolerance)
 
     def _fit(self, count: int, sketch: str | Array) -> NystromRidge:

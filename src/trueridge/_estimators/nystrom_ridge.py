@@ -17,9 +17,10 @@ from trueridge._certify import evidence
 from trueridge._certify.problem import Problem
 from trueridge._estimators.approximate import ApproximateEstimator
 from trueridge._estimators.inputs import kernel_of, seed_of, whole_number
+from trueridge._solve.nystrom import basis_moments
 from trueridge._solve.settings import Observer, Progress
 from trueridge._solve.spectrum import Scores
-from trueridge._solve.streamed import Moments, needs_spectrum, weighted_part
+from trueridge._solve.streamed import weighted_part
 from trueridge._tuning.path import feature_scores
 from trueridge.kernels._base import Definiteness, Kernel
 
@@ -45,9 +46,9 @@ class NystromRidge(ApproximateEstimator):
     n_components : int, default=1000
         The most columns of a named sketch.
     sketch : {"pivoted", "uniform", "gaussian"} or array, default="pivoted"
-        "pivoted" draws each centre where the earlier ones explain least, among all rows or a
-        sample of them that takes at most 1 GB. An array is a list of row numbers, or S itself,
-        of shape (n_samples, m). A dense S, as "gaussian" is, makes every row a centre.
+        "pivoted" draws each centre where the earlier ones explain least, among all rows or,
+        in a large problem, a sample of them. An array is a list of row numbers, or S itself, of
+        shape (n_samples, m). A dense S, as "gaussian" is, makes every row a centre.
     random_state : int, generator or None, default=0
     fit_intercept : bool, default=False
         Whether to fit an unpenalised intercept.
@@ -143,8 +144,7 @@ class NystromRidge(ApproximateEstimator):
         sketcher = sketcher_for(kernel, X, problem, cpu)
         basis = self._basis(sketcher, observer)
         kept, part = weighted_part(np.arange(X.shape[0]), problem)
-        spectral = needs_spectrum(part.alpha)
-        moments = Moments.of(basis.design, part, sketcher.cpu, observer, spectral=spectral)
+        moments, doubt = basis_moments(basis, part, sketcher.cpu, observer)
         theta, intercept = moments.solve(part.alpha, observer)
         coefficients = basis.mixing @ theta
         self.component_indices_, self.components_ = basis.centres, sketcher.points(basis.centres)
@@ -154,7 +154,7 @@ class NystromRidge(ApproximateEstimator):
         if part.alpha.all():
             # K - K̃ is positive semidefinite, so its trace bounds its norm.
             explained = moments.gram.trace() + part.weights.sum() * (moments.mean @ moments.mean)
-            delta = sketcher.unexplained(float(explained), self.rank_)
+            delta = sketcher.unexplained(float(explained), self.rank_) + doubt
             residual = part.y - self._outputs(X, cpu)[kept] - intercept
             norms = part.norm(part.y - moments.level), part.norm(residual) / part.alpha
             alpha, targets, solved = map(self._per_target, (part.alpha, *norms))

@@ -1,7 +1,6 @@
 """Forward selection among Nyström centres, from their moments alone."""
 
 import numpy as np
-from scipy import linalg
 
 from trueridge._approximate.nystrom import Basis
 from trueridge._arrays import UNIT, Array
@@ -15,8 +14,8 @@ def by_usefulness(basis: Basis, moments: Moments, alpha: float, scales: Array) -
     factorisation of the normal equations, pivoted by the right-hand side. Where rounding hides
     what is left, the remaining centres keep their order.
     """
-    # Each row holds a centre's function in the orthonormal basis.
-    L = linalg.solve_triangular(basis.mixing, np.eye(len(basis.centres))).T
+    L = basis.lower  # each row holds a centre's function in the orthonormal basis
+    assert L is not None
     normal = L @ (moments.gram @ L.T + alpha * L.T)
     right = L @ moments.cross / np.where(scales > 0, scales, 1.0)
     left = normal.diagonal().copy()
