@@ -102,17 +102,17 @@ def test_shares_are_even_and_visit_each_pair_once(count):
 
 
 def test_rows_travel_once_and_then_only_vectors(client, monkeypatch):
-    sent, run = [], crew.cloudpickle.dumps
+    sent, post = [], crew.Member._post
 
-    class Counting:
-        def dumps(message):
-            sent.append(len(pickled := run(message)))
-            return pickled
+    def counting(member, message, **options):
+        sent.append(len(message))
+        post(member, message, **options)
 
-    monkeypatch.setattr(crew, "cloudpickle", Counting)
+    monkeypatch.setattr(crew.Member, "_post", counting)
     wide = rng.normal(size=(1600, 100))
     with open_backend("dask", RESOURCES) as backend:
-        operator = backend.operator(kernels.RBF(), wide, np.arange(1600))
+        for kernel in kernels.Laplacian(), kernels.RBF():
+            operator = backend.operator(kernel, wide, np.arange(1600))
         assert 2 * wide.nbytes < sum(sent) < 2.1 * wide.nbytes
         sent.clear()
         operator.product(y[:, None], Precision.SINGLE)

@@ -2,10 +2,9 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib.metadata import version
-from typing import Any
 
 import numpy as np
 from distributed import get_client
@@ -52,6 +51,7 @@ class Cluster:
     def __init__(self, crew: Crew, cpu: Cpu, local: Local | None) -> None:
         self.resources = cpu.resources
         self._crew, self._cpu, self._local = crew, cpu, local
+        self._sent: tuple[Rows, Resident] | None = None
 
     @cached_property
     def _each(self) -> Resources:
@@ -69,7 +69,10 @@ class Cluster:
         return Resident(None, _open, version("trueridge"), self._each, self._local)
 
     def operator(self, kernel: Kernel, X: Rows, rows: Array) -> Operator:
-        resident = Resident(self._backend, _operator, kernel, X, rows)
+        # A search asks for many operators on one X, which travels only for the first.
+        if self._sent is None or self._sent[0] is not X:
+            self._sent = X, Resident(self._backend, _Data, X)
+        resident = Resident(self._sent[1], _Data.operator, kernel, rows)
         near = self._cpu.operator(kernel, X, rows)
         return ClusterOperator(self._crew, resident, near, self._each, self.resources.threads)
 
@@ -100,13 +103,21 @@ def _open(site: Site, expected: str, resources: Resources, local: Local | None) 
     return local(cpu) if local else cpu
 
 
-def _operator(backend: Backend, *arguments: Any) -> Operator:
-    return backend.operator(*arguments)
+@dataclass(frozen=True)
+class _Data:
+    backend: Backend
+    X: Rows
+
+    def operator(self, kernel: Kernel, rows: Array) -> Operator:
+        return self.backend.operator(kernel, self.X, rows)
 
 
+@dataclass(frozen=True)
 class _Model:
-    def __init__(self, backend: Backend, kernel: Kernel, centres: Rows, V: Array) -> None:
-        self._backend, self._kernel, self._centres, self._V = backend, kernel, centres, V
+    backend: Backend
+    kernel: Kernel
+    centres: Rows
+    V: Array
 
     def at(self, Z: Rows) -> Array:
-        return self._backend.evaluate(self._kernel, Z, self._centres, self._V)
+        return self.backend.evaluate(self.kernel, Z, self.centres, self.V)

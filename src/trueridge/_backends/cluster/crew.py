@@ -96,7 +96,9 @@ class Member:
         for resident, call in calls:
             steps += self._catch_up(resident)
             steps.append(Step(resident.key if resident else 0, call, answer=True))
-        message = cloudpickle.dumps((unwanted, steps))
+        self._post(cloudpickle.dumps((unwanted, steps)), reply=reply)
+
+    def _post(self, message: bytes, *, reply: bool) -> None:
         self._pending = self._method("run")(self._sent, message, reply=reply)
         self._sent += 1
 

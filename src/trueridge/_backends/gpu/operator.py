@@ -17,7 +17,7 @@ from trueridge._backends.operator import DivisibleOperator, Room, Shard
 from trueridge._backends.precision import SUM_ROUNDINGS, Enclosure, Precision
 from trueridge._backends.space import coordinates
 from trueridge._backends.tiled import Tiling
-from trueridge.kernels._base import ProfileKernel
+from trueridge.kernels._base import ProfileKernel, Rounding
 
 LARGEST_EXTENDED = 2**17
 """Only the host has extended precision. On more rows than this, a pass would take it too long."""
@@ -217,5 +217,7 @@ class ProfileOperator(CardOperator):
         with self._card.working():
             total[:, self._own] = to_host(self._sums(self._card.put(V), precision))
         magnitude = self._kernel.magnitude(self._X)
-        share = self._kernel.block_error(self._X, self._X.shape[1]) + SUM_ROUNDINGS * UNIT
+        n_features = self._X.shape[1]
+        measure = self._kernel.measure.roundings(n_features) * UNIT
+        share = self._kernel.entry_error(Rounding(UNIT, measure, n_features)) + SUM_ROUNDINGS * UNIT
         return Enclosure(total[0], total[1], share * np.outer(magnitude, magnitude @ np.abs(V)))

@@ -1,0 +1,166 @@
+"""Two single-threaded Dask workers against two local threads, and a projection from that.
+
+python -m benchmarks.cluster DATA_FOLDER [--workload protein] [--rows N] [--repeats 3]
+"""
+
+import argparse
+import statistics
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from unittest.mock import patch
+
+import numpy as np
+from distributed import Client, LocalCluster
+
+from benchmarks import workloads
+from benchmarks.harness import in_fresh_process, peak_gb, print_table, timed
+from trueridge import KernelRidge
+from trueridge._backends.cluster.crew import Member
+from trueridge._backends.cluster.factor import ClusterFactor
+from trueridge._backends.cluster.operator import ClusterOperator
+from trueridge._solve.krylov import Krylov
+
+WORKERS = 2
+WARM_UP_ROWS = 3000
+
+
+@dataclass
+class Meter:
+    """What one fit on the cluster did."""
+
+    total: int = 0
+    """The bytes of all messages, in both directions."""
+    steps: list[int] = field(default_factory=list)
+    """The same, for each iteration."""
+    product_seconds: list[float] = field(default_factory=list)
+    rank: int = 0
+
+
+@contextmanager
+def metered() -> Iterator[Meter]:
+    meter = Meter()
+    post, wait, step = Member._post, Member._wait, Krylov.step
+    product, whiten = ClusterOperator.product, ClusterFactor.whiten
+
+    def posting(member, message, **options):
+        meter.total += len(message)
+        return post(member, message, **options)
+
+    def waiting(*arguments):
+        answer = wait(*arguments)
+        meter.total += len(answer) if isinstance(answer, bytes) else 0
+        return answer
+
+    def stepping(*arguments):
+        before, moved = meter.total, step(*arguments)
+        meter.steps.append(meter.total - before)
+        return moved
+
+    def multiplying(*arguments):
+        result, seconds = timed(product, *arguments)
+        meter.product_seconds.append(seconds)
+        return result
+
+    def whitening(factor, *arguments, **options):
+        meter.rank = factor.rank
+        return whiten(factor, *arguments, **options)
+
+    with (
+        patch.multiple(Member, _post=posting, _wait=waiting),
+        patch.object(Krylov, "step", stepping),
+        patch.object(ClusterOperator, "product", multiplying),
+        patch.object(ClusterFactor, "whiten", whitening),
+    ):
+        yield meter
+
+
+@dataclass(frozen=True)
+class Run:
+    seconds: float
+    passes: int
+    predictions: np.ndarray
+    bounds: np.ndarray
+    shape: tuple[int, int]
+    meter: Meter
+    idle_gb: list[float]
+    """The peak of each process after the warm-up: the client's, then the workers'."""
+    peak_gb: list[float]
+
+
+def _fit(folder: str, name: str, rows: int | None, backend: str) -> Run:
+    work = workloads.load(folder, name, rows)
+    model = KernelRidge(**work.parameters, solver="iterative", backend=backend, n_jobs=WORKERS)
+    with ExitStack() as stack:
+        client = None
+        if backend == "dask":
+            options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+            cluster = stack.enter_context(LocalCluster(n_workers=WORKERS, **options))
+            client = stack.enter_context(Client(cluster))
+
+        def peaks() -> list[float]:
+            return [peak_gb(), *(client.run(peak_gb).values() if client else ())]
+
+        model.fit(work.X[:WARM_UP_ROWS], work.y[:WARM_UP_ROWS])
+        idle = peaks()
+        with metered() as meter:
+            _, seconds = timed(model.fit, work.X, work.y)
+        assert model.certificate_.status == "certified"
+        found = model.predict(work.X_test), model.error_bound(work.X_test)
+        return Run(seconds, model.n_iter_, *found, work.X.shape, meter, idle, peaks())
+
+
+def projection(run: Run, rows: int, workers: int, threads: int, rank: int, link: float) -> list:
+    """Scale the measured rates up. `link` is the bytes a second that reach the client."""
+    (n, d), meter = run.shape, run.meter
+    pairs_a_second = n**2 / 2 / statistics.median(meter.product_seconds) / WORKERS
+    # An iteration sends V to every worker and gets a share back; the shards take three vectors.
+    traffic = statistics.median(meter.steps) / (n * (2 * WORKERS + 3)) * rows * (2 * workers + 3)
+    return [
+        ("pairs a second on one thread (measured)", f"{pairs_a_second:.2g}"),
+        (
+            "product, seconds an iteration",
+            f"{rows**2 / 2 / pairs_a_second / workers / threads:.0f}",
+        ),
+        ("traffic, GB an iteration", f"{traffic / 1e9:.0f}"),
+        ("traffic, seconds an iteration", f"{traffic / link:.0f}"),
+        ("a worker's copies of X, GB", f"{36 * rows * d / 1e9:.1f}"),
+        ("a worker's shard of the sketch, GB", f"{4 * rows * rank / workers / 1e9:.1f}"),
+    ]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder")
+    parser.add_argument("--workload", default="protein", choices=workloads.SETTINGS)
+    parser.add_argument("--rows", type=int)
+    parser.add_argument("--repeats", type=int, default=3)
+    options = parser.parse_args()
+    runs: dict[str, list[Run]] = {"cpu": [], "dask": []}
+    for _ in range(options.repeats):
+        for backend, found in runs.items():
+            arguments = options.folder, options.workload, options.rows, backend
+            found.append(in_fresh_process(_fit, *arguments).value)
+    local, spread = (min(found, key=lambda run: run.seconds) for found in runs.values())
+    assert np.all(np.abs(local.predictions - spread.predictions) <= local.bounds + spread.bounds)
+
+    def row(backend: str, run: Run) -> tuple:
+        seconds = ", ".join(f"{other.seconds:.2f}" for other in runs[backend])
+        memory = (", ".join(f"{gb:.2f}" for gb in sizes) for sizes in (run.idle_gb, run.peak_gb))
+        return backend, seconds, f"{run.seconds / local.seconds:.2f}", run.passes, *memory
+
+    header = "Back end", "Seconds", "Ratio", "Passes", "GB after warm-up", "Peak GB"
+    print_table(header, [row("cpu", local), row("dask", spread)])
+    meter = spread.meter
+    print_table(
+        ("Rank", "MB an iteration", "MB in all"),
+        [(meter.rank, f"{statistics.median(meter.steps) / 1e6:.2f}", f"{meter.total / 1e6:.0f}")],
+    )
+    print_table(
+        ("Projection: 10 million rows, 100 workers of 16 threads, rank 10,000, 10 Gbit/s", ""),
+        projection(spread, 10**7, 100, 16, 10**4, 1.25e9),
+    )
+
+
+if __name__ == "__main__":
+    main()
