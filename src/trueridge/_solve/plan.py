@@ -164,6 +164,8 @@ def worth_growing(
 
     def total(size: int) -> float:
         passes = iterations * (rank / size) ** decay
-        return plan.sketch_cost(rows, size) + passes * plan.step_cost(rows, size)
+        cost = plan.sketch_cost(rows, size) + passes * plan.step_cost(rows, size)
+        # Time is flat near its best, so each gigabyte must save a twentieth of it.
+        return cost * 1.05 ** (rows * size * plan.sketch.dtype.itemsize / 1e9)
 
-    return total(rank + rank // 4 + 1) < total(rank)
+    return total(rank + rank // 6 + 1) < total(rank)
