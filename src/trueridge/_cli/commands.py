@@ -1,0 +1,224 @@
+"""The five commands. Each imports its work when it is called, so that --help needs no NumPy."""
+
+import time
+from dataclasses import fields
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+import typer
+
+from trueridge._cli import flags
+from trueridge._cli.terminal import show
+from trueridge._io.options import ReadOptions
+
+T = TypeVar("T")
+
+app = typer.Typer(
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 100},
+)
+
+
+def _gathered(kind: type[T], context: typer.Context) -> T:
+    """Fill a dataclass from the flags that share the names of its fields."""
+    names = {field.name for field in fields(kind)}  # type: ignore[arg-type]
+    given: dict[str, Any] = {
+        name: tuple(value) if isinstance(value, list) else value
+        for name, value in context.params.items()
+        if name in names and value is not None
+    }
+    return kind(**given)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        show(f"trueridge {version('trueridge')}")
+        raise typer.Exit
+
+
+@app.callback()
+def trueridge(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Exact kernel ridge regression to a tolerance, with a proof.
+
+    \b
+    Examples:
+      trueridge fit houses.csv --target price --output houses.model --report fit.html
+      trueridge predict houses.model new.csv --output predictions.csv
+      trueridge show houses.model
+    """
+
+
+@app.command()
+def fit(
+    context: typer.Context,
+    data: flags.Data,
+    target: flags.Target,
+    output: flags.ModelOutput,
+    report: flags.Report = None,
+    json: flags.Json = False,
+    drop: flags.Drop = None,
+    category: flags.Category = None,
+    weight: flags.Weight = None,
+    max_rows: flags.MaxRows = None,
+    seed: flags.Seed = 0,
+    method: flags.Method = "exact",
+    kernel: flags.Kernel = None,
+    alpha: flags.Alpha = None,
+    gamma: flags.Gamma = None,
+    nu: flags.Nu = None,
+    degree: flags.Degree = None,
+    activation: flags.Activation = None,
+    components: flags.Components = None,
+    tol: flags.Tol = None,
+    max_iter: flags.MaxIter = None,
+    checkpoint: flags.Checkpoint = None,
+    max_memory: flags.MaxMemory = None,
+    jobs: flags.Jobs = None,
+    backend: flags.Backend = None,
+    scheduler: flags.Scheduler = None,
+    decimal: flags.Decimal = None,
+    date_order: flags.DateOrder = None,
+    na: flags.Na = None,
+    sheet: flags.Sheet = None,
+    delimiter: flags.Delimiter = None,
+    encoding: flags.Encoding = None,
+    header_row: flags.HeaderRow = None,
+    skip_footer: flags.SkipFooter = None,
+    rename_duplicates: flags.RenameDuplicates = False,
+) -> int:
+    """Tune, fit and certify a model of a table.
+
+    A target of text is classified. Some rows are held out for a score, and then the model is
+    fitted on all of them. The exit status is 3 if it was saved but missed the tolerance.
+
+    \b
+    Examples:
+      trueridge fit houses.csv --target price --output houses.model --report fit.html
+      trueridge fit penguins.xlsx -t species --drop island -o penguins.model
+      trueridge fit flights.csv.gz -t delay --max-rows 20000 --kernel matern -o delay.model
+    """
+    started = time.monotonic()
+    from trueridge._cli.fitting import Outputs, run_fit
+    from trueridge._cli.machine import Machine
+    from trueridge._cli.recipe import Recipe
+    from trueridge._cli.selection import Selection
+
+    return run_fit(
+        _gathered(Selection, context),
+        _gathered(ReadOptions, context),
+        _gathered(Recipe, context),
+        _gathered(Machine, context),
+        _gathered(Outputs, context),
+        started,
+    )
+
+
+@app.command()
+def predict(
+    context: typer.Context,
+    model: flags.Model,
+    data: flags.Data,
+    output: flags.TableOutput = None,
+    max_memory: flags.MaxMemory = None,
+    jobs: flags.Jobs = None,
+    backend: flags.Backend = None,
+    scheduler: flags.Scheduler = None,
+    decimal: flags.Decimal = None,
+    date_order: flags.DateOrder = None,
+    na: flags.Na = None,
+    sheet: flags.Sheet = None,
+    delimiter: flags.Delimiter = None,
+    encoding: flags.Encoding = None,
+    header_row: flags.HeaderRow = None,
+    skip_footer: flags.SkipFooter = None,
+    rename_duplicates: flags.RenameDuplicates = False,
+) -> None:
+    """Write a table's rows with a prediction for each.
+
+    Beside `prediction` stands `error_bound`, or `certain` for labels. They are about the distance
+    to the exact model, not to the truth. An approximate method has neither.
+
+    \b
+    Examples:
+      trueridge predict houses.model new.csv --output predictions.csv
+      cat new.csv | trueridge predict houses.model -
+    """
+    from trueridge._cli.machine import Machine
+    from trueridge._cli.predicting import run_predict
+
+    run_predict(model, data, output, _gathered(ReadOptions, context), _gathered(Machine, context))
+
+
+@app.command("show")
+def show_model(model: flags.Model, json: flags.Json = False) -> None:
+    """Describe a saved model: its columns, score and certificate.
+
+    \b
+    Examples:
+      trueridge show houses.model
+      trueridge show houses.model --json
+    """
+    from trueridge._cli.summary import run_show
+
+    run_show(model, as_json=json)
+
+
+@app.command()
+def diagnose(
+    context: typer.Context,
+    data: flags.Data,
+    json: flags.Json = False,
+    target: flags.IgnoredTarget = None,
+    drop: flags.Drop = None,
+    category: flags.Category = None,
+    max_rows: flags.MaxRows = None,
+    seed: flags.Seed = 0,
+    activation: flags.Activation = None,
+    degree: flags.TruncationDegree = None,
+    decimal: flags.Decimal = None,
+    date_order: flags.DateOrder = None,
+    na: flags.Na = None,
+    sheet: flags.Sheet = None,
+    delimiter: flags.Delimiter = None,
+    encoding: flags.Encoding = None,
+    header_row: flags.HeaderRow = None,
+    skip_footer: flags.SkipFooter = None,
+    rename_duplicates: flags.RenameDuplicates = False,
+) -> None:
+    """Tell how orthogonal a table's rows are, and what follows.
+
+    The rows are scaled and encoded as `fit` would. If they are nearly orthogonal, --method hermite
+    is close to a wide network.
+
+    \b
+    Examples:
+      trueridge diagnose genes.csv --target yield
+      trueridge diagnose images.npz --target y --max-rows 2000 --activation tanh
+    """
+    from trueridge._cli.diagnosing import run_diagnose
+    from trueridge._cli.selection import Selection
+
+    selection, options = _gathered(Selection, context), _gathered(ReadOptions, context)
+    run_diagnose(selection, options, activation or "relu", degree, as_json=json)
+
+
+@app.command()
+def reproduce(output: flags.Folder, cifar10: flags.Cifar10 = None) -> None:
+    """Draw the figures of the paper on random features.
+
+    \b
+    Examples:
+      trueridge reproduce --output figures
+      trueridge reproduce --output figures --cifar10 cifar-10-batches-bin
+    """
+    from trueridge.theory import _figures
+
+    _figures.reproduce(Path(output), None if cifar10 is None else Path(cifar10), report=show)

@@ -1,0 +1,97 @@
+"""The arguments and flags, each declared once. Their names are kept for good."""
+
+from typing import Annotated, Any, Literal
+
+from typer import Argument, Option
+
+from trueridge._io import options
+
+MethodName = Literal["exact", "nystrom", "random-features", "hermite"]
+KernelName = Literal["rbf", "laplacian", "matern", "polynomial", "linear", "conjugate", "ntk"]
+
+
+def _flag(name: str, value: str | None, text: str, **more: Any) -> Any:
+    return Option(*name.split(), metavar=value, help=text, show_default=False, **more)
+
+
+Data = Annotated[
+    str,
+    Argument(metavar="DATA", help="CSV, TSV, xlsx, Parquet, npy or npz; - is standard input."),
+]
+Model = Annotated[str, Argument(metavar="MODEL", help="A file from `trueridge fit` or `save`.")]
+
+ModelOutput = Annotated[str, _flag("--output -o", "FILE", "Where to save the model.")]
+TableOutput = Annotated[
+    str | None, _flag("--output -o", "FILE", "A .csv or .tsv, perhaps .gz. Default: the screen.")
+]
+Folder = Annotated[str, _flag("--output -o", "FOLDER", "Where to put the figures.")]
+Cifar10 = Annotated[
+    str | None, _flag("--cifar10", "PATH", "CIFAR-10's binary folder, or an npz, for figure 2.")
+]
+Report = Annotated[str | None, _flag("--report", "FILE", "Also write a page of HTML with plots.")]
+Json = Annotated[bool, _flag("--json", None, "Print the results as JSON.")]
+
+Target = Annotated[list[str], _flag("--target -t", "COLUMN", "What to predict. Repeatable.")]
+IgnoredTarget = Annotated[
+    list[str] | None, _flag("--target -t", "COLUMN", "A target, which is left out. Repeatable.")
+]
+Drop = Annotated[list[str] | None, _flag("--drop", "COLUMN", "Leave a column out. Repeatable.")]
+Category = Annotated[
+    list[str] | None, _flag("--category", "COLUMN", "Read numbers as categories. Repeatable.")
+]
+Weight = Annotated[str | None, _flag("--weight", "COLUMN", "How much each row counts.")]
+MaxRows = Annotated[int | None, _flag("--max-rows", "N", "Use a random sample of the rows.")]
+Seed = Annotated[int, _flag("--seed", "N", "For all that is random. Default: 0.", min=0)]
+
+Method = Annotated[MethodName, _flag("--method", None, "Only exact, the default, is certified.")]
+Kernel = Annotated[KernelName | None, _flag("--kernel", None, "Default: rbf.")]
+Alpha = Annotated[float | None, _flag("--alpha", "X", "The ridge. Default: tuned.")]
+Gamma = Annotated[
+    float | None, _flag("--gamma", "X", "Multiplies the kernel's distance. Default: tuned.")
+]
+Nu = Annotated[float | None, _flag("--nu", "X", "For matern: 0.5, 1.5 (default) or 2.5.")]
+Degree = Annotated[
+    int | None, _flag("--degree", "N", "For polynomial (default 3) or hermite (2).", min=0)
+]
+TruncationDegree = Annotated[
+    int | None, _flag("--degree", "N", "The truncation to judge. Default: the least that suits.")
+]
+Activation = Annotated[
+    str | None, _flag("--activation", "NAME", "The network's: relu (default), tanh, gelu, ...")
+]
+Components = Annotated[
+    int | None, _flag("--components", "N", "Centres or random features. Default: 1000.", min=1)
+]
+Tol = Annotated[
+    float | None,
+    _flag("--tol", "X", "The distance allowed from exact, in standard deviations. Default: 0.001."),
+]
+MaxIter = Annotated[
+    int | None, _flag("--max-iter", "N", "The most iterations. Default: 1000.", min=1)
+]
+Checkpoint = Annotated[
+    str | None, _flag("--checkpoint", "FILE", "Keep the final fit's progress, and resume from it.")
+]
+
+MaxMemory = Annotated[
+    str | None, _flag("--max-memory", "SIZE", "Such as 2GB. Default: half of the machine's.")
+]
+Jobs = Annotated[int | None, _flag("--jobs", "N", "Threads. Default: one for each core.")]
+Backend = Annotated[
+    str | None, _flag("--backend", "NAME", "cpu (default), cuda, cuda:1, dask or dask+cuda.")
+]
+Scheduler = Annotated[
+    str | None, _flag("--scheduler", "ADDRESS", "Of a Dask cluster. Implies --backend dask.")
+]
+
+Decimal = Annotated[options.DecimalMark | None, _flag("--decimal", None, "Settles 1,234.")]
+DateOrder = Annotated[options.DateOrder | None, _flag("--date-order", None, "Settles 03/04/2025.")]
+Na = Annotated[list[str] | None, _flag("--na", "TEXT", "Also means a missing value. Repeatable.")]
+Sheet = Annotated[str | None, _flag("--sheet", "NAME", "Which sheet of a workbook.")]
+Delimiter = Annotated[str | None, _flag("--delimiter", "CHAR", "One character, or tab.")]
+Encoding = Annotated[str | None, _flag("--encoding", "NAME", "Such as shift-jis.")]
+HeaderRow = Annotated[int | None, _flag("--header-row", "N", "The row of names; 0 for none.")]
+SkipFooter = Annotated[int | None, _flag("--skip-footer", "N", "Last rows that are not data.")]
+RenameDuplicates = Annotated[
+    bool, _flag("--rename-duplicates", None, "Number the columns that share a name.")
+]

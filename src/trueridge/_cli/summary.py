@@ -1,0 +1,151 @@
+"""What `fit`, `show` and the report say of a model."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from trueridge._certify.certificate import Certificate
+from trueridge._cli.terminal import aligned, counted, show, show_json, with_flags
+from trueridge._estimators.exact import ExactEstimator
+from trueridge._estimators.hermite_ridge import HermiteRidge
+from trueridge._estimators.nystrom_ridge import NystromRidge
+from trueridge._io.model_file.document import load
+from trueridge._io.model_file.values import kernel_record
+from trueridge._io.preprocessing import ColumnSummary
+from trueridge._io.table_model import Score, TableModel, Validation
+
+NO_CERTIFICATE = "None: nothing is proven of an approximation's distance from the exact model."
+_MOST_LINES = 60
+
+
+@dataclass(frozen=True)
+class Summary:
+    """A model's facts. Those of its table are missing if it was saved from Python."""
+
+    settings: dict[str, Any]
+    features: int
+    certificate: Certificate | None
+    targets: tuple[str, ...] = ()
+    labels: tuple[Any, ...] = ()
+    columns: tuple[ColumnSummary, ...] = ()
+    rows: int | None = None
+    validation: Validation | None = None
+
+    @classmethod
+    def of(cls, model: Any) -> "Summary":
+        estimator = model.estimator if isinstance(model, TableModel) else model
+        own = _settings(estimator), estimator.n_features_in_, getattr(model, "certificate_", None)
+        if isinstance(model, TableModel):
+            table = model._preprocessing
+            return cls(
+                *own, model.targets, table.labels, table.describe(), model.n_rows, model.validation
+            )
+        labels = tuple(map(str, getattr(model, "classes_", ())))
+        rows = model.X_fit_.shape[0] if isinstance(model, ExactEstimator) else None
+        return cls(*own, labels=labels, rows=rows)
+
+    def record(self) -> dict[str, Any]:
+        """Return what --json prints."""
+        return {
+            "targets": self.targets,
+            "labels": self.labels,
+            "rows": self.rows,
+            "features": self.features,
+            "columns": [asdict(column) for column in self.columns],
+            "model": self.settings,
+            "validation": self.validation and asdict(self.validation),
+            "certificate": self.certificate and asdict(self.certificate),
+        }
+
+    def lines(self, *more: tuple[str, str]) -> list[str]:
+        sections = [("Model", self.model()), ("Validation", self.scores())]
+        sections += [("Certificate", self.proof()), *((name, [text]) for name, text in more)]
+        return aligned(
+            [(name * (i == 0), line) for name, lines in sections for i, line in enumerate(lines)]
+        )
+
+    def model(self) -> list[str]:
+        settings = ", ".join(f"{name} {_value(value)}" for name, value in self.settings.items())
+        rows = "" if self.rows is None else f"all {counted(self.rows, 'row')}, with "
+        return [settings, f"Fitted on {rows}{counted(self.features, 'feature')}."]
+
+    def scores(self) -> list[str]:
+        if self.validation is None:
+            return ["None: there are too few rows to hold any out."] * bool(self.columns)
+        return [
+            *map(_score, self.validation.scores),
+            f"Scored on {counted(self.validation.held_out_rows, 'held-out row')}, by a trial fit "
+            f"on {self.validation.trial_rows:,} others.",
+        ]
+
+    def proof(self) -> list[str]:
+        """Return the certificate, in the terms of tables and flags."""
+        if self.certificate is None:
+            return [NO_CERTIFICATE]
+        text = with_flags(str(self.certificate)).replace(", or standardise X", "")
+        units = self.targets[0] if len(self.targets) == 1 else "each target"
+        if self.labels:
+            text, units = text.replace("Predictions", "Class scores"), "scores that aim at ±1"
+        return [line.replace("units of y", f"units of {units}") for line in text.splitlines()]
+
+
+def column_lines(columns: Sequence[ColumnSummary]) -> list[str]:
+    """Tabulate the columns. Of very many, list all but the later plain numbers."""
+    listed = [c for i, c in enumerate(columns) if i < _MOST_LINES or c.kind != "number"]
+    rows = [(c.name, c.kind, str(c.n_features or ""), c.detail) for c in listed]
+    lines = aligned([("Column", "Read as", "Features", "Detail"), *rows])
+    rest = len(columns) - len(listed)
+    return lines + [f"... and {counted(rest, 'more column')} of numbers"] * (rest > 0)
+
+
+def run_show(path: str, *, as_json: bool) -> None:
+    summary = Summary.of(load(path))
+    if as_json:
+        show_json(summary.record())
+    else:
+        table = [*column_lines(summary.columns), ""] if summary.columns else []
+        show(*table, *summary.lines())
+
+
+def _settings(estimator: Any) -> dict[str, Any]:
+    """Return the method, the kernel and the numbers that define the model, by their flags."""
+    if isinstance(estimator, ExactEstimator):
+        method, kernel, more = "exact", estimator._model.kernel, {}
+    elif isinstance(estimator, NystromRidge):
+        method, kernel = "nystrom", estimator._kernel
+        more = {"components": len(estimator.component_indices_)}
+    elif isinstance(estimator, HermiteRidge):
+        method, kernel, more = "hermite", estimator._kernel, {"degree": estimator.degree_}
+    else:
+        method, kernel = "random-features", estimator._kernel
+        more = {"components": len(estimator.coef_)}
+    fields = kernel_record(kernel)
+    alpha = estimator.alpha_ if hasattr(estimator, "alpha_") else estimator.alpha
+    return {"method": method, "kernel": fields.pop("name"), **fields, **more, "alpha": alpha}
+
+
+def _value(value: object) -> str:
+    if value is None:
+        return "default"
+    if isinstance(value, list | tuple | np.ndarray) and np.ndim(value):
+        return f"({counted(len(value), 'value')})"
+    return f"{value:.6g}" if isinstance(value, float) else str(value)
+
+
+def _score(score: Score) -> str:
+    if score.measure == "error_rate":
+        return (
+            f"{score.target}: {score.error:.1%} of labels wrong, against {score.baseline:.1%} "
+            "for always the commonest."
+        )
+    return (
+        f"{score.target}: root mean square error {figure(score.error)}, against "
+        f"{figure(score.baseline)} for always the mean."
+    )
+
+
+def figure(value: float) -> str:
+    """Write four digits, without an exponent for the sizes that people read whole."""
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"

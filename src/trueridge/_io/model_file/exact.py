@@ -1,0 +1,181 @@
+"""The fitted state of the estimators that hold a certified model."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from trueridge._arrays import Array, Rows
+from trueridge._certify.certificate import STATUSES, Certificate
+from trueridge._certify.problem import Bound, Problem
+from trueridge._estimators.labels import OneVersusRest
+from trueridge._estimators.tuned import TunedEstimator
+from trueridge._io.model_file.fields import Fields, Record, matrix_record
+from trueridge._io.model_file.values import (
+    kernel_record,
+    read_kernel,
+    read_strings,
+    read_value,
+    value_record,
+)
+from trueridge._solve.models import DualModel, PrimalModel
+from trueridge.kernels._custom import Precomputed
+
+_RESULT_COLUMNS: dict[str, type] = {
+    "scaling": str,
+    "gamma": np.float64,
+    "alpha": np.float64,
+    "n_samples": np.int64,
+    "mse": np.float64,
+    "mse_lower": np.float64,
+    "mse_upper": np.float64,
+    "kind": str,
+    "chosen": np.bool_,
+}
+
+
+def exact_record(model: Any) -> Record:
+    problem, proof = model._problem, model.certificate_
+    record = {
+        "training": {
+            "X": matrix_record(model.X_fit_),
+            "y": problem.y,
+            "weights": problem.weights,
+            "alpha": problem.alpha,
+            "fit_intercept": problem.intercept,
+        },
+        "dual_coef": model.dual_coef_.reshape(problem.y.shape),
+        "method": model._method,
+        "iterations": int(model.n_iter_),
+        "predictor": _predictor_record(model._model, model.X_fit_),
+        "certificate": {
+            "status": proof.status,
+            "bound": proof.bound,
+            "tolerance": proof.tolerance,
+            "scope": proof.scope,
+            "assumptions": list(proof.assumptions),
+            "reason": proof.reason,
+        },
+    }
+    if isinstance(model, OneVersusRest):
+        record["classes"] = value_record(model.classes_, "classes_")
+    if isinstance(model, TunedEstimator):
+        record["search"] = _search_record(model)
+    return record
+
+
+def restore_exact(model: Any, fields: Fields, targets: int) -> None:
+    training, proof = fields.section("training"), fields.section("certificate")
+    model.X_fit_ = training.matrix("X", None, model.n_features_in_)
+    rows = model.X_fit_.shape[0]
+    model._problem = Problem(
+        training.numbers("y", rows, targets),
+        training.sizes("weights", rows),
+        training.sizes("alpha", targets),
+        training.plain("fit_intercept", bool),
+    )
+    model.dual_coef_ = model._shaped(fields.numbers("dual_coef", rows, targets))
+    model._method = fields.choice("method", ("primal", "direct", "iterative"))
+    model.n_iter_, model._history = fields.count("iterations"), []
+    model._model = _read_predictor(fields.section("predictor"), model.X_fit_, targets)
+    model.certificate_ = Certificate(
+        proof.choice("status", STATUSES),
+        proof.sizes("bound", targets),
+        proof.sizes("tolerance", targets),
+        proof.plain("scope", str),
+        proof.plain("assumptions", tuple[str, ...]),
+        proof.plain("reason", str),
+    )
+    if isinstance(model, OneVersusRest):
+        classes = read_value(fields.record.get("classes"), f"{fields.where}.classes")
+        count = 2 if model._flat else targets
+        if not (isinstance(classes, np.ndarray) and classes.shape == (count,)):
+            raise fields.error("classes", f"{count} labels")
+        model.classes_ = classes
+    if isinstance(model, TunedEstimator):
+        _restore_search(model, fields.section("search"), targets)
+
+
+def _predictor_record(model: DualModel | PrimalModel, X: Rows) -> Record:
+    shared = {
+        "coefficients": model.coefficients,
+        "intercept": model.intercept,
+        "slope": model.bound.slope,
+        "offset": model.bound.offset,
+    }
+    if isinstance(model, PrimalModel):
+        return {"form": "primal", "centre": model.centre, **shared}
+    kernel = kernel_record(model.kernel)
+    rows = model.centres if isinstance(model.kernel, Precomputed) else _find(model.centres, X)
+    centres = {"centres": matrix_record(model.centres)} if rows is None else {"centre_rows": rows}
+    return {"form": "dual", "kernel": kernel, **centres, "weights": model.weights, **shared}
+
+
+def _find(centres: Rows, X: Rows) -> Array | None:
+    """Return the rows of a dense X that the centres are, which halves the file."""
+    if sparse.issparse(X):
+        return None
+    places = {hash(row.tobytes()): i for i, row in enumerate(X)}
+    rows = np.array([places.get(hash(row.tobytes()), 0) for row in centres], dtype=np.int64)
+    return rows if np.array_equal(X[rows], centres) else None
+
+
+def _read_predictor(fields: Fields, X: Rows, targets: int) -> DualModel | PrimalModel:
+    n, d = X.shape
+    intercept = fields.numbers("intercept", targets)
+    bound = Bound(fields.sizes("slope", targets), fields.sizes("offset", targets))
+    if fields.choice("form", ("dual", "primal")) == "primal":
+        theta = fields.numbers("coefficients", d, targets)
+        return PrimalModel(fields.numbers("centre", d), theta, intercept, bound)
+    kernel = read_kernel(fields.section("kernel"))
+    coefficients = fields.numbers("coefficients", None, targets)
+    if not 1 <= (count := len(coefficients)) <= n:
+        raise fields.error("coefficients", f"of 1 to {n} rows")
+    if isinstance(kernel, Precomputed):
+        centres = fields.indices("centre_rows", count, d)
+    else:
+        if "centre_rows" in fields:
+            centres = X[fields.indices("centre_rows", count, n)]
+        else:
+            centres = fields.matrix("centres", count, d)
+        centres = centres.astype(np.float64, copy=False)
+        kernel.check(centres)
+    return DualModel(
+        kernel, centres, fields.sizes("weights", count), coefficients, intercept, bound
+    )
+
+
+def _search_record(model: Any) -> Record:
+    columns = {name: model.cv_results_[name] for name in _RESULT_COLUMNS}
+    return {
+        "alpha": np.asarray(model.alpha_),
+        "gamma": None if model.gamma_ is None else np.asarray(model.gamma_),
+        "scaling": model.scaling_,
+        "criterion": model.cv_,
+        "mse": np.atleast_1d(model.cv_mse_),
+        "results": {
+            name: columns[name].tolist() if kind is str else columns[name].astype(kind)
+            for name, kind in _RESULT_COLUMNS.items()
+        },
+    }
+
+
+def _restore_search(model: Any, fields: Fields, targets: int) -> None:
+    def one_or_each(name: str, length: int) -> float | Array:
+        if getattr(fields.record.get(name), "ndim", 0) == 0:
+            return float(fields.sizes(name))
+        return fields.sizes(name, length)
+
+    model.alpha_ = one_or_each("alpha", targets)
+    model.gamma_ = one_or_each("gamma", model.n_features_in_) if "gamma" in fields else None
+    model.scaling_ = fields.choice("scaling", ("none", "standard"))
+    model.cv_ = fields.choice("criterion", ("loo", "gcv", "held-out"))
+    mse = fields.array("mse", (targets,), np.float64)
+    model.cv_mse_ = float(mse[0]) if model._flat else mse
+    results = fields.section("results")
+    model.cv_results_ = {
+        name: read_strings(results, name) if kind is str else results.array(name, (None,), kind)
+        for name, kind in _RESULT_COLUMNS.items()
+    }
+    if len(set(map(len, model.cv_results_.values()))) > 1:
+        raise fields.error("results", "columns of one length")

@@ -1,0 +1,106 @@
+"""Reads the fields of a document, trusting nothing of their types and shapes."""
+
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+from trueridge._arrays import Array, Rows
+from trueridge._io.records import from_record
+from trueridge.kernels._base import as_rows
+
+Record: TypeAlias = dict[str, Any]
+"""A JSON object, among whose values there may be arrays."""
+
+Shape: TypeAlias = tuple[int | None, ...]
+"""None stands for any length."""
+
+
+@dataclass(frozen=True)
+class Fields:
+    """A record and its place in the document. Whatever is amiss raises a ValueError."""
+
+    record: Record
+    where: str
+
+    def __contains__(self, name: str) -> bool:
+        return self.record.get(name) is not None
+
+    def error(self, name: str, wanted: str) -> ValueError:
+        return ValueError(f"{self.where}.{name} must be {wanted}.")
+
+    def section(self, name: str) -> "Fields":
+        if not isinstance(record := self.record.get(name), dict):
+            raise self.error(name, "an object")
+        return Fields(record, f"{self.where}.{name}")
+
+    def plain(self, name: str, expected: Any) -> Any:
+        """Return a string, flag or finite number, or a tuple or dataclass of those."""
+        return from_record(expected, self.record.get(name), f"{self.where}.{name}")
+
+    def count(self, name: str, least: int = 0) -> int:
+        if (value := self.plain(name, int)) < least:
+            raise self.error(name, f"at least {least}")
+        return int(value)
+
+    def choice(self, name: str, options: Any) -> Any:
+        if (value := self.plain(name, str)) not in options:
+            raise self.error(name, f"one of {', '.join(options)}")
+        return value
+
+    def array(self, name: str, shape: Shape, *types: type) -> Array:
+        array = self.record.get(name)
+        if (
+            isinstance(array, np.ndarray)
+            and array.dtype in types
+            and array.ndim == len(shape)
+            and all(wanted in (None, got) for wanted, got in zip(shape, array.shape, strict=True))
+        ):
+            return array
+        lengths = ", ".join("any" if length is None else str(length) for length in shape)
+        raise self.error(name, f"an array of {np.dtype(types[0])} with shape ({lengths})")
+
+    def numbers(self, name: str, *shape: int | None, single: bool = False) -> Array:
+        """Return finite doubles, or singles where they are allowed."""
+        array = self.array(name, shape, np.float64, *[np.float32] * single)
+        if not np.isfinite(array).all():
+            raise self.error(name, "finite")
+        return array
+
+    def sizes(self, name: str, *shape: int | None) -> Array:
+        """Return doubles from 0 to infinity, as weights and bounds are."""
+        if not np.all((array := self.array(name, shape, np.float64)) >= 0):
+            raise self.error(name, "0 or more")
+        return array
+
+    def indices(self, name: str, length: int | None, below: int) -> Array:
+        array = self.array(name, (length,), np.int64, np.int32)
+        if array.size and not 0 <= int(array.min()) <= int(array.max()) < below:
+            raise self.error(name, f"from 0 to {below - 1}")
+        return array
+
+    def matrix(self, name: str, rows: int | None, columns: int | None) -> Rows:
+        """Undo `matrix_record`. SciPy would follow a bad index out of its arrays."""
+        if not isinstance(self.record.get(name), dict):
+            return self.numbers(name, rows, columns, single=True)
+        parts = self.section(name)
+        height, width = parts.count("rows"), parts.count("columns", 1)
+        if rows not in (None, height) or columns not in (None, width) or width >= 2**62:
+            raise self.error(name, f"a matrix with shape ({rows}, {columns})")
+        values = parts.numbers("values", None, single=True)
+        indices = parts.indices("indices", len(values), width)
+        starts = parts.indices("starts", height + 1, len(values) + 1)
+        if starts[0] or starts[-1] != len(values) or np.any(np.diff(starts) < 0):
+            raise parts.error("starts", "rising from 0 to the number of values")
+        return as_rows(sparse.csr_array((values, indices, starts), shape=(height, width)))
+
+
+def matrix_record(X: Rows) -> Array | Record:
+    """Return an array as it is, and a sparse matrix as compressed rows."""
+    if not sparse.issparse(X):
+        return np.asarray(X)
+    X = sparse.csr_array(X)
+    rows, columns = map(int, X.shape)
+    parts = {"values": X.data[: X.nnz], "indices": X.indices[: X.nnz], "starts": X.indptr}
+    return {"rows": rows, "columns": columns, **parts}
