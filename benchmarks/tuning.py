@@ -91,7 +91,7 @@ def large(folder, options):
         return search, *figures, f"{run.peak_gb:.2f}", f"{error:.3f}"
 
     header = ("Search", "Seconds", "One fit", "Ratio", "Peak GB", "Test RMSE / std")
-    print_table(header, map(row, ("20 alphas", "no arguments")))
+    print_table(header, map(row, options.searches))
 
 
 def distances(split, standardise):
@@ -193,8 +193,9 @@ def main():
     parser.add_argument(
         "--contenders", nargs="+", default=["trueridge", "GridSearchCV", "himalaya"]
     )
+    parser.add_argument("--searches", nargs="+", default=["20 alphas", "no arguments"])
     parser.add_argument("--sets", nargs="+", default=LARGE_SETS + SMALL_SETS)
-    parser.add_argument("--rows", type=int, default=2100, help="of the large sets, for accuracy")
+    parser.add_argument("--rows", type=int, default=1000, help="of the large sets, for accuracy")
     options = parser.parse_args()
     for name in options.parts or parts:
         print(f"\n{parts[name].__doc__}")

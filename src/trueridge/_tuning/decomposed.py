@@ -7,6 +7,7 @@ from scipy import linalg
 
 from trueridge._arrays import UNIT, Array, dense, spans
 from trueridge._backends.precision import Precision
+from trueridge._backends.threads import blas_threads
 from trueridge._solve.plan import vector_bytes
 from trueridge._solve.spectrum import Spectrum
 from trueridge._tuning.curves import ALIKE, Curve, Kind
@@ -16,6 +17,8 @@ from trueridge.kernels import Linear
 from trueridge.kernels._base import Kernel
 
 _TILE = 256
+_THREADED = 800
+"""Up to so many rows BLAS's threads gain little, and on a busy machine they cost dearly."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +57,8 @@ def decomposed(task: Task, kernel: Kernel, grid: Alphas, stage: Stage) -> Curve:
     sensitivity = np.zeros(len(alphas))
     shares = np.array([task.weights[split.test].sum() or 1.0 for split in stage.splits])
     for split, share in zip(stage.splits, shares / shares.sum(), strict=True):
-        with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        threads = task.backend.resources.threads if len(split.train) > _THREADED else 1
+        with np.errstate(divide="ignore", invalid="ignore", over="ignore"), blas_threads(threads):
             if primal:
                 scored = _primal(task, alphas, split, stage.criterion)
             else:

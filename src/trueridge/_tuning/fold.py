@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from trueridge._arrays import Array, spans
-from trueridge._backends.resources import Resources
 from trueridge._certify.evidence import NotDefiniteError
 from trueridge._certify.problem import Problem
 from trueridge._solve.fit import DualFit
@@ -77,7 +76,7 @@ class Fold:
             self._problem(alphas, np.zeros(group, dtype=int)),
             fit.certifier.gain,
             replace(task.settings, max_iter=min(ROUND, self._limit)),
-            Resources(task.backend.resources.threads, memory),
+            replace(task.backend.resources, memory=max(memory - self._held_out.nbytes, 1)),
         )
         self.is_open = True
 

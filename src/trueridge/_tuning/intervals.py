@@ -17,6 +17,7 @@ import numpy as np
 
 from trueridge._arrays import UNIT, Array, spans
 from trueridge._backends.precision import Precision
+from trueridge._backends.tiled import row_width
 from trueridge._certify.problem import MARGIN, UNDERFLOW, Verdict, norm
 from trueridge._solve.models import magnitudes
 from trueridge._tuning.task import Task
@@ -44,6 +45,8 @@ class HeldOut:
         self._given = kernel.definiteness is Definiteness.ASSUMED
         rows = np.concatenate([centres, test]) if self._given else test
         self._operator = task.backend.operator(kernel, task.X, rows)
+        copied = 0 if isinstance(kernel, Precomputed) else 8 * len(centres) * row_width(task.X)
+        self.nbytes = self._operator.nbytes + copied
 
     @np.errstate(over="ignore", invalid="ignore")
     def errors(self, targets: Array, coefficients: Array, verdict: Verdict) -> Interval:
