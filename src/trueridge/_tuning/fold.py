@@ -63,6 +63,9 @@ class Fold:
         weights = task.weights * np.bincount(self._split.train, minlength=len(task.weights))
         problem = Problem(task.y, weights, np.full(task.y.shape[1], lowest), task.intercept)
         self._fit = fit = DualFit(self._kernel, task.X, problem, task.settings, task.backend)
+        if room := fit.operator.room:  # open folds share a card or a cluster as they do the host
+            share = memory / task.backend.resources.memory
+            fit.operator.room = replace(room, size=share * room.size)
         if fit.refuted():
             raise NotDefiniteError
         rows, test = fit.merged.rows, self._split.test
