@@ -127,10 +127,12 @@ def test_pivots_find_the_small_clusters_that_uniform_draws_miss():
     assert pivoted < uniform / 20
 
 
-def test_pivots_from_a_sample_give_the_model_of_those_centres():
-    rows = np.random.default_rng(1).normal(size=(3000, 3))
+def test_pivots_from_a_sample_reach_outliers_and_give_the_model_of_those_centres():
+    rows = 0.3 * np.random.default_rng(1).normal(size=(3000, 3))
+    rows[:5] += 10 * np.arange(1, 6)[:, None]
     targets, weights = np.sin(rows[:, 0]), np.tile(WEIGHTS, 30)
     model = NystromRidge(0.1, n_components=50, max_memory="1MB").fit(rows, targets, weights)
+    assert set(range(5)) <= set(model.component_indices_)
     same = NystromRidge(0.1, sketch=model.component_indices_).fit(rows, targets, weights)
     np.testing.assert_allclose(model.predict(Z), same.predict(Z), atol=1e-9)
 

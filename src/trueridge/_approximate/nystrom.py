@@ -76,8 +76,18 @@ class Sketcher:
         wanted = max(POOL_WORK // count**2, POOL_SHARE * count)
         size = min(max(int(room / per_row), 2 * count), wanted, len(kept))
         resources.require(size * per_row + squares, f"Choosing {count:,} centres", _ADVICE)
-        pool = kept if size == len(kept) else np.sort(rng.choice(kept, size, replace=False))
+        pool = kept if size == len(kept) else self._sample(size, count, rng)
         return self.chosen(pool[self._pivots(pool, count, rng)])
+
+    def _sample(self, size: int, count: int, rng: np.random.Generator) -> Array:
+        """Draw rows by the variance that a few centres leave, so as not to miss isolated ones."""
+        kept, pilot = self._kept, self.uniform(min(count, _PANEL), rng)
+        left = self._diagonal(kept)
+        for rows, block in pilot.design.blocks(self.cpu):
+            left[rows] -= np.einsum("ij,ij->i", block, block)
+        # The winners of a race between exponential clocks are a draw without replacement.
+        speeds = self.weights[kept] * np.maximum(left, 0) / rng.exponential(size=len(kept))
+        return kept[np.sort(np.argpartition(speeds, -size)[-size:])]
 
     def _pivots(self, pool: Array, count: int, rng: np.random.Generator) -> Array:
         """Single precision picks as well as double, until little variance is left."""
