@@ -16,6 +16,7 @@ from distributed import Client, LocalCluster
 from tests.backends.conformance import Conformance
 from trueridge import KernelRidge, KernelRidgeClassifier, KernelRidgeCV, kernels
 from trueridge._backends.cluster import crew
+from trueridge._backends.cluster.operator import ClusterOperator
 from trueridge._backends.operator import UnavailableError
 from trueridge._backends.precision import Precision
 from trueridge._backends.registry import open_backend
@@ -146,6 +147,18 @@ def test_dask_arrays_tuning_and_classes(client):
     unsized = lazy[lazy[:, 1] > 0]
     classifier = KernelRidgeClassifier(kernel="rbf", backend="dask")
     assert classifier.fit(unsized, unsized[:, 0] > 0).score(X, X[:, 0] > 0) > 0.9
+
+
+def test_tuning_iterates_on_the_workers(client, monkeypatch):
+    made, factor = [], ClusterOperator.factor
+    monkeypatch.setattr(ClusterOperator, "factor", lambda *a: made.append(a[0].size) or factor(*a))
+    options = {"gammas": [0.1], "alphas": [0.1], "scaling": "none", "solver": "iterative"}
+    options["cv"] = [(np.arange(300), np.arange(300, 400))]
+    there, here = (
+        KernelRidgeCV(backend=name, **options).fit(X[:400], y[:400]) for name in ("dask", "cpu")
+    )
+    assert 300 in made
+    assert there.cv_mse_ == pytest.approx(here.cv_mse_, rel=0.05)
 
 
 def test_an_error_on_a_worker_is_raised_and_leaves_nothing(client):
