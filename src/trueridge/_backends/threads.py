@@ -51,7 +51,9 @@ class _BlasLimits:
         if limit != self._applied:
             self._original.close()
             if limit is not None:
-                self._original.enter_context(_blas().limit(limits=limit))
+                # Never more than the user, or a parent process, has allowed.
+                allowed = [library.num_threads for library in _blas().lib_controllers]
+                self._original.enter_context(_blas().limit(limits=min([limit, *allowed])))
             self._applied = limit
 
 

@@ -150,7 +150,7 @@ def _measure(
     factors: _Factors,
     per_feature: bool,
     tile: Index,
-    corner: tuple[Index, Index] | None = None,
+    corner: tuple[Any, Any] | None = None,
 ) -> None:
     """Emit the sum over features of the product of `factors`, for each entry of the tile.
 
@@ -158,11 +158,11 @@ def _measure(
     """
     xp, (rows, columns, gamma, n_features, _) = code.xp, code.arguments
     height, lanes = code.block
-    down = (corner[0], corner[0] + height) if corner else (0, SIDE)
-    across = (corner[1], corner[1] + lanes) if corner else (0, SIDE)
+    top, left = corner or (0, 0)
+    bottom, right = (top + height, left + lanes) if corner else (SIDE, SIDE)
     with code.loop(0, n_features, FEATURE_RUN) as first:
         last = (first + FEATURE_RUN).capped(n_features)
-        with code.loop(*across, lanes) as j, code.loop(*down, height) as i:
+        with code.loop(left, right, lanes) as j, code.loop(top, bottom, height) as i:
             with code.sums(height, lanes, first, last) as (k, totals):
                 z = xp.lift(xp.load(columns + k * SIDE + j, lanes))
                 for r in range(height):
