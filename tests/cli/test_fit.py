@@ -126,7 +126,7 @@ def test_no_class_and_no_weightless_row_is_lost_to_the_held_out_rows():
     labels = np.array([*"abcdefghi", *"z" * 11])
     sample = Sample(np.zeros((20, 1)), labels, np.arange(20, 0, -1) // 3, tuple(np.unique(labels)))
     for seed in range(10):
-        split = Split.of(sample, Recipe(seed=seed))
+        split = Split.of(sample, seed)
         assert labels[split.held_out].tolist() == ["z"] * 3
         assert sorted([*split.trial, *split.held_out]) == list(range(18))
 

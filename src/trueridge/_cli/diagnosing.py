@@ -9,7 +9,7 @@ from trueridge._cli.terminal import duration, show, show_json, tell
 from trueridge._io.options import ReadOptions
 from trueridge.theory._diagnose import diagnose
 
-_PAIRS_A_SECOND = 1.5e7
+_PAIRS_A_SECOND = 5e6
 _DERIVED = ("degree", "delta", "conditions_hold", "bound", "eigenvalue_floor")
 
 

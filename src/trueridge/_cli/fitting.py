@@ -14,7 +14,7 @@ from trueridge._cli.machine import Machine, peak_memory
 from trueridge._cli.recipe import Recipe
 from trueridge._cli.selection import Selection
 from trueridge._cli.summary import Summary, column_lines
-from trueridge._cli.terminal import counted, duration, show, show_json, tell
+from trueridge._cli.terminal import counted, show, show_json, tell
 from trueridge._cli.trial import Sample, Split, Trial, run_trial
 from trueridge._io.model_file.document import save
 from trueridge._io.options import ReadOptions
@@ -77,7 +77,7 @@ def run_fit(
         usage = {"notes": training.notes, "seconds": round(seconds, 2), "peak_memory": memory}
         show_json(summary.record() | usage)
     else:
-        show(*summary.lines(("Time", duration(seconds)), ("Peak memory", describe(memory))))
+        show(*summary.lines(("Time", f"{seconds:,.1f} s"), ("Peak memory", describe(memory))))
     if summary.certificate is None or summary.certificate.status == "certified":
         return 0
     tell("Warning: the model missed the tolerance. Its certificate says what to try.")
@@ -88,7 +88,7 @@ def _train(
     training: TrainingSet, options: ReadOptions, recipe: Recipe, machine: Machine
 ) -> tuple[TableModel, Trial]:
     sample, names = Sample.of(training), tuple(t.name for t in training.preprocessing.targets)
-    split, rows = Split.of(sample, recipe), len(sample.X)
+    split, rows = Split.of(sample, recipe.seed), len(sample.X)
     outputs = len(sample.labels) if len(sample.labels) > 2 else len(names)
     seconds = forecast.forecast(sample.X, outputs, len(split.trial), recipe, machine)
     if seconds > forecast.LONG:

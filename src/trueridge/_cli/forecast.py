@@ -30,7 +30,7 @@ def forecast(X: Array, outputs: int, trial_rows: int, recipe: Recipe, machine: M
         # Past as many monomials as rows, HermiteRidge uses their kernel.
         width = min(recipe.width(d), n) if recipe.method == "hermite" else recipe.width(d)
         rows = n + trial_rows * (_PATHS_AND_FITS if recipe.tunes else 1)
-        cost = rows * width * (2.0 * min(width, n) + 2 * d + 100)
+        cost = rows * width * (8.0 * min(width, n) + 4 * d)
     elif recipe.kernel_name == "linear" and d < n:
         cost = 10.0 * n * d**2
     else:

@@ -18,7 +18,7 @@ _FLAGS = {
     "tol": "--tol",
 }
 _QUOTED_OR_WORD = re.compile(r"""(?<!\w)(?:'[^']*'|"[^"]*")|[\w-]+""")
-_WIDEST_LABEL = 40
+_WIDEST_LABEL = 50
 
 
 def inert(text: str) -> str:
@@ -75,4 +75,4 @@ def duration(seconds: float) -> str:
     for unit, length in (("day", 86_400), ("hour", 3600), ("minute", 60)):
         if seconds >= 2 * length:
             return counted(round(seconds / length), unit)
-    return f"{seconds:.1f} s"
+    return counted(round(seconds), "second")

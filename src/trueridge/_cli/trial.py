@@ -16,8 +16,8 @@ from trueridge._tuning.curves import ALIKE
 from trueridge._tuning.stages import QUICK
 
 MOST_HELD_OUT = 5000
-ENOUGH_ROWS = 10_000
-"""A trial with no exact search to make takes so many rows, or a quarter of all if that is more."""
+ENOUGH_ROWS = 20_000
+"""A search costs several fits, so the trial takes so many rows, or a quarter if that is more."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,18 +53,15 @@ class Split:
     held_out: Array
 
     @classmethod
-    def of(cls, sample: Sample, recipe: Recipe) -> "Split":
+    def of(cls, sample: Sample, seed: int) -> "Split":
         """Hold out a fifth, but never the only row of a class."""
-        order = np.random.default_rng(recipe.seed).permutation(np.flatnonzero(sample.weights))
+        order = np.random.default_rng(seed).permutation(np.flatnonzero(sample.weights))
         count, first = min(len(order) // 5, MOST_HELD_OUT), order[:0]
         if sample.labels:
             _, first = np.unique(sample.y[order], return_index=True)
             order = np.concatenate([order[first], np.delete(order, first)])
         boundary = max(len(order) - count, len(first))
-        trial, held_out = order[:boundary], order[boundary:]
-        if not (recipe.method == "exact" and recipe.tunes):
-            trial = trial[: max(ENOUGH_ROWS, len(order) // 4)]
-        return cls(trial, held_out)
+        return cls(order[: min(boundary, max(ENOUGH_ROWS, len(order) // 4))], order[boundary:])
 
 
 @dataclass(frozen=True, eq=False)
