@@ -5,6 +5,7 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 
 import typer
 
@@ -32,6 +33,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         except OSError as error:
             place = f"{os.fspath(error.filename)!r}: " if error.filename else ""
             tell(f"Error: {place}{error.strerror or _line(error)}")
+            _settle_output()
         except (ValueError, MemoryError) as error:
             tell(f"Error: {_line(error) or 'The machine is out of memory.'}")
     return FAILED
@@ -39,3 +41,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _line(message: object) -> str:
     return with_flags(" ".join(str(message).splitlines()))
+
+
+def _settle_output() -> None:
+    """Drop what a full disk will not take, or Python tries again at exit and complains."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        with suppress(OSError):
+            sys.stdout.close()
