@@ -5,7 +5,7 @@ from flint import arb, arb_mat, ctx
 
 from trueridge import kernels
 
-ctx.prec = 400
+ctx.prec = 1000
 
 
 def balls(array):

@@ -175,3 +175,53 @@ def test_a_precomputed_kernel_of_low_rank(dtype):
     np.testing.assert_allclose(
         model.predict(Z @ X.T), KernelRidge().fit(X, y).predict(Z), atol=1e-4
     )
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("alpha", [0, 1e-3])
+def test_a_repeated_large_column_does_not_drown_the_small_ones(alpha):
+    X = sample(200)[0] * [1e7, 1, 1] + [1.7e9, 0, 0]
+    X, y = np.column_stack([X, X[:, 0]]), X[:, 1] + X[:, 2]
+    np.testing.assert_allclose(KernelRidge(alpha).fit(X, y).predict(X), y, atol=1e-3)
+
+
+def test_a_singular_linear_problem_takes_the_weights_of_least_norm():
+    X, y, _ = sample(50)
+    X = np.column_stack([X, 30 * X[:, 0], 0 * y])
+    with pytest.warns(ConvergenceWarning, match="alpha is 0"):
+        model = KernelRidge(0).fit(X, y)
+    np.testing.assert_allclose(model.predict(np.eye(5)), np.linalg.pinv(X) @ y, atol=1e-10)
+
+
+def test_small_asymmetries_that_add_up_are_evidence():
+    K = -np.triu(np.ones((100, 100)), 1) * 1e-5 / 4.1
+    K[0] = 20 * np.eye(100)[0]
+    with pytest.warns(ConvergenceWarning, match="Uncertifiable"):
+        KernelRidge(1e-5, kernel="precomputed").fit(K, np.ones(100))
+
+
+@pytest.mark.parametrize("hidden", [[[-0.9, 0], [0, 1]], [[0.01, 0.9], [0.9, 0.01]]])
+def test_evidence_outside_the_sampled_rows_is_found(hidden):
+    X, y, _ = sample(1100)
+    K, pair = kernels.RBF()(X), [1, 3]
+    K[pair], K[:, pair], y[pair] = 0, 0, 0
+    K[np.ix_(pair, pair)] = hidden
+    with pytest.warns(ConvergenceWarning, match="negative eigenvalue"):
+        KernelRidge(kernel="precomputed", solver="iterative").fit(K, y)
+
+
+def test_the_certificate_covers_a_precomputed_row_of_weight_zero():
+    X, y, _ = sample(30)
+    K, weights = kernels.RBF()(X), np.minimum(np.arange(30), 1)
+    K[0, 1:] *= 1e6
+    model = KernelRidge(0.1, kernel="precomputed").fit(K, y, weights)
+    assert model.error_bound(K).max() <= model.certificate_.bound * (1 + 1e-9)
+
+
+def test_extreme_parameters_end_in_a_status_or_a_refusal():
+    X, y, Z = sample(40, 2)
+    with pytest.warns(ConvergenceWarning):
+        model = KernelRidge(1e-300, kernel="rbf", solver="iterative").fit(X, y)
+    assert np.isfinite(model.predict(Z)).all()
+    with pytest.raises(MemoryError, match="Raise max_memory"):
+        KernelRidge(kernel="precomputed", max_memory=8).fit(X @ X.T, y)

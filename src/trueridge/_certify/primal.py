@@ -26,7 +26,8 @@ class PrimalCertifier:
         self._height = min(max(piece // X.shape[1], RUN), LONGEST)
         self._smallest = 0.0
         self._sharpened = False
-        self.reach = float(Linear().magnitude(X).max())
+        parts = spans(X.shape[0], self._height)
+        self.reach = max(float(Linear().magnitude(X[rows]).max()) for rows in parts)
         self.centre = np.zeros(X.shape[1])
         if problem.intercept:
             self.centre = np.asarray(X.T @ (problem.weights / problem.weights.sum()))

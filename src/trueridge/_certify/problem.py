@@ -49,7 +49,7 @@ class Problem:
 
     def is_zero(self, coefficients: Array) -> Array:
         """Tell for which targets the data and the model are exactly zero."""
-        zero = ~(self.y.any(axis=0) | coefficients.any(axis=0))
+        zero = ~(self.y[self.weights > 0].any(axis=0) | coefficients.any(axis=0))
         return np.asarray(zero if self.y_error is None else zero & ~self.y_error.any(axis=0))
 
 
@@ -72,7 +72,9 @@ class Bound:
     def at(self, reach: Array | float) -> Array:
         """Return the bounds, with a last axis of targets."""
         with np.errstate(over="ignore"):
-            return np.asarray(np.multiply.outer(reach + UNDERFLOW, self.slope) + self.offset)
+            bounds = np.multiply.outer(reach + UNDERFLOW, self.slope) + self.offset
+        # A bound exceeds the rounding of its prediction, which past this may have overflowed.
+        return np.where(bounds < 1e290, bounds, np.inf)
 
 
 @dataclass(frozen=True)

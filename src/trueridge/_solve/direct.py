@@ -34,6 +34,10 @@ def cholesky(A: Array, observer: Observer) -> bool:
     return True
 
 
+def _noise(eigenvalues: Array) -> float:
+    return 16 * UNIT * float(np.abs(eigenvalues).max())
+
+
 class Symmetric:
     """Solves (A + αI)x = r, where `build()` gives a new array with A's lower triangle.
 
@@ -67,9 +71,16 @@ class Symmetric:
             )
         values, vectors = self._spectrum
         shifted = values[:, None] + alpha
-        usable = np.abs(shifted) > 16 * UNIT * np.abs(values).max()
+        usable = np.abs(shifted) > _noise(values)
         inverse = np.divide(1.0, shifted, out=np.zeros_like(shifted), where=usable)
         return np.asarray(vectors @ (inverse * (vectors.T @ residual)))
+
+    def null_space(self) -> Array | None:
+        """Return the directions that a solve with alpha = 0 has left out, if A was singular."""
+        if self._spectrum is None:
+            return None
+        values, vectors = self._spectrum
+        return np.asarray(vectors[:, np.abs(values) <= _noise(values)])
 
     def _factorise(self, alpha: float) -> bool:
         if self._factor is None or self._factor[0] != alpha:

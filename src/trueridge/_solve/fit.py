@@ -77,14 +77,19 @@ class DualFit:
         return KernelCertifier(self.operator, own, entry_error, float(magnitude.max()))
 
     def _matrix_certifier(self) -> DualCertifier:
-        diagonal, alpha = np.abs(self._kernel.diagonal(self._X)), self.problem.alpha
-        trace = float(self.problem.weights @ diagonal[self.merged.rows])
-        least = float(alpha[alpha > 0].min(initial=inf))
-        self._slack = evidence.slack(trace, least, single=self._X.dtype == np.float32)
-        self._reasons["alpha is lost in the rounding of the kernel matrix"] = alpha <= self._slack
+        diagonal, alpha = self._kernel.diagonal(self._X), self.problem.alpha
+        weighted = self.problem.weights * diagonal[self.merged.rows]
+        trace, least = float(np.abs(weighted).sum()), float(alpha[alpha > 0].min(initial=inf))
+        self._slack = slack = evidence.slack(trace, least, single=self._X.dtype == np.float32)
+        self._reasons["alpha is lost in the rounding of the kernel matrix"] = alpha <= slack
         # By the Cauchy-Schwarz inequality, no row in scope has a larger weighted norm.
-        reach = np.sqrt(diagonal.max()) * np.sqrt(trace + self._slack)
-        return MatrixCertifier(self.operator, self._slack, float(reach))
+        reach = float(np.sqrt(np.abs(diagonal).max()) * np.sqrt(trace + slack))
+        self._implausible = weighted.min() < -slack
+        if isinstance(self._kernel, Precomputed):
+            weights, piece = self._original.weights, self._resources.piece
+            measured, too_large = evidence.survey(self._X, weights, slack, piece)
+            reach, self._implausible = max(reach, measured), self._implausible or too_large
+        return MatrixCertifier(self.operator, slack, reach)
 
     @property
     def _provable(self) -> bool:
@@ -110,7 +115,7 @@ class DualFit:
         if corrector is not None:
             return self._assumed and corrector.lowest_eigenvalue() < -self._slack
         known = len(self._reasons)
-        self._examine(min(EXAMINED_ROWS, isqrt(self._resources.memory // 16)))
+        self._examine(min(EXAMINED_ROWS, isqrt(self._resources.memory // 16) + 1))
         return len(self._reasons) > known or self._kernel.definiteness is Definiteness.INDEFINITE
 
     def _examine(self, most: int) -> None:
@@ -126,6 +131,8 @@ class DualFit:
             evidence.examine(block, self._slack)
         except evidence.NotDefiniteError as error:
             self._reasons[str(error)] = self._everything
+        if self._implausible:
+            self._reasons[evidence.NEGATIVE] = self._everything
 
     def _iterate(self, rival: float) -> int:
         """Return the most iterations that a group took, or 0 if the kernel proves indefinite."""
@@ -152,7 +159,7 @@ class DualFit:
             refine(problem, self._tolerance, certifier, corrector, outcome, targets, journal.begin)
             most = max(most, corrector.iterations)
             if self.refuted(corrector):
-                self._reasons["the kernel matrix has a negative eigenvalue"] = self._everything
+                self._reasons[evidence.NEGATIVE] = self._everything
                 return 0
         return most
 

@@ -68,7 +68,7 @@ class Iterative:
         if plan.stored and plan.column_cost * operator.size > 100 * plan.pass_cost:
             operator.store(plan.products)  # entries this dear should not be computed twice
         self._sketch = Sketch(operator, scale, plan, self._settings.seed)
-        typical = float(np.exp(np.log(problem.alpha).mean() + log(alpha)) ** 0.5)
+        typical = float(np.exp((np.log(problem.alpha).mean() + log(alpha)) / 2))
         if not self._sketch.grow(typical, self._settings.observer, self._rival):
             raise TooSlowError
         operator.store(plan.products if plan.stored else None)
@@ -77,7 +77,7 @@ class Iterative:
         # A product's rounding is noise in each entry, in proportion to a row's norm.
         sample = np.arange(0, operator.size, operator.size // 128 + 1)
         block = operator.block(sample, sample, plan.sketch) * np.outer(scale[sample], scale[sample])
-        row_norm = np.sqrt(np.mean(block**2) * operator.size)
+        row_norm = norm(block.reshape(-1, 1))[0] * np.sqrt(operator.size / block.size)
         self._noise = 2 * plan.products.value * float(row_norm)
         self._forget()
 

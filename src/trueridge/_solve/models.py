@@ -29,7 +29,13 @@ class DualModel:
     bound: Bound
 
     def predict(self, Z: Rows, backend: Backend) -> Array:
-        return backend.evaluate(self.kernel, Z, self.centres, self.coefficients) + self.intercept
+        predictions = np.empty((Z.shape[0], len(self.intercept)))
+        height = backend.resources.scratch // (64 * len(self.intercept)) + 1
+        for rows in spans(len(predictions), height):
+            some = Z if height >= len(predictions) else Z[rows]
+            predictions[rows] = backend.evaluate(self.kernel, some, self.centres, self.coefficients)
+        predictions += self.intercept
+        return predictions
 
     def error_bound(self, Z: Rows, cpu: Cpu) -> Array:
         if self.kernel.definiteness is not Definiteness.ASSUMED:

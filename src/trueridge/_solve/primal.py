@@ -15,21 +15,41 @@ from trueridge.kernels import Linear
 
 
 def primal_bytes(rows: int, features: int, targets: int) -> float:
-    return 8.0 * 4 * features**2 + vector_bytes(rows, targets) / 2
+    return 8.0 * 5 * features**2 + vector_bytes(rows, targets) / 2
 
 
 class _Newton:
-    """A corrector that solves with the Hessian. Centring parts the intercept from θ."""
+    """A corrector that solves with the Hessian at one alpha. Centring parts the intercept from θ.
+
+    The Hessian is scaled to a unit diagonal, so that small columns are not lost among large.
+    """
 
     exhausted = False
 
-    def __init__(self, gram: Array, features: int, observer: Observer) -> None:
+    def __init__(self, gram: Array, features: int, alpha: float, observer: Observer) -> None:
         self._gram, self._features = gram, features
-        self.system = Symmetric(gram[:features, :features].copy, lambda: None, observer)
+        diagonal = gram.diagonal()[:features] + alpha
+        self._scale = scale = np.sqrt(np.where(diagonal > 0, diagonal, 1.0))[:, None]
+
+        def scaled() -> Array:
+            H = gram[:features, :features] / scale
+            H /= scale.T
+            np.fill_diagonal(H, diagonal > 0)
+            return np.asarray(H)
+
+        self._system = Symmetric(scaled, lambda: None, observer)
+
+    def solve(self, right: Array) -> Array:
+        """Return the solution of least norm."""
+        step = self._system.solve(right / self._scale, np.zeros(right.shape[1])) / self._scale
+        if (null := self._system.null_space()) is not None:
+            basis, _ = np.linalg.qr(null / self._scale)
+            step -= basis @ (basis.T @ step)
+        return np.asarray(step)
 
     def correct(self, problem: Problem, residual: Array, room: Array) -> Array:
         d, gram = self._features, self._gram
-        step = self.system.solve(residual[:d], problem.alpha)
+        step = self.solve(residual[:d])
         if not problem.intercept:
             return step
         return np.vstack([step, (residual[d] - gram[d, :d] @ step) / gram[d, d]])
@@ -45,16 +65,16 @@ def fit_primal(X: Rows, problem: Problem, settings: Settings, resources: Resourc
     if not np.isfinite(certifier.gram).all():
         raise ValueError("X and sample_weight are so large that their products overflow.")
     outcome = Outcome.empty(len(certifier.gram), len(problem.alpha))
-    newton = _Newton(certifier.gram, d, settings.observer)
-    # One eigendecomposition for many alphas would lose the small columns among the large.
-    for targets in alpha_groups(problem.alpha, together=False):
-        refine(problem, tolerance, certifier, newton, outcome, targets)
-
     theta, zero = outcome.coefficients[:d], problem.alpha == 0
-    w = problem.weights[:, None]
-    dual = np.empty(problem.y.shape)
-    # a = w(y - fit)/α; with α = 0, the a of least norm for which Xᵀa = θ.
-    least = newton.system.solve(theta[:, zero], problem.alpha[zero]) if zero.any() else theta[:, :0]
+    # The dual coefficients are w(y - fit)/α; with α = 0, those of least norm with Xᵀa = θ.
+    least = theta[:, :0]
+    for targets in alpha_groups(problem.alpha, together=False):
+        newton = _Newton(certifier.gram, d, problem.alpha[targets[0]], settings.observer)
+        refine(problem, tolerance, certifier, newton, outcome, targets)
+        if zero[targets[0]]:
+            least = newton.solve(theta[:, zero])
+
+    w, dual = problem.weights[:, None], np.empty(problem.y.shape)
     for rows, A in certifier.design():
         misfit = problem.y[rows] - A @ outcome.coefficients
         dual[rows] = w[rows] * misfit / np.where(zero, 1.0, problem.alpha)

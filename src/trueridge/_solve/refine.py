@@ -82,7 +82,7 @@ def refine(
 
         bound, floor = verdict.bound.at(reach), verdict.floor.at(reach)
         # Zero coefficients may have the lower bound, but the first solve is the better model.
-        outcome.record(targets, a, verdict, (bound < best) | first)
+        outcome.record(targets, a, verdict, (bound < best) | (first & np.isfinite(a).all(axis=0)))
         unmet = (bound > wanted) & ((floor < wanted) | (bound > 2 * floor))
         outcome.cut_short[targets] = unmet & corrector.exhausted
         stalled = unmet & ~(bound < 0.6 * best) & (not first)
