@@ -125,7 +125,7 @@ class FusedOperator(DivisibleOperator):
     def cost(self, precision: Precision, columns: int, *, stored: bool = False) -> float:
         per_feature = {Measure.ABSOLUTE: 2.0, Measure.ANGLE: 2.4}.get(self._kernel.measure, 1.2)
         entry = 20 if stored else 11 + per_feature * self._features
-        per_pair = entry * -(-columns // COLUMNS) + 2.7 * columns
+        per_pair = entry * max(-(-columns // COLUMNS), 1) + 2.7 * columns
         return self.size**2 / 2 * self._reach(precision)[1] * per_pair * _SLOWDOWN[precision]
 
     def storage(self, precision: Precision) -> float:
