@@ -167,14 +167,15 @@ def test_the_sketch_stops_at_the_rank_of_the_matrix():
             assert sorted(pivoting.pivots // 60) == [0, 1, 2, 3, 4]
 
 
-@pytest.mark.parametrize("call", [2, 12, 40])
+@pytest.mark.parametrize("call", [2, 9, 20])
 def test_an_interrupt_leaves_no_thread_and_no_limit_behind(call):
     calls, original = [], Sweep._call
 
     def interrupting(*arguments):
-        calls.append(None)
-        if len(calls) == call:
-            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        if threading.current_thread() is threading.main_thread():
+            calls.append(None)
+            if len(calls) == call:
+                signal.raise_signal(signal.SIGINT)
         original(*arguments)
 
     model = KernelRidge(0.01, kernel="laplacian", solver="iterative", n_jobs=3, verbose=True)

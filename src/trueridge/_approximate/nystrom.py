@@ -25,7 +25,7 @@ from trueridge.kernels._measures import unit_rows
 POOL_WORK = 2**36
 """Pivots are drawn from a sample of the rows, if all would take more multiply-adds than this."""
 
-POOL_SHARE = 4
+POOL_SHARE = 8
 """The sample still has so many rows for each pivot, if they fit in `POOL_BYTES`."""
 
 POOL_BYTES = 2**30
