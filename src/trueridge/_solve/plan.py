@@ -114,7 +114,9 @@ def plan_iteration(
         proofs = 2 if products is Precision.SINGLE else 1
         kept = stored and products is Precision.DOUBLE
         fixed = proofs * operator.cost(Precision.DOUBLE, targets, stored=kept)
-        fixed += stored * 1.2 * operator.cost(products, 0)
+        if stored:  # to fill K, and on this machine to touch its memory for the first time
+            fixed += 1.2 * operator.cost(products, 0)
+            fixed += 40 * operator.storage(products) if operator.room is None else 0
         return groups * operator.cost(products, group, stored=stored), fixed
 
     def overall(choice: tuple[Precision, bool]) -> float:
