@@ -1,6 +1,7 @@
 """The compiled routines: their exponential, their rounding, and their code on other processors."""
 
 import re
+from dataclasses import dataclass
 from fractions import Fraction
 
 import llvmlite.binding as llvm
@@ -13,9 +14,9 @@ from hypothesis import strategies as st
 from tests import oracle
 from trueridge import kernels
 from trueridge._arrays import UNIT
-from trueridge._backends.fused import machine, tiles
+from trueridge._backends.fused import fill, machine, shortcut, sweep
 from trueridge._backends.fused.operator import FusedOperator
-from trueridge._backends.fused.vectors import CUTOFF, EXP2
+from trueridge._backends.fused.vectors import CUTOFF, near_exp2
 from trueridge._backends.precision import Precision
 from trueridge._backends.resources import Resources
 from trueridge._backends.space import spatial_order
@@ -23,7 +24,8 @@ from trueridge._backends.threads import Workers
 from trueridge._backends.tiled import TiledOperator
 from trueridge.kernels._arithmetic import DECAY_ERROR
 
-SINGLE, DOUBLE, EXTENDED = Precision
+SINGLE, COARSE, DOUBLE, EXTENDED = Precision
+ARITHMETICS = [SINGLE, DOUBLE, EXTENDED]
 RESOURCES = Resources(1, 10**9)
 
 
@@ -44,13 +46,14 @@ def arguments(precision):
     return np.concatenate(t).astype(precision.dtype).astype(float)
 
 
-@pytest.mark.parametrize("precision", Precision)
+@pytest.mark.parametrize("precision", ARITHMETICS)
 def test_exponential_is_within_the_limit_that_the_certificate_uses(precision):
     t = arguments(precision)
     origins = np.zeros(len(t) + 1)  # so that single precision centres the points on 0
     operator = fused(kernels.Laplacian(1.0), np.concatenate([origins, t])[:, None])
     first = np.eye(operator.size, 1)
     operator._reaches[precision] = np.inf, 1.0  # skip no tile
+    operator._has_shortcut = False
     found = operator.sums(first, precision)[:, len(origins) :, 0]
     exact = arb_mat([[(-arb(value)).exp()] for value in t.tolist()])
     value, floor = np.exp(-t), np.exp(-CUTOFF[SINGLE if precision is SINGLE else DOUBLE])
@@ -60,18 +63,34 @@ def test_exponential_is_within_the_limit_that_the_certificate_uses(precision):
     assert np.exp(-CUTOFF[DOUBLE]) < 2.0**-200
 
 
-def test_polynomial_and_its_evaluation_are_provably_within_the_limit():
-    """Horner's rule, fused or not, by a running error bound; the polynomial, on a fine grid."""
-    coefficients, worst = EXP2[DOUBLE], 0.0
+@dataclass
+class Running:
+    """An exact value, and the unit roundoffs by which computing it may be off, fused or not."""
+
+    value: Fraction
+    error: float = 0.0
+
+    def __add__(self, other):
+        other = other if isinstance(other, Running) else Running(Fraction(other))
+        total = self.value + other.value
+        return Running(total, self.error + other.error + abs(total))
+
+    def __mul__(self, other):
+        other = other if isinstance(other, Running) else Running(Fraction(other))
+        product = self.value * other.value
+        carried = self.error * abs(other.value) + other.error * abs(self.value)
+        return Running(product, carried + abs(product))
+
+
+@pytest.mark.parametrize(("precision", "limit"), [(DOUBLE, DECAY_ERROR / 1.5), (COARSE, 256 / 1.3)])
+def test_polynomial_and_its_evaluation_are_provably_within_the_limit(precision, limit):
+    """The evaluation, by a running error bound; the polynomial, on a fine grid."""
+    worst = 0.0
     for f in np.linspace(-0.5001, 0.5001, 2001).tolist():
-        value, rounding = Fraction(coefficients[-1]), 0.0
-        for coefficient in coefficients[-2::-1]:
-            product = value * Fraction(f)
-            value = product + Fraction(coefficient)
-            rounding = rounding * abs(f) + float(abs(product) + abs(value))
-        off = abs(float(arb(value.numerator) / value.denominator - arb(2) ** arb(f))) / UNIT
-        worst = max(worst, (rounding + off) / 2**f)
-    assert worst < DECAY_ERROR / 1.5
+        found = near_exp2(Running(Fraction(f)), precision)
+        value = arb(found.value.numerator) / found.value.denominator
+        worst = max(worst, (found.error + abs(float(value - arb(2) ** arb(f))) / UNIT) / 2**f)
+    assert limit / 2 < worst < limit
 
 
 def test_numpy_exponential_is_within_the_same_limit():
@@ -85,8 +104,8 @@ def test_numpy_exponential_is_within_the_same_limit():
 @given(
     kind=st.sampled_from(["RBF", "Laplacian", "Matern", "Polynomial"]),
     rows=st.sampled_from([1, 2, 63, 64, 65, 200]),
-    features=st.sampled_from([1, 5, 32, 33, 100]),
-    columns=st.sampled_from([1, 3, 70]),
+    features=st.sampled_from([1, 5, 19, 32, 33, 100]),
+    columns=st.sampled_from([1, 3, 4, 70]),
     per_feature=st.booleans(),
     seed=st.integers(0, 99),
 )
@@ -95,11 +114,48 @@ def test_each_product_matches_the_plain_one(kind, rows, features, columns, per_f
     X, V = rng.normal(size=(rows, features)), rng.normal(size=(rows, columns))
     kernel = getattr(kernels, kind)(rng.random(features if per_feature else None) / features)
     fast, expected = fused(kernel, X), plain(kernel, X).enclose(V, DOUBLE)
-    for precision in (DOUBLE, EXTENDED):
+    for precision in filter(fast.supports, (COARSE, DOUBLE, EXTENDED)):
         found = fast.enclose(V, precision)
         gap = np.abs((found.high - expected.high) + (found.low - expected.low))
         assert np.all(gap <= found.error + expected.error)
     assert np.all(np.abs(fast.product(V, SINGLE) - expected.high) <= 2**29 * expected.error)
+
+
+@pytest.mark.parametrize("features", [1, 8, shortcut.MOST_FEATURES])
+@pytest.mark.parametrize("kind", [kernels.RBF, kernels.Laplacian])
+def test_shortcut_is_within_its_allowance_at_the_edge_of_its_range(kind, features):
+    """Close pairs as far from the centre as it allows, then farther, on a large offset."""
+    rng, order = np.random.default_rng(0), 2 if kind is kernels.RBF else 1
+    gamma, edge = rng.uniform(0.3, 3, features), shortcut.WITHIN[kind.measure] / 2
+    way = rng.random(features)
+    way /= np.linalg.norm(way, order)
+    radii = np.repeat([0, 0, 0, 0, 0.995, -0.995, 1.1, 50], 64)[:, None] * edge
+    X = 1e6 + (radii * way + 1e-4 * rng.normal(size=(512, features))) / gamma ** (1 / order)
+    kernel, columns = kind(gamma), np.arange(200, 512, 32)
+    operator, V = fused(kernel, X), np.eye(512)[:, columns]
+    found, exact = operator.enclose(V, COARSE), oracle.gram(kernel, X[192:], X[columns])
+    error = oracle.distance(exact, found.high[192:], found.low[192:])
+    assert error.max() < (57 * (2 * features + 13) + 256) * UNIT < COARSE.value < found.error.min()
+    same = found.high == operator.enclose(V, DOUBLE).high
+    assert not same[256:320, 2].all()  # the shortcut was taken here
+    assert same[384:, 6:].all()  # and not there
+    np.testing.assert_allclose(operator.product(V, SINGLE), found.high, atol=2e-4)
+
+
+@pytest.mark.parametrize("kernel", [kernels.RBF(0.5), kernels.Linear()])
+def test_split_storage_serves_both_precisions_within_the_enclosure(kernel):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(450, 40)) * 10.0 ** rng.choice([0, -0.7, -25], (450, 1))
+    operator, columns = fused(kernel, X), np.arange(0, 450, 75)
+    V, whole = np.eye(450)[:, columns], operator.enclose(np.eye(450)[:, columns], DOUBLE)
+    operator.store(COARSE)
+    found = operator.enclose(V, DOUBLE)
+    error = oracle.distance(oracle.gram(kernel, X, X[columns]), found.high, found.low)
+    assert np.all(error <= found.error)
+    assert np.any(found.high != whole.high)
+    assert np.all(np.abs(found.high - whole.high) <= found.error - whole.error)
+    np.testing.assert_allclose(operator.product(V, SINGLE), whole.high, rtol=1e-7, atol=1e-17)
+    np.testing.assert_array_equal(operator.matrix(), fused(kernel, X).matrix())
 
 
 @pytest.mark.parametrize("nu", [0.5, 2.5])
@@ -143,7 +199,7 @@ def test_code_for_other_registers_gives_the_same_products(features, monkeypatch)
     for name in ("_fill", "_sweep"):
         monkeypatch.setattr(machine, name, getattr(machine, name).__wrapped__)
     rng = np.random.default_rng(0)
-    X, V, kernel = rng.normal(size=(150, 40)), rng.normal(size=(150, 2)), kernels.Matern(0.05)
+    X, V, kernel = rng.normal(size=(150, 40)), rng.normal(size=(150, 5)), kernels.Matern(0.05)
     exact = oracle.gram(kernel, X[::30], X) * arb_mat(oracle.balls(V))
     for precision in (DOUBLE, EXTENDED):
         found = fused(kernel, X).enclose(V, precision)
@@ -151,6 +207,10 @@ def test_code_for_other_registers_gives_the_same_products(features, monkeypatch)
             oracle.distance(exact, found.high[::30], found.low[::30]) <= found.error[::30]
         )
     np.testing.assert_allclose(fused(kernel, X).product(V, SINGLE), found.high, atol=1e-4)
+    for kernel in (kernels.RBF(0.1), kernels.Laplacian(0.1)):
+        operator, expected = fused(kernel, X[:, :5]), kernel(X[:, :5]) @ V
+        np.testing.assert_allclose(operator.product(V, COARSE), expected, atol=1e-11)
+        np.testing.assert_allclose(operator.product(V, SINGLE), expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("precision", Precision)
@@ -173,9 +233,10 @@ def test_code_for_other_registers_gives_the_same_products(features, monkeypatch)
 def test_code_is_vectorised_on_other_processors(processor, vector, scalar, precision):
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
-    formula = tiles.Formula.of(kernels.RBF(), per_feature=False, from_norms=False)
+    lifted, precision = precision in (SINGLE, COARSE), precision.arithmetic
+    formula = fill.Formula(kernels.RBF(), precision, 3, lifted=lifted)
     width = processor.register_bytes
-    for module in (tiles.fill(formula, precision, width), tiles.sweep(precision, width)):
+    for module in (fill.fill(formula, width), sweep.sweep(precision, width)):
         assembly = processor.target().emit_assembly(llvm.parse_assembly(str(module)))
         assert re.search(vector, assembly)
-        assert not re.search(scalar, assembly)
+        assert len(re.findall(scalar, assembly)) <= lifted  # which adds two radii

@@ -18,6 +18,7 @@ from trueridge._backends.fused.machine import Sweep
 from trueridge._backends.precision import Precision
 from trueridge._backends.registry import open_cpu
 from trueridge._backends.resources import Resources
+from trueridge._backends.threads import Workers
 from trueridge._estimators import progress
 from trueridge._solve import direct, plan
 from trueridge._solve.krylov import Krylov
@@ -55,7 +56,7 @@ def test_krylov_solves_several_shifts_on_a_hyperplane(capacity):
     rng = np.random.default_rng(0)
     A, right = np.cov(rng.normal(size=(80, 60))), rng.normal(size=(80, 2))
     normal, alpha = np.full(80, 80**-0.5), np.array([0.1, 2.0])
-    krylov = Krylov(lambda V: A @ V, lambda alpha: lambda V: V, normal, (capacity, 80))
+    krylov = Krylov(lambda V: A @ V, lambda alpha: lambda V: V, normal, (capacity, 80), Workers(1))
     krylov.start(right, alpha)
     sizes = []
     while len(sizes) < 150 and krylov.step(np.arange(2)):
@@ -64,6 +65,21 @@ def test_krylov_solves_several_shifts_on_a_hyperplane(capacity):
     residual = right - A @ krylov.solution - alpha * krylov.solution
     np.testing.assert_allclose(residual - residual.mean(axis=0), 0, atol=1e-7)
     np.testing.assert_allclose(normal @ krylov.solution, 0, atol=1e-12)
+
+
+def test_a_leap_gains_nearly_what_a_step_would_with_no_product():
+    rng = np.random.default_rng(0)
+    values, right = rng.uniform(0, 2, (2000, 1)), rng.normal(size=(2000, 1))
+    multiply = mock.Mock(side_effect=lambda V: values * V)
+    krylov = Krylov(multiply, lambda alpha: lambda V: V, None, (20, 2000), Workers(1))
+    krylov.start(right, np.ones(1))
+    assert krylov.leap_rate == np.inf
+    for _ in range(6):
+        krylov.step(np.arange(1))
+    before, promised = np.linalg.norm(krylov.residual), krylov.leap_rate
+    krylov.leap()
+    assert multiply.call_count == 6
+    assert np.linalg.norm(right - (values + 1) * krylov.solution) / before < promised < 0.4
 
 
 def test_neighbours_cut_the_iterations_of_a_rough_kernel():
@@ -104,6 +120,7 @@ def test_the_same_seed_gives_the_same_model():
     [
         ("rbf", 4, 50),
         ("matern", 4, 10),
+        (kernels.Matern(30.0, 0.5), 2, 12),
         ("rbf", 100, 50),
         ("linear", 100, 3),
         ("precomputed", 4, 20),
@@ -112,7 +129,8 @@ def test_the_same_seed_gives_the_same_model():
 def test_fit_and_predict_keep_to_the_budget(kernel, features, megabytes):
     X, y = sample(2500 if kernel == "precomputed" else 5000, features)
     X = kernels.RBF()(X) if kernel == "precomputed" else X
-    model = KernelRidge(kernel=kernel, max_memory=f"{megabytes}MB", n_jobs=2)
+    alpha = 1.0 if isinstance(kernel, str) else 0.01  # which takes the sparse factor
+    model = KernelRidge(alpha, kernel=kernel, max_memory=f"{megabytes}MB", n_jobs=2)
     KernelRidge(kernel="rbf").fit(X[:300, :4], y[:300])  # so that imports do not count
     with traced():
         model.fit(X, y).predict(X)

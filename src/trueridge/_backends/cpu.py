@@ -64,7 +64,7 @@ class Cpu:
         sweep = sweep_for(kernel, Z, double)
 
         def points(X: Array) -> Points:
-            return Points(pack(kernel.embed(X), double), len(X), sweep, double)
+            return Points(pack(kernel.embed(X), double), len(X), sweep)
 
         columns = points(centres)
         return lambda rows: points(Z[rows]).against(columns)

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import combinations_with_replacement
+from itertools import combinations_with_replacement, product
+from math import isqrt
 
 import numpy as np
 from scipy import sparse
@@ -20,9 +21,24 @@ DAMPING = 0.35
 Undamped, the regression trusts a few neighbours too far, and can slow smooth kernels down.
 """
 
+LEADING = 384
+"""The columns that are taken out of K before that regression. More saved no iterations."""
+
+SLAB = 512
+"""Columns are allocated so many at a time, so that growing never copies F."""
+
+HEAD = 48
+"""The first columns hold the largest eigenvalues, which magnify the rounding of every product
+with them. So many have a copy in double precision, for the preconditioner."""
+
+
+def slab_width(column_bytes: int, resources: Resources) -> int:
+    """Beside F itself and its head, a factor holds at most four slabs for a while."""
+    return int(np.clip(resources.memory // (32 * column_bytes), 4, SLAB))
+
 
 class ShardedFactor:
-    """Holds F as the blocks of columns that it grew by, so that growing never copies it."""
+    """Holds Fᵀ, in slabs: products with it then stream through long rows."""
 
     def __init__(
         self,
@@ -40,7 +56,9 @@ class ShardedFactor:
         self._first, self._whole_scale = own.start, scale
         self._workers, self._piece, self._neighbours = workers, resources.piece, neighbours
         self._dtype = precision.dtype
-        self._blocks: list[tuple[slice, Array]] = []
+        self._width = slab_width(len(self._scale) * self._dtype.itemsize, resources)
+        self._slabs: list[Array] = []
+        self._head = np.empty((0, len(self._scale)))
         self._gram: Array | None = None
 
     def _shards(self, width: int) -> list[slice]:
@@ -51,25 +69,37 @@ class ShardedFactor:
         height = -(-size // count)
         return list(spans(size, height + -height % 64 if height > 64 else height))
 
-    def _summed(self, function: Callable[[slice], Array], width: int) -> Array:
-        with blas_threads(1):
-            parts = self._workers.map(function, self._shards(width))
-            total = next(parts).astype(np.float64)
-            for part in parts:
-                total += part
-        return total
+    def _parts(self, start: int = 0, most: int = SLAB) -> list[tuple[slice, Array]]:
+        """Return the columns of F from `start` on, as spans with their rows of Fᵀ."""
+        parts = []
+        while start < self.rank:
+            slab, at = divmod(start, self._width)
+            part = self._slabs[slab][at : at + min(most, self.rank - start)]
+            parts.append((slice(start, start + len(part)), part))
+            start += len(part)
+        return parts
 
-    def rows(self, rows: Array | slice) -> Array:
+    def _leading(self, count: int) -> list[Array]:
+        """Return the first rows of Fᵀ, at most three slabs of them."""
+        return [
+            part[: count - span.start] for span, part in self._parts()[:3] if span.start < count
+        ]
+
+    def _guarded_parts(self, most: int = SLAB) -> list[tuple[slice, Array]]:
+        """Return all the columns, with the head in double precision."""
+        return [(slice(0, len(self._head)), self._head), *self._parts(len(self._head), most)]
+
+    def rows(self, rows: Array) -> Array:
         """Return some rows of F."""
-        parts = [block[rows] for _, block in self._blocks]
-        empty = np.empty((*self._scale[rows].shape, 0), self._dtype)
-        return np.concatenate([empty, *parts], axis=-1, dtype=self._dtype)
+        parts = [part for _, part in self._parts()]
+        found = self._workers.map(lambda part: part.take(rows, axis=1), parts)
+        return np.concatenate([np.empty((0, len(rows)), self._dtype), *found]).T
 
-    def _kernel(self, rows: Array | slice, columns: Array) -> Array:
+    def _kernel(self, rows: Array, columns: Array | slice) -> Array:
+        block = self._operator.block(rows, columns, self._precision)
         left, right = (self._whole_scale[index].astype(self._dtype) for index in (rows, columns))
-        block = self._operator.block(rows, columns, self._precision) * left[:, None]
-        block *= right
-        return np.asarray(block)
+        unweighted = np.all(left == 1) and np.all(right == 1)
+        return block if unweighted else np.asarray(block * left[:, None] * right)
 
     def schur(self, rows: Array) -> Array:
         known = self.rows(rows).astype(np.float64)
@@ -79,40 +109,44 @@ class ShardedFactor:
         self.append(pivots, self.rows(pivots), inverse)
 
     def append(self, pivots: Array, known: Array, inverse: Array) -> None:
-        inverse = inverse.astype(self._dtype)
-        columns = np.empty((len(self._scale), len(pivots)), self._dtype)
+        inverse, earlier, start = inverse.astype(self._dtype), self._parts(), self.rank
+        self.rank += len(pivots)
+        while len(self._slabs) * self._width < self.rank:
+            self._slabs.append(np.empty((self._width, len(self._scale)), self._dtype))
 
         def shard(rows: slice) -> None:
-            part = self._kernel(slice(self._first + rows.start, self._first + rows.stop), pivots)
-            for span, block in self._blocks:
-                part -= block[rows].astype(self._dtype, copy=False) @ known[:, span].T
-            np.matmul(part, inverse.T, out=columns[rows])
-            self.residual[rows] -= np.einsum("ij,ij->i", columns[rows], columns[rows])
+            left = self._kernel(pivots, slice(self._first + rows.start, self._first + rows.stop))
+            for span, part in earlier:
+                left -= known[:, span] @ part[:, rows]
+            for span, part in self._parts(start, 128):  # in steps, since `inverse` is triangular
+                low, high, new = span.start - start, span.stop - start, part[:, rows]
+                np.matmul(inverse[low:high, :high], left[:high], out=new)
+                self.residual[rows] -= np.einsum("ij,ij->j", new, new)
 
-        self._workers.run(shard, self._shards(4 * len(pivots)))
-        # The first block holds the largest eigenvalues, which magnify the rounding of
-        # every product with it, so those products are taken in double precision.
-        columns = columns if self._blocks else columns.astype(np.float64, copy=False)
-        self._blocks.append((slice(self.rank, self.rank + len(pivots)), columns))
-        self.rank += len(pivots)
+        self._workers.run(shard, self._shards(2 * len(pivots)))
+        if start < HEAD and self._precision is Precision.SINGLE:
+            self._head = np.concatenate(self._leading(HEAD), dtype=np.float64)
         self._gram = None
 
     def project(self, V: Array) -> Array:
         """Return FᵀV."""
+        C, alike = np.empty((self.rank, V.shape[1])), V.astype(self._dtype)
 
-        def shard(rows: slice) -> Array:
-            parts = [V[rows].T.astype(block.dtype) @ block[rows] for _, block in self._blocks]
-            return np.hstack([V[:0].T, *parts]).T
+        def fill(columns: tuple[slice, Array]) -> None:
+            span, part = columns
+            # Unlike `@`, `dot` releases the GIL however small its result.
+            C[span] = np.dot(part, alike if part.dtype == alike.dtype else V)
 
-        return self._summed(shard, V.shape[1])
+        self._workers.run(fill, self._guarded_parts(self.rank // (4 * self._workers.count) + 16))
+        return C
 
     def expand(self, C: Array) -> Array:
         """Return FC."""
         total = np.zeros((len(self._scale), C.shape[1]))
 
         def shard(rows: slice) -> None:
-            for span, block in self._blocks:
-                total[rows] += block[rows] @ C[span].astype(block.dtype)
+            for span, part in self._guarded_parts():
+                total[rows] += (C[span].T.astype(part.dtype) @ part[:, rows]).T
 
         self._workers.run(shard, self._shards(C.shape[1]))
         return total
@@ -120,66 +154,87 @@ class ShardedFactor:
     def gram(self) -> Array:
         """Return FᵀF."""
         if self._gram is None:
-            gram = np.zeros((self.rank, self.rank))
+            pairs = combinations_with_replacement(self._parts(most=isqrt(self._piece)), 2)
+            pieces = list(product(pairs, self._shards(1)))
 
-            def fill(pair: tuple[tuple[slice, Array], ...]) -> None:
-                (i, left), (j, right) = pair
-                for rows in self._shards(left.shape[1] + right.shape[1]):
-                    gram[i, j] += left[rows].T @ right[rows]
-                gram[j, i] = gram[i, j].T
+            def multiply(piece: tuple[tuple[tuple[slice, Array], ...], slice]) -> Array:
+                ((_, left), (_, right)), rows = piece
+                return np.asarray(left[:, rows] @ right[:, rows].T)
 
-            self._workers.run(fill, combinations_with_replacement(self._blocks[::-1], 2))
+            gram, head = np.zeros((self.rank, self.rank)), slice(0, len(self._head))
+            with blas_threads(1):
+                found = self._workers.map(multiply, pieces)
+                for (((i, _), (j, _)), _), part in zip(pieces, found, strict=True):
+                    gram[i, j] += part
+                    gram[j, i] = gram[i, j].T
+            gram[head, head] = self._head @ self._head.T
             self._gram = gram
         return self._gram
-
-    def _regress(self, neighbours: Neighbours, sets: Array, alpha: float) -> tuple[Array, Array]:
-        """Return G's entries on these sets, and F's rows there."""
-        present = sets >= 0
-        scale = self._scale[sets] * present
-        known = self.rows(sets)
-        known[~present] = 0.0
-        local = neighbours.kernel_matrices(sets) * scale[:, :, None] * scale[:, None]
-        local -= known @ known.swapaxes(1, 2)
-        # Enough to outweigh F's rounding. This shapes the preconditioner, not the problem.
-        shift = alpha + 256 * self._precision.value * scale.max(axis=1) ** 2
-        identity = np.eye(sets.shape[1])
-        last = np.linalg.solve(local + shift[:, None, None] * identity, identity[-1])
-        return last / np.sqrt(np.abs(last[:, -1:])), known
 
     def screening(self, alpha: float) -> float:
         if (neighbours := self._neighbours) is None:
             return 1.0
         sets = neighbours.sample()
-        parts = spans(len(sets), self._piece // (sets.shape[1] * (self.rank + 32)) + 1)
-        own = np.concatenate([self._regress(neighbours, sets[p], alpha)[0][:, -1] for p in parts])
+        distinct, places = np.unique(np.maximum(sets, 0), return_inverse=True)
+        known = np.ascontiguousarray(self.rows(distinct))
+        own = self._regress(neighbours, sets, known, places.reshape(sets.shape), alpha)[:, -1]
         before = np.maximum(self.residual[sets[:, -1]], 0.0) + alpha
-        return float(1 / np.sort(own**2 * before)[-(len(own) // 50 + 1) :].mean())
+        return float(neighbours.caution / np.sort(own**2 * before)[-(len(own) // 50 + 1) :].mean())
+
+    def _regress(
+        self, near: Neighbours, sets: Array, known: Array, places: Array, alpha: float
+    ) -> Array:
+        """Return G's entries on these sets, whose rows of F are `known[places]`."""
+        entries, identity = np.empty(sets.shape), np.eye(sets.shape[1])
+
+        def fill(part: slice) -> None:
+            present, rows = sets[part] >= 0, known[places[part]]
+            rows[~present] = 0.0
+            scale = self._scale[sets[part]] * present
+            local = near.kernel_matrices(sets[part]) * scale[:, :, None] * scale[:, None]
+            local -= rows @ rows.swapaxes(1, 2)
+            # Enough to outweigh F's rounding. This shapes the preconditioner, not the problem.
+            shift = alpha + 256 * self._precision.value * scale.max(axis=1) ** 2
+            last = np.linalg.solve(local + shift[:, None, None] * identity, identity[-1])
+            entries[part] = last / np.sqrt(np.abs(last[:, -1:]))
+
+        width = sets.shape[1] * known.shape[1] + near.entries
+        self._workers.run(fill, spans(len(sets), 2 * self._piece // width + 1))
+        return entries
 
     def whiten(self, alpha: float, *, neighbours: bool) -> Whitened:
         size, left = len(self._scale), max(self.residual.mean(), 0.0)
-        if not neighbours or (near := self._neighbours) is None:
+        if not (neighbours and self.rank) or (near := self._neighbours) is None:
             weight = 1 / (alpha + left)
             return _Whitened(self, lambda V: weight * V, weight * self.gram())
         sets, shift = near.sets(self._workers), alpha + DAMPING * left
-        entries = np.empty(sets.shape)
-
-        def shard(rows: slice) -> Array:
-            whitened = np.empty((rows.stop - rows.start, self.rank), self._dtype)
-            width = sets.shape[1] * self.rank + near.entries
-            for part in spans(len(whitened), self._piece // (2 * width) + 1):
-                weights, known = self._regress(near, sets[rows][part], shift)
-                entries[rows][part] = weights
-                whitened[part] = (weights[:, None].astype(self._dtype) @ known)[:, 0]
-            return _square(whitened)
-
-        gram = self._summed(shard, self.rank // 4)
+        entries = self._regress(near, sets, _transposed(*self._leading(LEADING)), sets, shift)
         starts = np.arange(size + 1) * sets.shape[1]
         G = sparse.csr_array((entries.ravel(), np.maximum(sets, 0).ravel(), starts), (size, size))
-        return _Whitened(self, lambda V: G.T @ (G @ V), gram)
+        return _Whitened(self, lambda V: G.T @ (G @ V), self._gram_through(G))
+
+    def _gram_through(self, G: sparse.csr_array) -> Array:
+        """Return FᵀGᵀGF, a few columns at a time."""
+        gram, rounded = np.zeros((self.rank, self.rank)), G.astype(self._dtype)
+
+        def fill(columns: tuple[slice, Array]) -> None:
+            span, part = columns
+            weighed = rounded.T @ (rounded @ _transposed(part))
+            for later, rest in self._parts(span.start):
+                gram[later, span] = rest @ weighed
+
+        self._workers.run(fill, self._parts(most=max(self._width // (2 * self._workers.count), 4)))
+        gram, head = np.tril(gram) + np.tril(gram, -1).T, G @ _transposed(self._head)
+        gram[: head.shape[1], : head.shape[1]] = head.T @ head
+        return gram
 
 
-def _square(A: Array) -> Array:
-    return np.asarray(A.T @ A)
+def _transposed(*parts: Array) -> Array:
+    """Return the transpose of stacked rows, contiguous, copied in pieces that fit the cache."""
+    copy = np.empty((parts[0].shape[1], sum(map(len, parts))), parts[0].dtype)
+    for some in spans(len(copy), 256):
+        np.concatenate([part[:, some].T for part in parts], axis=1, out=copy[some])
+    return copy
 
 
 @dataclass(frozen=True)

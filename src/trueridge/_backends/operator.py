@@ -9,15 +9,19 @@ They are formulas of sizes, never timings, so that a plan can be reproduced.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Protocol
 
+import numpy as np
 from scipy import linalg
+from scipy.linalg import blas
 
 from trueridge._arrays import Array, Rows
 from trueridge._backends.precision import Enclosure, Precision
 from trueridge._backends.resources import Resources
+from trueridge._backends.threads import Workers
 from trueridge.kernels._base import Kernel
 
 
@@ -93,6 +97,8 @@ class Operator(ABC):
     """None if all that it holds counts against the caller's budget."""
     lead: float = 1.0
     """How many times faster than the caller's threads it multiplies."""
+    workers = Workers(1)
+    """The caller's threads, which are idle between calls."""
 
     def cholesky_cost(self) -> float:
         """Return the cost of factorising `matrix()`."""
@@ -106,7 +112,11 @@ class Operator(ABC):
         return None
 
     def inverse(self, A: Array) -> Callable[[Array], Array]:
-        """Return what solves with a small symmetric A by LU. It may overwrite A."""
+        """Return what solves with a small symmetric A. It may overwrite A."""
+        with suppress(linalg.LinAlgError):  # rounding may leave A short of positive definite
+            return partial(
+                _cholesky_solve, linalg.cho_factor(A.T, lower=True, check_finite=False)[0]
+            )
         factors = linalg.lu_factor(A.T, overwrite_a=True, check_finite=False)
         return partial(linalg.lu_solve, factors, check_finite=False)
 
@@ -124,14 +134,17 @@ class Operator(ABC):
 
     @abstractmethod
     def store(self, precision: Precision | None) -> None:
-        """Keep K in this precision, for later products in it. None lets it go."""
+        """Keep K in this precision, for later products in it. None lets it go.
+
+        `COARSE` keeps two singles for each entry, which serve both single and double products.
+        """
 
     @abstractmethod
     def diagonal(self) -> Array: ...
 
     @abstractmethod
     def block(self, rows: Array | slice, columns: Array | slice, precision: Precision) -> Array:
-        """Return part of K."""
+        """Return part of K, as a new array unless both indices are slices."""
 
     @abstractmethod
     def matrix(self) -> Array:
@@ -143,11 +156,18 @@ class Operator(ABC):
 
     @abstractmethod
     def enclose(self, V: Array, precision: Precision) -> Enclosure:
-        """Return KV in double or extended precision, with a proven bound on its error."""
+        """Return KV in any supported precision but single, with a proven bound on its error."""
 
     @abstractmethod
     def factor(self, scale: Array, precision: Precision) -> Factor:
         """Return an empty factor of SKS, with S = diag(scale)."""
+
+
+def _cholesky_solve(lower: Array, V: Array) -> Array:
+    if len(V) and V.shape[1] == 1:  # three times as quick as the routine for many columns
+        half = blas.dtrsv(lower, V[:, 0], lower=True)
+        return np.asarray(blas.dtrsv(lower, half, lower=True, trans=1)[:, None])
+    return np.asarray(linalg.cho_solve((lower, True), V, check_finite=False))
 
 
 class DivisibleOperator(Operator):

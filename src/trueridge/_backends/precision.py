@@ -16,6 +16,8 @@ class Precision(Enum):
     """A working precision, whose value is its unit roundoff."""
 
     SINGLE = 2.0**-24
+    COARSE = 2.0**-41
+    """Doubles, by a quicker formula. Entries may be off by this value more than in `DOUBLE`."""
     DOUBLE = UNIT
     EXTENDED = 2.0**-68
     """Double-double. Its exponential, the least accurate operation, sets the value."""
@@ -23,6 +25,11 @@ class Precision(Enum):
     @property
     def dtype(self) -> np.dtype[Any]:
         return np.dtype(np.float32 if self is Precision.SINGLE else np.float64)
+
+    @property
+    def arithmetic(self) -> "Precision":
+        """The precision of each operation."""
+        return Precision.DOUBLE if self is Precision.COARSE else self
 
 
 @dataclass(frozen=True)

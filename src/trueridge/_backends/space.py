@@ -13,12 +13,12 @@ FEW_FEATURES = 32
 """With more features than this, boxes around rows overlap and say nothing."""
 
 
-def coordinates(kernel: ProfileKernel, X: Array) -> Array:
-    """Return points between which the kernel's measure needs no gamma.
+def coordinates(kernel: ProfileKernel, X: Array, stretch: float = 1.0) -> Array:
+    """Return points between which the kernel's measure, times `stretch`, needs no gamma.
 
     They are rounded, so they serve heuristics and single precision, never a bound.
     """
-    gamma = kernel.weights(X.shape[1])
+    gamma = kernel.weights(X.shape[1]) * stretch
     points = kernel.embed(X)
     if kernel.measure in (Measure.SQUARED, Measure.ABSOLUTE):
         points = points - np.median(points[:: len(points) // 256 + 1], axis=0)

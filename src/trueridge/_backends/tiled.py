@@ -78,12 +78,12 @@ class TiledOperator(DivisibleOperator):
         self._width = 1 if isinstance(kernel, Precomputed) else row_width(X)
         self._whole = np.array_equal(rows, np.arange(X.shape[0]))
         self._stored: Array | None = None
-        self._workers = workers_for(kernel, workers)
+        self.workers = workers_for(kernel, workers)
 
     @property
     def _tiling(self) -> Tiling:
         shape, piece = (self.size, self.size), self._resources.piece
-        return Tiling(self.block, shape, self._workers, piece, self._width, self.share)
+        return Tiling(self.block, shape, self.workers, piece, self._width, self.share)
 
     def supports(self, precision: Precision) -> bool:
         given = isinstance(self._kernel, GivenKernel)
@@ -171,7 +171,7 @@ class TiledOperator(DivisibleOperator):
         return Enclosure(total[0], total[1], error)
 
     def shard(self, scale: Array, precision: Precision, own: slice) -> Shard:
-        return ShardedFactor(self, scale, precision, self._workers, self._resources, own=own)
+        return ShardedFactor(self, scale, precision, self.workers, self._resources, own=own)
 
 
 def _part(matrix: Rows, rows: Index, columns: Index) -> Array:

@@ -34,9 +34,15 @@ class DualCertifier(ABC):
         return possible
 
     @np.errstate(over="ignore", invalid="ignore", divide="ignore")
-    def judge(self, problem: Problem, coefficients: Array) -> Verdict:
+    def judge(self, problem: Problem, coefficients: Array, leeway: Array | float = 0.0) -> Verdict:
         a, (n, targets) = coefficients, coefficients.shape
-        fitted = self._operator.enclose(a, self._precision) if a.any() else Enclosure(a, a, a)
+        # This only chooses a precision. The enclosure says what it has really cost.
+        cost = Precision.COARSE.value * np.abs(a).sum(axis=0) * np.sqrt(problem.weights.sum())
+        coarse = np.all(cost * self.gain(problem) < leeway) and self._operator.supports(
+            Precision.COARSE
+        )
+        precision = Precision.COARSE if coarse else self._precision
+        fitted = self._operator.enclose(a, precision) if a.any() else Enclosure(a, a, a)
         ridge = problem.alpha * (a / problem.weights[:, None])
         residual = (problem.y - fitted.high) - ridge - fitted.low
         b = problem.mean(residual) if problem.intercept else np.zeros(targets)

@@ -71,7 +71,7 @@ class PrimalCertifier:
         return self._smallest > 0
 
     @np.errstate(over="ignore", invalid="ignore", divide="ignore")
-    def judge(self, problem: Problem, coefficients: Array) -> Verdict:
+    def judge(self, problem: Problem, coefficients: Array, leeway: Array | float = 0.0) -> Verdict:
         n, d = self._X.shape
         sums = np.zeros((2, *coefficients.shape))
         residual, doubt = np.empty((2, *problem.y.shape))

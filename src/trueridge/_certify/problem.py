@@ -98,7 +98,8 @@ class Certifier(Protocol):
     reach: float
     """The largest reach in the training set."""
 
-    def judge(self, problem: Problem, coefficients: Array) -> Verdict: ...
+    def judge(self, problem: Problem, coefficients: Array, leeway: Array | float = 0.0) -> Verdict:
+        """To save time, the floor may be higher than it need be, by about `leeway`."""
 
     def sharpen(self) -> bool:
         """From now on, lower the floor at a higher cost. Return False if there is no way to."""

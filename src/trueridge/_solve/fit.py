@@ -15,7 +15,7 @@ from trueridge._certify.dual import DualCertifier, KernelCertifier, MatrixCertif
 from trueridge._certify.problem import Problem
 from trueridge._solve import plan
 from trueridge._solve.direct import Direct
-from trueridge._solve.iterative import Iterative, TooSlowError
+from trueridge._solve.iterative import LEEWAY, Iterative, TooSlowError
 from trueridge._solve.journal import Journal, adopt
 from trueridge._solve.merge import merge
 from trueridge._solve.models import DualModel, Solution, certificate, magnitudes
@@ -156,7 +156,16 @@ class DualFit:
         for group in spans(len(by_alpha), corrector.plan.group):
             corrector.begin_group()
             targets = by_alpha[group]
-            refine(problem, self._tolerance, certifier, corrector, outcome, targets, journal.begin)
+            refine(
+                problem,
+                self._tolerance,
+                certifier,
+                corrector,
+                outcome,
+                targets,
+                journal.begin,
+                LEEWAY,
+            )
             most = max(most, corrector.iterations)
             if self.refuted(corrector):
                 self._reasons[evidence.NEGATIVE] = self._everything

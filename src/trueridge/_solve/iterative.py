@@ -22,6 +22,9 @@ MAX_ITER = 1000
 AIM = 0.85
 """The share of the room to aim at; the rest is for the rounding of the products."""
 
+LEEWAY = 0.125
+"""The share of the tolerance that is worth giving up for a quicker proof."""
+
 
 class TooSlowError(Exception):
     """A factorisation would be quicker than going on."""
@@ -66,12 +69,12 @@ class Iterative:
             operator, self._resources, len(problem.alpha), trace / alpha, single=single
         )
         if plan.stored and plan.column_cost * operator.size > 100 * plan.pass_cost:
-            operator.store(plan.products)  # entries this dear should not be computed twice
+            operator.store(plan.stored)  # entries this dear should not be computed twice
         self._sketch = Sketch(operator, scale, plan, self._settings.seed)
         typical = float(np.exp((np.log(problem.alpha).mean() + log(alpha)) / 2))
         if not self._sketch.grow(typical, self._settings.observer, self._rival):
             raise TooSlowError
-        operator.store(plan.products if plan.stored else None)
+        operator.store(plan.stored)
         self._preconditioners: dict[float, Preconditioner] = {}
 
         # A product's rounding is noise in each entry, in proportion to a row's norm.
@@ -99,6 +102,7 @@ class Iterative:
             _Ladder(self._sketch, self._problem.alpha, self._preconditioners),
             self._scale / np.linalg.norm(scale) if self._problem.intercept else None,
             (self.plan.directions, operator.size),
+            operator.workers,
         )
 
     @property
@@ -120,7 +124,7 @@ class Iterative:
         scale = self._scale[:, None]
         try:
             self.krylov.start(scale * residual, problem.alpha)
-            self._iterate(AIM * room / self._gain(problem))
+            self._iterate(AIM * room / self._gain(problem), problem.alpha)
         except BreakdownError:
             self._lowest = min(self._lowest, -float(problem.alpha.min()))
             step = scale * self.krylov.solution
@@ -128,14 +132,18 @@ class Iterative:
             return step
         return np.asarray(scale * self.krylov.solution)
 
-    def _iterate(self, goal: Array) -> None:
+    def _iterate(self, goal: Array, alpha: Array) -> None:
         krylov = self.krylov
+        # A leap may fall short, which matters least after a long way.
+        may_leap = len(goal) == 1 and norm(krylov.residual) > 8 * goal
         while not self.exhausted:
-            size, noise = norm(krylov.residual), self._noise * norm(krylov.solution)
-            # Past the noise the recurrence goes on falling, but the true residual does not.
-            (unmet,) = np.nonzero(size > np.where(noise < goal / 2, goal, np.maximum(noise, goal)))
+            size, aim = norm(krylov.residual), self._aim(goal, alpha)
+            (unmet,) = np.nonzero(size > aim)
             with np.errstate(divide="ignore", invalid="ignore"):
                 self._report(float(np.nan_to_num(AIM * size / goal).max()))
+            if len(unmet) and may_leap and size * krylov.leap_rate < aim:
+                krylov.leap()
+                break
             if not (len(unmet) and krylov.step(unmet)):
                 break
             self.iterations += 1
@@ -145,6 +153,18 @@ class Iterative:
             if spent > self._rival:
                 raise TooSlowError
         self._settings.observer(Progress("verifying", self.iterations))
+
+    def _aim(self, goal: Array, alpha: Array) -> Array:
+        """Return the residual at which to have the solution judged.
+
+        Past the noise of the products the recurrence goes on falling, but the true residual does
+        not. Then the verdict's residual starts a second round, which loses nothing by starting
+        well above that noise, as long as its own stays below the goal.
+        """
+        noise = self._noise * norm(self.krylov.solution)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            early = np.fmin(16 * noise, goal * alpha / (4 * self._noise))
+        return np.where(noise < goal / 2, goal, np.maximum(np.maximum(noise, goal), early))
 
     @property
     def _step_cost(self) -> float:

@@ -7,18 +7,33 @@ The span does not depend on alpha or on the right-hand side, so targets and alph
 it, and it stays useful when the residual is replaced by a verified one.
 """
 
+from collections import deque
 from collections.abc import Callable
+from dataclasses import dataclass
+from math import inf
 
 import numpy as np
 from scipy import linalg
 
-from trueridge._arrays import Array
+from trueridge._arrays import Array, spans
+from trueridge._backends.threads import Workers
 from trueridge._certify.problem import norm
 from trueridge._solve.sketch import Preconditioner
 
 
 class BreakdownError(Exception):
     """The products do not behave like those of a positive definite matrix."""
+
+
+@dataclass(frozen=True)
+class _Stride:
+    """What a step did for a lone column. These numbers change slowly from step to step."""
+
+    length: float
+    """The multiple of the conjugate direction that it took."""
+    smoothing: float
+    rate: float
+    """By which the residual's norm fell."""
 
 
 class Krylov:
@@ -33,12 +48,15 @@ class Krylov:
         preconditioner: Callable[[float], Preconditioner],
         normal: Array | None,
         shape: tuple[int, int],
+        workers: Workers,
     ) -> None:
         """`shape` is the most directions to keep, and the number of rows."""
         self._multiply, self._preconditioner, self._normal = multiply, preconditioner, normal
+        self._workers = workers
         self._basis, self._images = np.empty(shape), np.empty(shape)
         self.projection = np.empty((0, 0))
         """A, seen from the basis."""
+        self._strides: deque[_Stride] = deque(maxlen=2)
 
     def start(self, residual: Array, alpha: Array) -> None:
         """Take new right-hand sides, and remove from them what the directions in hand can."""
@@ -48,6 +66,7 @@ class Krylov:
         self._solution = np.zeros(residual.shape)
         self._smooth = np.stack([self._solution, self._residual])
         self._settle(np.arange(len(alpha)))
+        self._stepped = False
 
     @property
     def solution(self) -> Array:
@@ -73,11 +92,56 @@ class Krylov:
         known, size = len(self.projection), len(self.projection) + new.shape[1]
         self._basis[known:size] = new.T
         self._images[known:size] = images = self._constrained(self._multiply(new)).T
-        border = self._basis[:size] @ images.T
+        border = self._dots(self._basis[:size], images.T)
         corner = (border[known:] + border[known:].T) / 2
         self.projection = np.block([[self.projection, border[:known]], [border[:known].T, corner]])
-        self._settle(columns)
+        before = self._solution[:, 0].copy(), self._residual[:, 0].copy(), norm(self._smooth[1])
+        smoothing, self._stepped = self._settle(columns), True
+        if len(self._alpha) == 1:
+            solution, residual, size = before
+            length = (self._solution[:, 0] - solution) @ residual / (directions[:, 0] @ residual)
+            rate = norm(self._smooth[1]) / size
+            self._strides.append(
+                _Stride(length / norm(residual[:, None])[0], smoothing[0], rate[0])
+            )
+        else:
+            self._strides.clear()
         return True
+
+    @property
+    def leap_rate(self) -> float:
+        """A cautious guess at the factor by which `leap` would shrink the residual."""
+        if len(self._strides) < 2 or not self._stepped:
+            return inf
+        rate = max(stride.rate for stride in self._strides)
+        return 1.1 * rate + 0.03
+
+    def leap(self) -> None:
+        """Take a last step for a lone column with no product, as far as the step before went.
+
+        The residual is then unknown, until `start` is called again.
+        """
+        size, alpha, stride = len(self.projection), float(self._alpha[0]), self._strides[-1]
+        basis, shifted = self._basis[:size], self.projection + alpha * np.eye(size)
+        z = self._precondition(self._preconditioner(alpha), self._residual)
+        z -= basis.T @ np.linalg.solve(shifted, self._images[:size] @ z + alpha * (basis @ z))
+        iterate = self._solution + stride.length * norm(self._residual) * z
+        self._smooth[0] += stride.smoothing * (iterate - self._smooth[0])
+
+    def _shares(self, length: int, stack: Array) -> list[slice]:
+        """Cut a length for the threads, as far as the stack is large enough to repay them."""
+        count = min(self._workers.count, stack.size // 2**19 + 1)
+        return list(spans(length, -(-length // count))) if length else [np.s_[:]]
+
+    def _dots(self, stack: Array, V: Array) -> Array:
+        """Return stack @ V."""
+        parts = self._shares(len(stack), stack)
+        return np.vstack(list(self._workers.map(lambda part: np.dot(stack[part], V), parts)))
+
+    def _combined(self, stack: Array, C: Array) -> Array:
+        """Return stack.T @ C."""
+        parts = self._shares(stack.shape[1], stack)
+        return np.hstack(list(self._workers.map(lambda part: C.T @ stack[:, part], parts))).T
 
     def _constrained(self, V: Array) -> Array:
         return V if self._normal is None else V - np.outer(self._normal, self._normal @ V)
@@ -99,26 +163,28 @@ class Krylov:
         basis, size = self._basis[: len(self.projection)], norm(V)
         V = V[:, size > 0] / size[size > 0]
         for least in (1e-24, 0.25):
-            V = self._constrained(V - basis.T @ (basis @ V))
+            V = self._constrained(V - self._combined(basis, self._dots(basis, V)))
             values, vectors = np.linalg.eigh(V.T @ V)
             keep = values > max(least, 1e-13 * values.max(initial=0.0))
             V = V @ (vectors[:, keep] / np.sqrt(values[keep]))
+            if values.min(initial=1.0) > 1e-4:  # little cancelled, so once was enough
+                break
         return V
 
-    def _settle(self, columns: Array) -> None:
-        """Move the columns to the best point in the span."""
+    def _settle(self, columns: Array) -> Array:
+        """Move the columns to the best point in the span. Return how far the answers followed."""
         size = len(self.projection)
         basis, alphas = self._basis[:size], self._alpha[columns]
-        C = basis @ self._residual[:, columns]
+        C = self._dots(basis, self._residual[:, columns])
         for alpha in np.unique(alphas) if size else ():
             shifted = self.projection + alpha * np.eye(size)
             lower, failed = linalg.lapack.dpotrf(shifted.T, lower=True, overwrite_a=True)
             if failed or not np.isfinite(lower).all():
                 raise BreakdownError
             C[:, alphas == alpha] = linalg.cho_solve((lower, True), C[:, alphas == alpha])
-        move = basis.T @ C
+        move = self._combined(basis, C)
         self._solution[:, columns] += move
-        self._residual[:, columns] -= self._images[:size].T @ C + alphas * move
+        self._residual[:, columns] -= self._combined(self._images[:size], C) + alphas * move
         self._last_move = C
 
         # The bound goes by the residual's norm, which conjugate gradients does not minimise.
@@ -126,7 +192,9 @@ class Krylov:
         smooth = self._smooth[:, :, columns]
         way = np.stack([self._solution[:, columns], self._residual[:, columns]]) - smooth
         length = np.maximum(np.sum(way[1] ** 2, axis=0), 1e-300)
-        self._smooth[:, :, columns] = smooth - way * (np.sum(way[1] * smooth[1], axis=0) / length)
+        share = -np.sum(way[1] * smooth[1], axis=0) / length
+        self._smooth[:, :, columns] = smooth + way * share
+        return np.asarray(share)
 
     def _restart(self) -> None:
         """Keep only the last move, as the textbook recurrence does."""

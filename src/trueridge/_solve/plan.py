@@ -6,6 +6,7 @@ Costs are in the operator's unit, one single-precision multiply-add.
 from dataclasses import dataclass
 from math import log, sqrt
 
+from trueridge._backends.factor import slab_width
 from trueridge._backends.operator import Operator
 from trueridge._backends.precision import Precision
 from trueridge._backends.resources import Resources
@@ -51,14 +52,30 @@ def direct_cost(operator: Operator, targets: int, alphas: int) -> float:
     return min(alphas, FEW_ALPHAS) * each + solves + operator.cost(Precision.DOUBLE, targets)
 
 
-def expected_iterations(left: float, rank: int, rows: int, alpha: float, targets: int) -> float:
-    """Predict the passes to the default tolerance, from the trace that a sketch leaves.
+@dataclass(frozen=True)
+class Decay:
+    """How the trace that a sketch leaves has fallen over its latest columns."""
 
-    The largest eigenvalue left is about left/rank. The power law was fitted to smooth
-    and rough kernels on real tables, and is mostly right within a factor of 1.5.
-    """
-    condition = left / max(rank, 1) / (alpha + 1e-3 * left / rows)
-    return 2 + 14 * condition**0.33 / min(targets, GROUP) ** 0.15
+    ranks: tuple[int, int]
+    traces: tuple[float, float]
+
+    def iterations(self, rows: int, alpha: float) -> float:
+        """Predict the passes to the default tolerance.
+
+        A random pivot removes, on average, a typical eigenvalue of what is left, and passes grow
+        as the root of that over alpha. The constants were fitted to smooth and rough kernels on
+        real tables, where they are mostly right within a third.
+        """
+        (start, rank), (before, left) = self.ranks, self.traces
+        eigenvalue = min(max(before - left, 0.0) / max(rank - start, 1), 8 * left / max(rank, 1))
+        condition = eigenvalue / (alpha + 1e-3 * left / rows)
+        return 1 + 5.8 * sqrt(condition)
+
+    @property
+    def power(self) -> float:
+        """Passes are expected to fall like the rank to this power."""
+        (start, rank), (before, left) = self.ranks, self.traces
+        return 0.4 * (1 + max(log(before / left), 0.0) / log(rank / start))
 
 
 @dataclass(frozen=True)
@@ -67,8 +84,8 @@ class Iteration:
 
     products: Precision
     sketch: Precision
-    stored: bool
-    """Whether K is kept, in the precision of the products."""
+    stored: Precision | None
+    """How K is kept, if at all."""
     group: int
     directions: int
     """The most that are kept before a restart."""
@@ -84,17 +101,18 @@ class Iteration:
     def sketch_cost(self, rows: int, rank: int) -> float:
         """Return the cost of building a sketch, and then its Gram matrix."""
         width = self.sketch.dtype.itemsize / 4
-        return rank * self.column_cost + width * 1.25 * rows * rank * (rank + 600) + 2.0 * rank**3
+        return rank * self.column_cost + width * 1.05 * rows * rank * (rank + 400) + 1.2 * rank**3
 
     def step_cost(self, rows: int, rank: int) -> float:
-        """Return the cost of an iteration. The sketch is read twice, at the speed of memory."""
-        return self.pass_cost + rows * rank * (4.0 * self.sketch.dtype.itemsize + 2 * self.group)
+        """Return the cost of an iteration. The sketch and the directions come from memory."""
+        sketch = rank * (6.5 * self.sketch.dtype.itemsize + 2 * self.group)
+        return self.pass_cost + rows * (sketch + 1e4 * self.group)
 
     def with_neighbours(self, rows: int, rank: int, iterations: float, screening: float) -> float:
         """Return the iterations expected with the sparse factor, or as before if it cannot pay."""
-        fewer = iterations * min(max(2.5 * screening, 0.45), 1.0)
+        fewer = iterations * min(0.3 + 1.2 * screening, 1.0)
         saved = (iterations - fewer) * self.step_cost(rows, rank)
-        return fewer if saved > rows * (1.2e6 + 800 * rank) else iterations
+        return fewer if saved > rows * (1.2e6 + 400 * rank) else iterations
 
 
 def plan_iteration(
@@ -110,25 +128,27 @@ def plan_iteration(
     sketch = Precision.SINGLE if single else Precision.DOUBLE
     groups, group = -(-targets // GROUP), min(targets, GROUP)
 
-    def costs(products: Precision, stored: bool) -> tuple[float, float]:
+    def costs(products: Precision, stored: Precision | None) -> tuple[float, float]:
         proofs = 2 if products is Precision.SINGLE else 1
-        kept = stored and products is Precision.DOUBLE
+        kept = stored in (Precision.COARSE, Precision.DOUBLE)
         fixed = proofs * operator.cost(Precision.DOUBLE, targets, stored=kept)
-        if stored:  # to fill K, and on this machine to touch its memory for the first time
-            fixed += 1.2 * operator.cost(products, 0)
-            fixed += 40 * operator.storage(products) if operator.room is None else 0
-        return groups * operator.cost(products, group, stored=stored), fixed
+        if stored:  # to fill K, and to touch its memory for the first time
+            fixed += 1.2 * operator.cost(stored.arithmetic, 0)
+            fixed += 40 * operator.storage(stored) if operator.room is None else 0
+        return groups * operator.cost(products, group, stored=stored is not None), fixed
 
-    def overall(choice: tuple[Precision, bool]) -> float:
+    def overall(choice: tuple[Precision, Precision | None]) -> float:
         # Storing must win clearly, since it gives up the saving in memory.
         per_pass, fixed = costs(*choice)
         return (25 * per_pass + fixed) * (1.5 if choice[1] else 1.0)
 
     room = operator.room
     far = room.places * (room.size - vector_bytes(n, group) / 2) if room else free
-    kept = [(p, True) for p in (sketch, Precision.DOUBLE) if operator.storage(p) < 0.8 * far]
-    products, stored = min([(sketch, False), *kept], key=overall)
-    far -= operator.storage(products) if stored else 0
+    ways = [(sketch, sketch), (Precision.DOUBLE, Precision.DOUBLE)]
+    ways += [(Precision.SINGLE, Precision.COARSE)] if single else []
+    fitting = [way for way in ways if operator.storage(way[1]) < 0.8 * far]
+    products, stored = min([(sketch, None), *fitting], key=overall)
+    far -= operator.storage(stored) if stored else 0
     free = free if room else far
 
     directions = int(min(max(free / 4 / (16 * n), 4), max(128, 40 * group), 768, n + 2))
@@ -139,6 +159,7 @@ def plan_iteration(
         there = _largest_rank(far / room.places, linear / room.places, room.threads)
         rank = min(there, _largest_rank(free, 0, 2))
     else:
+        free -= 4 * linear * slab_width(linear, resources)
         rank = _largest_rank(free, linear, resources.threads)
     per_pass, fixed = costs(products, stored)
     column = 2.5 * operator.cost(sketch, 0) / n
@@ -153,19 +174,11 @@ def _largest_rank(free: float, linear: float, threads: int) -> float:
     return (sqrt(linear**2 + 4 * square * max(free, 0)) - linear) / (2 * square)
 
 
-def worth_growing(
-    plan: Iteration, rows: int, earlier: tuple[int, float], now: tuple[int, float]
-) -> bool:
-    """Tell whether a larger sketch would save more than it costs.
-
-    `earlier` and `now` are ranks with the iterations expected of them; the decay between
-    them is taken to go on.
-    """
-    rank, iterations = now
-    decay = max(log(earlier[1] / iterations) / log(rank / earlier[0]), 0.25)
+def worth_growing(plan: Iteration, rows: int, rank: int, iterations: float, power: float) -> bool:
+    """Tell whether a larger sketch would save more than it costs, given `Decay.power`."""
 
     def total(size: int) -> float:
-        passes = iterations * (rank / size) ** decay
+        passes = iterations * (rank / size) ** power
         cost = plan.sketch_cost(rows, size) + passes * plan.step_cost(rows, size)
         # Time is flat near its best, so each gigabyte must save a twentieth of it.
         return cost * 1.05 ** (rows * size * plan.sketch.dtype.itemsize / 1e9)

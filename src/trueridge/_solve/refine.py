@@ -56,10 +56,12 @@ def refine(
     outcome: Outcome,
     targets: Array,
     announce: Callable[[Array, Array], None] = ignore,
+    leeway: float = 0.0,
 ) -> None:
     """Improve the outcome's given targets until each is certified or stops improving.
 
-    Before each correction, `announce` hears its targets and their coefficients.
+    Before each correction, `announce` hears its targets and their coefficients. `leeway` is
+    the share of the tolerance that the certifier may spend on being quick.
     """
     reach, part = certifier.reach, problem.select(targets)
     a = outcome.coefficients[:, targets]
@@ -75,7 +77,7 @@ def refine(
         announce(targets, a[:, unmet])
         a = a[:, unmet] + corrector.correct(part, verdict.residual[:, unmet], room)
 
-        verdict = certifier.judge(part, a)
+        verdict = certifier.judge(part, a, leeway * wanted)
         blocked = (verdict.floor.at(reach) > 0.8 * wanted) & (verdict.rounding.at(reach) < wanted)
         if (blocked & (verdict.bound.at(reach) > wanted)).any() and certifier.sharpen():
             verdict = certifier.judge(part, a)

@@ -8,7 +8,7 @@ import numpy as np
 from trueridge._approximate.pivots import Pivoting
 from trueridge._arrays import Array
 from trueridge._backends.operator import Operator
-from trueridge._solve.plan import Iteration, expected_iterations, worth_growing
+from trueridge._solve.plan import Decay, Iteration, worth_growing
 from trueridge._solve.settings import Observer, Progress
 
 Preconditioner = Callable[[Array], Array]
@@ -40,35 +40,40 @@ class Sketch:
         """Grow to the best rank. Return False as soon as a cost of `rival` looks lower."""
         factor, plan = self.factor, self._plan
         trace = float(self._pivoting.left().sum())
-        trail: list[tuple[int, float]] = []
+        trail = [(0, trace)]
+        screening, screened = 1.0, 0
         while True:
             room = plan.rank - factor.rank
             proposals = int(np.clip(factor.rank // 3, 96, 512))
             grew = room > 0 and self._pivoting.grow(proposals, room)
             left = float(self._pivoting.left().sum())
-            passes = expected_iterations(left, factor.rank, self._rows, alpha, plan.group)
-            trail.append((factor.rank, passes))
-            self.iterations = passes
+            start, before = next(point for point in trail[::-1] if point[0] <= factor.rank / 1.3)
+            trail.append((factor.rank, left))
+            decay = Decay((start, factor.rank), (before, left))
+            self.iterations = passes = decay.iterations(self._rows, alpha)
             # What a sketch leaves of a smooth kernel is small, and is not local.
-            if passes > 15 and factor.rank >= min(128, plan.rank) and left > 0.02 * trace:
-                screening = factor.screening(alpha)
+            if passes > 15 and factor.rank >= min(128, plan.rank) and left > 0.01 * trace:
+                # Neighbours only lose ground as the rank grows, and slowly.
+                if not screened or (self._has_neighbours and factor.rank > 3 * screened):
+                    screening, screened = factor.screening(alpha), factor.rank
                 self.iterations = plan.with_neighbours(self._rows, factor.rank, passes, screening)
             self._has_neighbours = self.iterations < passes
             observer(Progress("sketching", done=self.spent / (self.spent + self.remaining)))
             if self.spent > rival / 16 and self.remaining > 4 * rival:
                 return False
-            earlier = next((point for point in trail[::-1] if point[0] <= factor.rank / 1.5), None)
-            if not grew or self.iterations < 3:
+            if not grew or self.iterations < 2:
                 break
-            if earlier and earlier[0] and factor.rank >= 128:
-                scaled = earlier[0], earlier[1] * self.iterations / passes
-                if not worth_growing(plan, self._rows, scaled, (factor.rank, self.iterations)):
+            if start > 0 and factor.rank >= 128:
+                # Neighbours already catch some of what more columns would.
+                power = decay.power * (0.7 if self._has_neighbours else 1.0)
+                if not worth_growing(plan, self._rows, factor.rank, self.iterations, power):
                     break
         return self.remaining < rival
 
     def preconditioner(self, alpha: float) -> Preconditioner:
         """Return the inverse of FFᵀ + (GᵀG)⁻¹, by the Woodbury identity."""
         whitened = self.factor.whiten(alpha, neighbours=self._has_neighbours)
-        # LU, since rounding may leave this a little short of positive definite.
-        solve = self._inverse(whitened.gram + np.eye(len(whitened.gram)))
+        core = whitened.gram.copy()
+        core.flat[:: len(core) + 1] += 1.0
+        solve = self._inverse(core)
         return lambda V: whitened.remainder(V, solve(whitened.project(V)))

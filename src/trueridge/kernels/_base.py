@@ -123,6 +123,11 @@ class ProfileKernel(Kernel):
         return True
 
     @property
+    def exponent(self) -> float | None:
+        """1 if the profile is exp(-t), 1/2 if it is exp(-√t), and otherwise None."""
+        return None
+
+    @property
     def extends(self) -> bool:
         """Whether `entry_error` holds in double-double arithmetic too."""
         return False

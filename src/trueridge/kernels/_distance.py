@@ -45,6 +45,7 @@ class RBF(RadialKernel):
     """
 
     measure = Measure.SQUARED
+    exponent = 1.0
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,7 @@ class Laplacian(RadialKernel):
     """
 
     measure = Measure.ABSOLUTE
+    exponent = 1.0
 
 
 @dataclass(frozen=True)
@@ -87,6 +89,10 @@ class Matern(RadialKernel):
         if self.nu not in (0.5, 1.5, 2.5):
             raise ValueError(f"nu must be 0.5, 1.5 or 2.5; got {self.nu!r}.")
         object.__setattr__(self, "nu", float(self.nu))
+
+    @property
+    def exponent(self) -> float | None:
+        return 0.5 if self.nu == 0.5 else None
 
     def profile(self, t: Number, xp: Arithmetic) -> Number:
         if self.nu == 0.5:

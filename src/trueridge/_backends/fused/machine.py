@@ -2,6 +2,7 @@
 
 import ctypes
 import threading
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -11,7 +12,9 @@ import numpy as np
 from llvmlite import ir
 
 from trueridge._arrays import Array
-from trueridge._backends.fused import tiles
+from trueridge._backends.fused.fill import Formula, fill
+from trueridge._backends.fused.routine import AREA, SIDE
+from trueridge._backends.fused.sweep import sweep
 from trueridge._backends.precision import Precision
 
 _COMPILING = threading.Lock()
@@ -62,14 +65,14 @@ def _compile(module: ir.Module, name: str) -> _Code:
         return _Code(engine.get_function_address(name), engine)
 
 
-@lru_cache(64)
-def _fill(formula: tiles.Formula, precision: Precision) -> _Code:
-    return _compile(tiles.fill(formula, precision, Processor.host().register_bytes), "fill")
+@lru_cache(256)
+def _fill(formula: Formula) -> _Code:
+    return _compile(fill(formula, Processor.host().register_bytes), "fill")
 
 
 @lru_cache(len(Precision))
 def _sweep(precision: Precision) -> _Code:
-    return _compile(tiles.sweep(precision, Processor.host().register_bytes), "sweep")
+    return _compile(sweep(precision, Processor.host().register_bytes), "sweep")
 
 
 def aligned(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
@@ -83,17 +86,18 @@ def aligned(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
 class Sweep:
     """Fills a list of tiles and multiplies by them, serially and without the GIL."""
 
-    def __init__(self, formula: tiles.Formula, precision: Precision, gamma: Array) -> None:
-        self.formula, self._precision, self._gamma = formula, precision, gamma
-        self._fill = _fill(formula, precision)
-        self._code = _sweep(precision)
+    def __init__(self, formula: Formula, gamma: float | Array = 1.0) -> None:
+        """In single precision, gamma and the formula's stretch are left to the points."""
+        self.formula, self.gamma, self._dtype = formula, gamma, formula.precision.dtype
+        self._stretched = np.array(gamma * formula.stretch, self._dtype, ndmin=1)
+        self._fill, self._code = _fill(formula), _sweep(formula.precision)
         self._run = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 14)(self._code.address)
 
     def fill(self, pairs: Array, rows: Array, columns: Array) -> Array:
         """Return the tiles that `pairs` lists: (row panel, column panel, mirrored) for each."""
-        filled = aligned((len(pairs), tiles.SIDE, tiles.SIDE), self._precision.dtype)
-        head = (pairs, len(pairs), rows, columns, self._gamma, rows.shape[1])
-        self._call(self._fill.address, *head, filled, tiles.AREA, 0, 0, 0, 0, 0)
+        filled = aligned((len(pairs), SIDE, SIDE), self._dtype)
+        head = (pairs, len(pairs), rows, columns, self._stretched, rows.shape[1] * SIDE)
+        self._call(self._fill.address, *head, filled, AREA, 0, 0, 0, 0, 0)
         return filled
 
     def multiply(
@@ -101,25 +105,30 @@ class Sweep:
         pairs: Array,
         points: tuple[Array, Array],
         vectors: tuple[Array, Array],
-        filled: Array | None = None,
     ) -> list[Array]:
         """Return the rows' sums, and from the mirrored tiles the columns' sums.
 
         `points` and `vectors` hold the rows' panels, then the columns'. Each result has
-        shape (panels, vectors, 2, SIDE): high parts, then low. Tiles that are not given
-        as `filled` are computed, used and forgotten.
+        shape (panels, vectors, 2, SIDE): high parts, then low. Each tile is computed, used
+        and forgotten.
         """
-        count = vectors[1].shape[1]
-        sums = [np.zeros((len(panels), count, 2, tiles.SIDE)) for panels in points]
-        if filled is None:
-            fill, store, stride = self._fill.address, aligned((2, tiles.AREA), points[0].dtype), 0
-        else:
-            fill, store, stride = 0, filled, tiles.AREA
-        head = (pairs, len(pairs), *points, self._gamma, points[0].shape[1])
-        self._call(fill, *head, store, stride, count, *vectors, *sums)
+        count, tile = vectors[1].shape[1], aligned((2, AREA), self._dtype)
+        sums = [np.zeros((len(panels), count, 2, SIDE)) for panels in points]
+        head = (pairs, len(pairs), *points, self._stretched, points[0].shape[1] * SIDE)
+        self._call(self._fill.address, *head, tile, 0, count, *vectors, *sums)
         return sums
 
-    def _call(self, fill: int, pairs: Array, count: int, *rest: Array | int) -> None:
+    def multiply_filled(
+        self, parts: Iterable[tuple[Array, Array]], vectors: tuple[Array, Array]
+    ) -> list[Array]:
+        """Likewise, given lists of pairs with their tiles."""
+        count = vectors[1].shape[1]
+        sums = [np.zeros((len(panels), count, 2, SIDE)) for panels in vectors]
+        for pairs, tiles in parts:
+            self._call(0, pairs, len(pairs), 0, 0, 0, 0, tiles, AREA, count, *vectors, *sums)
+        return sums
+
+    def _call(self, filler: int, pairs: Array, count: int, *rest: Array | int) -> None:
         if count:
             words = [a.ctypes.data if isinstance(a, np.ndarray) else a for a in rest]
-            self._run(fill, pairs.ctypes.data, count, *words)
+            self._run(filler, pairs.ctypes.data, count, *words)

@@ -1,5 +1,6 @@
 """The fast operator, for dense rows and kernels that are a profile of one measure."""
 
+from dataclasses import replace
 from functools import cached_property, lru_cache
 from itertools import chain, islice
 from math import inf, isqrt
@@ -8,6 +9,7 @@ import numpy as np
 
 from trueridge._arrays import Array, spans
 from trueridge._backends.factor import ShardedFactor
+from trueridge._backends.fused import shortcut
 from trueridge._backends.fused.panels import (
     COLUMNS,
     Points,
@@ -18,12 +20,13 @@ from trueridge._backends.fused.panels import (
     sweep_for,
     unpack,
 )
-from trueridge._backends.fused.tiles import AREA, SIDE
+from trueridge._backends.fused.routine import AREA, SIDE
+from trueridge._backends.fused.stored import SPLIT_ERROR, SPLIT_UNDERFLOW, Tiles
 from trueridge._backends.neighbours import Neighbours
 from trueridge._backends.operator import DivisibleOperator, Shard
 from trueridge._backends.precision import SUM_ROUNDINGS, Enclosure, Precision, accumulate
 from trueridge._backends.resources import Resources
-from trueridge._backends.space import FEW_FEATURES, Boxes, coordinates
+from trueridge._backends.space import FEW_FEATURES, Boxes
 from trueridge._backends.threads import Workers
 from trueridge.kernels._base import ProfileKernel, Rounding
 from trueridge.kernels._distance import RadialKernel
@@ -35,7 +38,12 @@ Patch = tuple[slice, slice]
 NEGLIGIBLE = 1 / 64
 """A tile is skipped if its entries are all below so many unit roundoffs."""
 
-_SLOWDOWN = {Precision.SINGLE: 1.0, Precision.DOUBLE: 2.6, Precision.EXTENDED: 50.0}
+_SLOWDOWN = {
+    Precision.SINGLE: 1.0,
+    Precision.COARSE: 2.4,
+    Precision.DOUBLE: 2.3,
+    Precision.EXTENDED: 50.0,
+}
 
 
 def patch_side(n_features: int, columns: int, resources: Resources) -> int:
@@ -62,31 +70,44 @@ class FusedOperator(DivisibleOperator):
     def __init__(
         self, kernel: ProfileKernel, X: Array, workers: Workers, resources: Resources
     ) -> None:
-        self._kernel, self._X, self._workers, self._resources = kernel, X, workers, resources
+        self._kernel, self._X, self.workers, self._resources = kernel, X, workers, resources
         self.size, self._features = X.shape
         self._spatial = isinstance(kernel, RadialKernel) and self._features <= FEW_FEATURES
         self._packed: dict[Precision, Points] = {}
+        self._has_shortcut = shortcut.applies(kernel, self._features)
+        self._lifted: dict[Precision, Points] = {}
         self._panels = panel_count(self.size)
         # Enough patches for the threads to share evenly, but each worth handing over.
         even = self._panels // isqrt(16 * resources.threads) + 1
         most = patch_side(self._features, 8, resources)
         self._side = min(max(even, isqrt(2**13 // (8 + self._features)), 2), most)
-        self._stored: dict[Precision, list[Array]] = {}
+        self._kept: Precision | None = None
+        self._stored: dict[Precision, list[Tiles]] = {}
+        """By the precisions of the products that they serve."""
         self._reaches: dict[Precision, tuple[float, float]] = {}
         self.store(None)
 
     def points(self, precision: Precision) -> Points:
         """Return the rows as the code of this precision reads them."""
         if precision not in self._packed:
-            single = precision is Precision.SINGLE
-            rows = coordinates(self._kernel, self._X) if single else self._kernel.embed(self._X)
-            sweep = sweep_for(self._kernel, rows, precision)
             if precision is Precision.EXTENDED:
-                panels = self.points(Precision.DOUBLE).panels
+                sweep = sweep_for(self._kernel, self._X, precision)
+                self._packed[precision] = replace(self.points(Precision.DOUBLE), sweep=sweep)
             else:
-                panels = pack(rows, precision)
-            self._packed[precision] = Points(panels, self.size, sweep, precision)
+                self._packed[precision] = Points.of(self._kernel, self._X, precision)
         return self._packed[precision]
+
+    def _takes_shortcut(self, precision: Precision) -> bool:
+        return self._has_shortcut and precision in (Precision.SINGLE, Precision.COARSE)
+
+    def _quickest(self, precision: Precision) -> Points:
+        """Return the points for a product, which may take the shortcut if precision allows."""
+        points = self.points(precision.arithmetic)
+        if not self._takes_shortcut(precision):
+            return points
+        if precision not in self._lifted:
+            self._lifted[precision] = points.lifted(self._kernel, self._X)
+        return self._lifted[precision]
 
     @cached_property
     def _magnitude(self) -> Array:
@@ -104,6 +125,8 @@ class FusedOperator(DivisibleOperator):
     def supports(self, precision: Precision) -> bool:
         if precision is Precision.SINGLE:
             return self._fits_single
+        if precision is Precision.COARSE:
+            return self._has_shortcut and Precision.DOUBLE not in self._stored
         return precision is Precision.DOUBLE or self._kernel.extends
 
     @cached_property
@@ -124,31 +147,41 @@ class FusedOperator(DivisibleOperator):
 
     def cost(self, precision: Precision, columns: int, *, stored: bool = False) -> float:
         per_feature = {Measure.ABSOLUTE: 2.0, Measure.ANGLE: 2.4}.get(self._kernel.measure, 1.2)
-        entry = 20 if stored else 11 + per_feature * self._features
+        entry = 16 if stored else 11 + per_feature * self._features
+        if self._takes_shortcut(precision) and not stored:
+            entry = 1.1 * self._features + (7 if self._kernel.measure is Measure.SQUARED else 2)
         per_pair = entry * max(-(-columns // COLUMNS), 1) + 2.7 * columns
         return self.size**2 / 2 * self._reach(precision)[1] * per_pair * _SLOWDOWN[precision]
 
     def storage(self, precision: Precision) -> float:
-        if precision is Precision.EXTENDED:
+        if precision is Precision.EXTENDED or (
+            precision is Precision.COARSE and not self._fits_single
+        ):
             return inf
         return self._panels * (self._panels + 1) / 2 * AREA * precision.dtype.itemsize
 
     def store(self, precision: Precision | None) -> None:
-        # X, its panels in two precisions, and a passing copy while they are packed.
-        self.nbytes = 28 * self._panels * SIDE * self._features
-        if precision not in self._stored:
-            self._stored = {}
+        # X, its panels in two precisions, plain and lifted, and a passing copy for packing.
+        lifted = 24 * (self._features + 1) * self._has_shortcut
+        self.nbytes = self._panels * SIDE * (28 * self._features + lifted)
+        self.nbytes += int(self.storage(precision)) if precision else 0
+        if precision is self._kept:
+            return
+        self._kept, self._stored = None, {}
         if precision is None:
             return
-        self.nbytes += int(self.storage(precision))
-        points, (reach, _) = self.points(precision), self._reach(precision)
+        points, (reach, _) = self.points(precision.arithmetic), self._reach(precision.arithmetic)
+        split = precision is Precision.COARSE
 
-        def fill(patch: Patch) -> Array:
-            panels = (points.panels[part] for part in patch)
-            return points.sweep.fill(self._tiles(patch, reach), *panels)
+        def fill(patch: Patch) -> Tiles:
+            tiles, panels = self._tiles(patch, reach), [points.panels[part] for part in patch]
+            if split:
+                return Tiles.split(points.sweep, tiles, *panels)
+            return Tiles(tiles, points.sweep.fill(tiles, *panels))
 
-        if not self._stored:
-            self._stored = {precision: list(self._workers.map(fill, self.patches))}
+        served = (Precision.SINGLE, Precision.DOUBLE) if split else (precision,)
+        filled = list(self.workers.map(fill, self.patches))
+        self._kept, self._stored = precision, dict.fromkeys(served, filled)
 
     def diagonal(self) -> Array:
         return self._kernel.diagonal(self._X)
@@ -160,10 +193,10 @@ class FusedOperator(DivisibleOperator):
     def matrix(self) -> Array:
         K, points = np.zeros((self.size, self.size)), self.points(Precision.DOUBLE)
 
-        if stored := self._stored.get(Precision.DOUBLE):
-            parts, (reach, _) = list(spans(self.size, SIDE)), self._reach(Precision.DOUBLE)
-            for patch, tiles in zip(self.patches, stored, strict=True):
-                for (i, j, _), tile in zip(self._tiles(patch, reach), tiles, strict=True):
+        if self._kept is Precision.DOUBLE:
+            parts = list(spans(self.size, SIDE))
+            for patch, tiles in zip(self.patches, self._stored[self._kept], strict=True):
+                for (i, j, _), tile in zip(tiles.listed, tiles.high, strict=True):
                     place = K[parts[patch[1].start + j], parts[patch[0].start + i]]
                     place[:] = tile.T[: len(place), : place.shape[1]]
             return K
@@ -172,7 +205,7 @@ class FusedOperator(DivisibleOperator):
             for columns in spans(rows.stop, max(self._resources.piece // AREA, 1) * SIDE):
                 K[rows, columns] = points.take(rows).against(points.take(columns))
 
-        self._workers.run(strip, spans(self.size, SIDE))
+        self.workers.run(strip, spans(self.size, SIDE))
         return K
 
     @cached_property
@@ -199,8 +232,8 @@ class FusedOperator(DivisibleOperator):
 
     def sums(self, V: Array, precision: Precision, *, careful: bool = True) -> Array:
         """Return what the patches add to KV, as high parts and, if careful, low parts."""
-        points, (reach, _) = self.points(precision), self._reach(precision)
-        stored = self._stored.get(precision)
+        stored, (reach, _) = self._stored.get(precision), self._reach(precision)
+        points = self._quickest(precision)
         numbers = range(len(self.patches))
         # Scaled by powers of two, which is exact, any V fits the range of single precision.
         scale = np.ldexp(1.0, np.frexp(np.abs(V).max(axis=0))[1])
@@ -211,15 +244,14 @@ class FusedOperator(DivisibleOperator):
 
             def multiply(number: int, vectors: Array = vectors) -> list[Array]:
                 i, j = patch = self.patches[number]
-                return points.sweep.multiply(
-                    self._tiles(patch, reach),
-                    (points.panels[i], points.panels[j]),
-                    (vectors[i], vectors[j]),
-                    stored[number] if stored else None,
-                )
+                sweep, both = points.sweep, (vectors[i], vectors[j])
+                if stored:
+                    return sweep.multiply_filled(stored[number].read(precision), both)
+                panels = points.panels[i], points.panels[j]
+                return sweep.multiply(self._tiles(patch, reach), panels, both)
 
             total = np.zeros((2, *vectors.shape))
-            for number, parts in zip(numbers, self._workers.map(multiply, numbers), strict=True):
+            for number, parts in zip(numbers, self.workers.map(multiply, numbers), strict=True):
                 for where, part in zip(self.patches[number], parts, strict=True):
                     if not careful:
                         total[0, where] += part[:, :, 0]
@@ -233,16 +265,20 @@ class FusedOperator(DivisibleOperator):
 
     def enclose(self, V: Array, precision: Precision) -> Enclosure:
         high, low = self.sums(V, precision)
-        unit, formula = precision.value, self.points(precision).sweep.formula
-        measure = formula.roundings(self._features) * unit
-        entry = self._kernel.entry_error(Rounding(unit, measure, self._features))
-        share = entry + (SUM_ROUNDINGS + 2 * NEGLIGIBLE) * unit
-        return Enclosure(high, low, share * np.outer(self._magnitude, self._magnitude @ np.abs(V)))
+        unit, formula = precision.arithmetic.value, self._quickest(precision).sweep.formula
+        entry = self._kernel.entry_error(Rounding(unit, formula.roundings * unit, self._features))
+        share = entry + SUM_ROUNDINGS * unit + 2 * NEGLIGIBLE * precision.value
+        share += precision.value * (precision is Precision.COARSE)
+        split = self._kept is Precision.COARSE and precision in self._stored
+        error = (share + split * SPLIT_ERROR) * np.outer(
+            self._magnitude, self._magnitude @ np.abs(V)
+        )
+        return Enclosure(high, low, error + split * SPLIT_UNDERFLOW * np.abs(V).sum(axis=0))
 
     def shard(self, scale: Array, precision: Precision, own: slice) -> Shard:
         self.points(precision)  # packed here once, not by every thread
         near = Neighbours(self._kernel, self._X[own]) if self._spatial else None
-        return ShardedFactor(self, scale, precision, self._workers, self._resources, near, own)
+        return ShardedFactor(self, scale, precision, self.workers, self._resources, near, own)
 
 
 def evaluate(

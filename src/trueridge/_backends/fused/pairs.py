@@ -99,7 +99,7 @@ class Pairs(Vectors):
     def join(self, parts: Sequence[Vector]) -> Pair:
         return Pair.of(*parts)
 
-    def minimum(self, x: Any, limit: float) -> Any:
+    def minimum(self, x: Any, limit: Any) -> Any:
         below = x.high < limit
         return Pair(self.where(below, x.high, limit), self.where(below, x.low, 0.0))
 

@@ -1,13 +1,16 @@
 """Lays points and vectors out as the compiled routines read them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from trueridge._arrays import Array
+from trueridge._arrays import Array, spans
+from trueridge._backends.fused import shortcut
+from trueridge._backends.fused.fill import Formula
 from trueridge._backends.fused.machine import Sweep, aligned
-from trueridge._backends.fused.tiles import SIDE, Formula
+from trueridge._backends.fused.routine import SIDE
 from trueridge._backends.precision import Precision
+from trueridge._backends.space import coordinates
 from trueridge.kernels._base import ProfileKernel
 from trueridge.kernels._measures import CANCELLATION, MANY_FEATURES, Measure
 
@@ -47,16 +50,13 @@ def every_tile(rows: Array, columns: Array) -> Array:
 
 
 def sweep_for(kernel: ProfileKernel, points: Array, precision: Precision) -> Sweep:
-    """Return the code that suits points like these.
-
-    In single precision, gamma is left to the points: see `space.coordinates`.
-    """
+    """Return the code that suits points like these."""
     gamma = 1.0 if precision is Precision.SINGLE else kernel.weights(points.shape[1])
     per_feature = np.ndim(gamma) > 0
     allowed = kernel.measure is Measure.SQUARED and points.shape[1] > MANY_FEATURES
     quick = allowed and not per_feature and precision is not Precision.EXTENDED
-    formula = Formula.of(kernel, per_feature=per_feature, from_norms=quick and _apart(points))
-    return Sweep(formula, precision, np.array(gamma, precision.dtype, ndmin=1))
+    formula = Formula(kernel, precision, points.shape[1], per_feature, quick and _apart(points))
+    return Sweep(formula, gamma)
 
 
 @np.errstate(over="ignore", invalid="ignore")
@@ -76,15 +76,32 @@ class Points:
     panels: Array
     count: int
     sweep: Sweep
-    precision: Precision
+
+    @staticmethod
+    def of(kernel: ProfileKernel, X: Array, precision: Precision) -> "Points":
+        if precision is Precision.SINGLE:
+            rows = coordinates(kernel, X, Formula(kernel, precision, X.shape[1]).stretch)
+        else:
+            rows = kernel.embed(X)
+        return Points(pack(rows, precision), len(X), sweep_for(kernel, rows, precision))
+
+    def lifted(self, kernel: ProfileKernel, X: Array) -> "Points":
+        """Return the same points, with the shortcut for their tiles."""
+        (count, features, _), formula = self.panels.shape, self.sweep.formula
+        panels = aligned((count, 2 * features + 2, SIDE), self.panels.dtype)
+        panels[:, :features] = self.panels
+        centred = pack(coordinates(kernel, X), Precision.DOUBLE)
+        for some in spans(count, 16):
+            panels[some, features:] = shortcut.lift(kernel.measure, centred[some])
+        return Points(panels, self.count, Sweep(replace(formula, lifted=True), self.sweep.gamma))
 
     def take(self, index: Array | slice) -> "Points":
         rows = np.arange(*index.indices(self.count)) if isinstance(index, slice) else index
         if isinstance(index, slice) and index.step is None and rows[0] % SIDE == 0:
             panels = self.panels[rows[0] // SIDE : panel_count(rows[-1] + 1)]
         else:
-            panels = pack(self.panels[rows // SIDE, :, rows % SIDE], self.precision)
-        return Points(panels, len(rows), self.sweep, self.precision)
+            panels = pack(self.panels[rows // SIDE, :, rows % SIDE], self.sweep.formula.precision)
+        return Points(panels, len(rows), self.sweep)
 
     def against(self, columns: "Points") -> Array:
         """Return the block of K between these points and others."""

@@ -26,6 +26,18 @@ EXP2 = {
         0.009671513,
         0.001326473,
     ),
+    Precision.COARSE: (
+        1.0000000000000135,
+        0.6931471805599462,
+        0.2402265069564034,
+        0.05550410866465167,
+        0.009618129193934313,
+        0.0013333558200794592,
+        0.0001540343375125101,
+        1.5252672924850737e-05,
+        1.325964524488711e-06,
+        1.0205905413765595e-07,
+    ),
     Precision.DOUBLE: (
         1.0,
         0.6931471805599453,
@@ -47,6 +59,18 @@ CUTOFF = {Precision.SINGLE: 32.0, Precision.DOUBLE: 140.0}
 """`decay` is constant past this argument, which keeps slow subnormals out of the sums."""
 
 LOG2_E = 1.4426950408889634
+
+
+def near_exp2(f: Any, precision: Precision) -> Any:
+    """Evaluate `EXP2`. In double precision the high terms go in pairs, for a shorter chain."""
+    c = EXP2[precision]
+    singly = 2 if precision is Precision.DOUBLE else len(c) - 2
+    value, square = f * c[-1] + c[-2], f * f
+    for k in reversed(range(singly, len(c) - 2, 2)):
+        value = value * square + (f * c[k + 1] + c[k])
+    for coefficient in reversed(c[:singly]):
+        value = value * f + coefficient
+    return value
 
 
 def floating(precision: Precision) -> ir.Type:
@@ -84,9 +108,18 @@ class Index:
     def compare(self, relation: str, other: "Index | int") -> ir.Value:
         return self.builder.icmp_signed(relation, self.value, self._operand(other))
 
-    def capped(self, limit: "Index") -> "Index":
+    def capped(self, limit: int) -> "Index":
         below = self.compare("<", limit)
-        return Index(self.builder, self.builder.select(below, self.value, limit.value))
+        return Index(self.builder, self.builder.select(below, self.value, INDEX(limit)))
+
+    def rounded_down(self, power_of_two: int) -> "Index":
+        return Index(self.builder, self.builder.and_(self.value, INDEX(-power_of_two)))
+
+    def prefetch(self) -> None:
+        """Ask for the line at this address, which need not be valid, in the second-level cache."""
+        kind = ir.FunctionType(ir.VoidType(), [self.value.type, LANE, LANE, LANE])
+        function = self.builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
+        self.builder.call(function, [self.value, LANE(0), LANE(2), LANE(1)])
 
     def read(self) -> "Index":
         return Index(self.builder, self.builder.load(self.value))
@@ -212,22 +245,29 @@ class Vectors:
         chosen = self.builder.select(condition, model.like(yes).value, model.like(no).value)
         return (yes if isinstance(yes, Vector) else model).holding(chosen)
 
-    def minimum(self, x: Vector, limit: float) -> Vector:
+    def minimum(self, x: Vector, limit: Vector | float) -> Vector:
         return self.where(x < limit, x, limit)
 
     def maximum(self, x: Vector, limit: float) -> Vector:
         return self.where(x > limit, x, limit)
 
     def decay(self, t: Vector) -> Vector:
-        """Return exp(-t) as 2**n · 2**f, with n whole and |f| <= 1/2."""
-        exponent = self.minimum(t, CUTOFF[self.precision]) * -LOG2_E
-        shifted = exponent + self.rounder
-        fraction = exponent - (shifted - self.rounder)
-        *lower, highest = EXP2[self.precision]
-        power = t.like(highest)
-        for coefficient in reversed(lower):
-            power = power * fraction + coefficient
-        return self.scaled(power, shifted)
+        return self.halvings(t * LOG2_E)
+
+    def halvings(self, t: Vector) -> Vector:
+        """Return 2**-t, for t >= 0."""
+        t = self.minimum(t, CUTOFF[self.precision] * LOG2_E)
+        shifted = self.rounder - t
+        return self.scaled(near_exp2((self.rounder - shifted) - t, self.precision), shifted)
+
+    def exp2(self, x: Vector, accuracy: Precision) -> Vector:
+        """Return 2**x as 2**n · 2**f, with n whole and |f| <= 1/2. It must be a normal number."""
+        shifted = x + self.rounder
+        return self.scaled(near_exp2(x - (shifted - self.rounder), accuracy), shifted)
+
+    def _bits(self, x: Vector) -> ir.Value:
+        whole = ir.IntType(8 * self.precision.dtype.itemsize)
+        return self.builder.bitcast(x.value, ir.VectorType(whole, x.value.type.count))
 
     @property
     def _fraction_bits(self) -> int:
@@ -240,8 +280,6 @@ class Vectors:
 
     def scaled(self, x: Vector, shifted: Vector) -> Vector:
         """Return x · 2**n, where `shifted` is n + `rounder`, by adding n to x's exponent."""
-        builder, lanes = self.builder, x.value.type.count
-        bits = ir.VectorType(ir.IntType(8 * self.precision.dtype.itemsize), lanes)
-        n = builder.shl(builder.bitcast(shifted.value, bits), bits([self._fraction_bits] * lanes))
-        total = builder.add(builder.bitcast(x.value, bits), n)
-        return x.holding(builder.bitcast(total, x.value.type))
+        builder, bits = self.builder, self._bits(shifted)
+        n = builder.shl(bits, bits.type([self._fraction_bits] * bits.type.count))
+        return x.holding(builder.bitcast(builder.add(self._bits(x), n), x.value.type))

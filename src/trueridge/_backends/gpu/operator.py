@@ -47,7 +47,7 @@ class CardOperator(DivisibleOperator):
 
     def supports(self, precision: Precision) -> bool:
         too_large = precision is Precision.EXTENDED and self.size > LARGEST_EXTENDED
-        return self._host.supports(precision) and not too_large
+        return self._host.supports(precision) and not (too_large or precision is Precision.COARSE)
 
     def cost(self, precision: Precision, columns: int, *, stored: bool = False) -> float:
         if stored:
@@ -55,7 +55,7 @@ class CardOperator(DivisibleOperator):
         return self.lead * self._host.cost(precision, columns)
 
     def storage(self, precision: Precision) -> float:
-        if precision is Precision.EXTENDED:
+        if precision in (Precision.COARSE, Precision.EXTENDED):
             return inf
         return float(self.size**2 * precision.dtype.itemsize)
 
