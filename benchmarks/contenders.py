@@ -43,40 +43,49 @@ def nystroem(work: Workload, components: int) -> Predict:
     return make_pipeline(features, ridge).fit(work.X, work.y).predict
 
 
+def _dense(work: Workload) -> tuple[np.ndarray, np.ndarray]:
+    """Return K and y in single precision, unless alpha would be lost in its rounding."""
+    dtype = np.float32 if work.alpha > 1e-5 else np.float64
+    X, K = work.X.astype(dtype), np.empty((len(work.X),) * 2, dtype)
+    for start in range(0, len(X), 1000):
+        K[start : start + 1000] = _gram(work, X[start : start + 1000], X)
+    np.fill_diagonal(K, 1.0)  # which distances from norms would blur
+    return K, work.y.astype(dtype)
+
+
+def _predictor(work: Workload, coefficients: np.ndarray) -> Predict:
+    return lambda Z: _gram(work, Z, work.X) @ coefficients
+
+
 def scipy_cholesky(work: Workload) -> Predict:
-    """In place and in single precision: the quickest dense solve, with no promise of accuracy."""
-    X = work.X.astype(np.float32)
-    K = _gram(work, X, X)
+    """In place: the quickest dense solve, with no promise of accuracy."""
+    K, y = _dense(work)
     K.flat[:: len(K) + 1] += work.alpha
     factor = linalg.cho_factor(K.T, overwrite_a=True, check_finite=False)
-    a = linalg.cho_solve(factor, work.y.astype(np.float32), check_finite=False)
-    return lambda Z: _gram(work, Z, work.X) @ a
+    return _predictor(work, linalg.cho_solve(factor, y, check_finite=False))
 
 
 def himalaya(work: Workload) -> Predict:
-    """Conjugate gradients on a stored matrix in single precision."""
+    """Conjugate gradients on a stored matrix."""
     from himalaya.kernel_ridge import KernelRidge
 
     model = KernelRidge(
         work.alpha,
-        kernel=work.kernel,
-        kernel_params={"gamma": work.gamma},
+        kernel="precomputed",
         solver="conjugate_gradient",
         solver_params={"max_iter": 2000, "tol": 1e-4},
         warn=False,
     )
-    model.fit(work.X.astype(np.float32), work.y.astype(np.float32))
-    return lambda Z: model.predict(Z.astype(np.float32))
+    return _predictor(work, model.fit(*_dense(work)).dual_coef_)
 
 
 def gpytorch(work: Workload) -> Predict:
-    """Its preconditioned conjugate gradients, in single precision, for the Gaussian kernel."""
+    """Its preconditioned conjugate gradients, on a stored matrix as its own kernels make."""
     import gpytorch
     import torch
+    from linear_operator import to_linear_operator
 
-    kernel = gpytorch.kernels.RBFKernel()
-    kernel.lengthscale = (2 * work.gamma) ** -0.5
-    X, y = (torch.as_tensor(array, dtype=torch.float32) for array in (work.X, work.y))
+    K, y = map(torch.as_tensor, _dense(work))
     options = gpytorch.settings
     with (
         torch.no_grad(),
@@ -84,8 +93,8 @@ def gpytorch(work: Workload) -> Predict:
         options.max_cg_iterations(2000),
         options.cg_tolerance(1e-4),
     ):
-        a = kernel(X).evaluate_kernel().add_diagonal(torch.tensor(work.alpha)).solve(y)
-    return lambda Z: _gram(work, Z, work.X) @ a.numpy()
+        a = to_linear_operator(K).add_diagonal(torch.tensor(work.alpha, dtype=K.dtype)).solve(y)
+    return _predictor(work, a.numpy())
 
 
 CONTENDERS: dict[str, Callable[..., Predict]] = {

@@ -25,7 +25,8 @@ def _share(precision: Precision) -> tuple:
     A, B = rng.normal(size=(2, 2500, 2500)).astype(precision.dtype)
     peak = 2 * 2500**3 / _best(np.matmul, A, B)
     # For each pair: the distance, the exponential's reduction and polynomial, and two sums.
-    flops = 3 * FEATURES + 4 + 2 * (len(EXP2[precision]) - 1) + 4
+    distance = 3 * FEATURES if precision is Precision.DOUBLE else 2 * FEATURES + 1
+    flops = distance + 3 + 2 * (len(EXP2[precision]) - 1) + 4
     rate = flops * ROWS**2 / 2 / seconds
     figures = f"{ROWS**2 / seconds:.2g}", f"{rate / 1e9:.0f}", f"{peak / 1e9:.0f}"
     return precision.name.lower(), *figures, f"{rate / peak:.0%}"
@@ -39,7 +40,7 @@ def _first_fit_delay(features: int) -> float:
 
 
 def main() -> None:
-    shares = (in_fresh_process(_share, p).value for p in (Precision.SINGLE, Precision.DOUBLE))
+    shares = (in_fresh_process(_share, p).value for p in EXP2)
     print_table(["Precision", "Entries a second", "GFLOP/s", "BLAS GFLOP/s", "Share"], shares)
     delays = ((d, f"{in_fresh_process(_first_fit_delay, d).value:.2f}") for d in (3, 200))
     print_table(["Features", "Extra seconds in a process's first fit"], delays)

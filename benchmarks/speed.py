@@ -15,6 +15,8 @@ from benchmarks.contenders import CONTENDERS
 from benchmarks.harness import in_fresh_process, print_table, timed
 
 WARM_UP_ROWS = 3000
+LONG = 25
+"""The seconds over which the noise of a shared machine averages out."""
 FIGURES = Path(__file__).parent.parent / "docs" / "figures"
 
 PEERS = {
@@ -27,6 +29,7 @@ PEERS = {
     "protein": "Nystroem(3000)",
     "flights": "Nystroem(2000)",
 }
+FURTHER_PEERS = ("SciPy Cholesky", "GPyTorch", "himalaya")
 
 
 @dataclass(frozen=True)
@@ -53,8 +56,15 @@ def _fit(folder: str, name: str, rows: int | None, contender: str, settings: tup
 
 @cache
 def run(folder: str, name: str, contender: str, rows: int | None = None, **settings: object) -> Run:
-    measured = in_fresh_process(_fit, folder, name, rows, contender, tuple(settings.items()))
-    return replace(measured.value, peak_gb=measured.peak_gb)
+    """Return the middle one of three runs, or the only one if it is long."""
+
+    def once() -> Run:
+        measured = in_fresh_process(_fit, folder, name, rows, contender, tuple(settings.items()))
+        return replace(measured.value, peak_gb=measured.peak_gb)
+
+    runs = [once()]
+    runs += [once() for _ in range(2 * (runs[0].seconds < LONG))]
+    return sorted(runs, key=lambda run: run.seconds)[len(runs) // 2]
 
 
 def _cells(run: Run) -> tuple[str, str]:
@@ -74,6 +84,18 @@ def headline(folder: str, names: list[str]) -> None:
 
     header = ["Workload", "Seconds", "GB", "Peer", "Seconds", "GB", "Times faster", "Bound", "Gap"]
     print_table(header, rows())
+
+
+def peers(folder: str) -> None:
+    """The other dense solvers, where scikit-learn's answer is there to judge them by."""
+
+    def cell(name: str, contender: str) -> str:
+        found, exact = run(folder, name, contender), run(folder, name, "scikit-learn")
+        return f"{found.seconds:.3g} s, {np.abs(found.predictions - exact.predictions).max():.0e}"
+
+    names = [name for name, peer in PEERS.items() if peer == "scikit-learn"]
+    contenders = ["trueridge", *FURTHER_PEERS]
+    print_table(["Workload", *contenders], ((n, *(cell(n, c) for c in contenders)) for n in names))
 
 
 def reach(folder: str) -> None:
@@ -123,9 +145,10 @@ def _axes(count: int) -> tuple:
 def accuracy(folder: str) -> None:
     """Time against true error on kin40k, for several tolerances and for every peer."""
     exact = run(folder, "kin40k", "scikit-learn")
-    runs = {"trueridge": [run(folder, "kin40k", "trueridge", tol=t) for t in (1, 0.1, 1e-3, 1e-6)]}
+    runs = {"trueridge": [run(folder, "kin40k", "trueridge", tol=t) for t in (1, 0.03, 1e-6)]}
+    runs["trueridge"].insert(2, run(folder, "kin40k", "trueridge"))
     runs["Nystroem"] = [run(folder, "kin40k", f"Nystroem({m})") for m in (500, 1000, 3000)]
-    runs |= {c: [run(folder, "kin40k", c)] for c in ("SciPy Cholesky", "GPyTorch", "himalaya")}
+    runs |= {c: [run(folder, "kin40k", c)] for c in FURTHER_PEERS}
     figure, axes = _axes(1)
     rows = []
     for name, series in runs.items():
@@ -156,7 +179,7 @@ def scaling(folder: str) -> None:
     print_table(["Rows of flights", "Seconds", "GB", "Certificate"], rows)
 
 
-PARTS = {part.__name__: part for part in (reach, small, accuracy, scaling)}
+PARTS = {part.__name__: part for part in (small, scaling, reach, accuracy, peers)}
 PARTS["products"] = lambda folder: products.main()
 
 

@@ -21,8 +21,8 @@ DAMPING = 0.35
 Undamped, the regression trusts a few neighbours too far, and can slow smooth kernels down.
 """
 
-LEADING = 384
-"""The columns that are taken out of K before that regression. More saved no iterations."""
+SPARE = 8
+"""Beside F and its head, a factor holds passing copies in up to one such part of the budget."""
 
 SLAB = 512
 """Columns are allocated so many at a time, so that growing never copies F."""
@@ -30,11 +30,6 @@ SLAB = 512
 HEAD = 48
 """The first columns hold the largest eigenvalues, which magnify the rounding of every product
 with them. So many have a copy in double precision, for the preconditioner."""
-
-
-def slab_width(column_bytes: int, resources: Resources) -> int:
-    """Beside F itself and its head, a factor holds at most four slabs for a while."""
-    return int(np.clip(resources.memory // (32 * column_bytes), 4, SLAB))
 
 
 class ShardedFactor:
@@ -56,7 +51,8 @@ class ShardedFactor:
         self._first, self._whole_scale = own.start, scale
         self._workers, self._piece, self._neighbours = workers, resources.piece, neighbours
         self._dtype = precision.dtype
-        self._width = slab_width(len(self._scale) * self._dtype.itemsize, resources)
+        self._spare = resources.memory // (SPARE * len(self._scale) * self._dtype.itemsize)
+        self._width = int(np.clip(self._spare // 4, 4, SLAB))
         self._slabs: list[Array] = []
         self._head = np.empty((0, len(self._scale)))
         self._gram: Array | None = None
@@ -80,10 +76,8 @@ class ShardedFactor:
         return parts
 
     def _leading(self, count: int) -> list[Array]:
-        """Return the first rows of Fᵀ, at most three slabs of them."""
-        return [
-            part[: count - span.start] for span, part in self._parts()[:3] if span.start < count
-        ]
+        """Return the first rows of Fᵀ."""
+        return [part[: count - span.start] for span, part in self._parts() if span.start < count]
 
     def _guarded_parts(self, most: int = SLAB) -> list[tuple[slice, Array]]:
         """Return all the columns, with the head in double precision."""
@@ -198,7 +192,7 @@ class ShardedFactor:
             last = np.linalg.solve(local + shift[:, None, None] * identity, identity[-1])
             entries[part] = last / np.sqrt(np.abs(last[:, -1:]))
 
-        width = sets.shape[1] * known.shape[1] + near.entries
+        width = sets.shape[1] * known.shape[1] + 4 * near.entries
         self._workers.run(fill, spans(len(sets), 2 * self._piece // width + 1))
         return entries
 
@@ -208,7 +202,8 @@ class ShardedFactor:
             weight = 1 / (alpha + left)
             return _Whitened(self, lambda V: weight * V, weight * self.gram())
         sets, shift = near.sets(self._workers), alpha + DAMPING * left
-        entries = self._regress(near, sets, _transposed(*self._leading(LEADING)), sets, shift)
+        leading = self._leading(min(near.columns, 3 * self._spare // 4 + 1))
+        entries = self._regress(near, sets, _transposed(*leading), sets, shift)
         starts = np.arange(size + 1) * sets.shape[1]
         G = sparse.csr_array((entries.ravel(), np.maximum(sets, 0).ravel(), starts), (size, size))
         return _Whitened(self, lambda V: G.T @ (G @ V), self._gram_through(G))
@@ -221,12 +216,13 @@ class ShardedFactor:
             span, part = columns
             weighed = rounded.T @ (rounded @ _transposed(part))
             for later, rest in self._parts(span.start):
-                gram[later, span] = rest @ weighed
+                gram[later, span] = np.dot(rest, weighed)
 
-        self._workers.run(fill, self._parts(most=max(self._width // (2 * self._workers.count), 4)))
-        gram, head = np.tril(gram) + np.tril(gram, -1).T, G @ _transposed(self._head)
-        gram[: head.shape[1], : head.shape[1]] = head.T @ head
-        return gram
+        step, head = max(self._width // (2 * self._workers.count), 2), self._head
+        self._workers.run(fill, self._parts(most=step))
+        for span in spans(len(head), step):
+            gram[: len(head), span] = head @ (G.T @ (G @ head[span].T))
+        return np.tril(gram) + np.tril(gram, -1).T
 
 
 def _transposed(*parts: Array) -> Array:

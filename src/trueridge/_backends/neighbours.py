@@ -23,8 +23,10 @@ class Neighbours:
     def __init__(self, kernel: ProfileKernel, X: Array) -> None:
         self._kernel, self._points = kernel, coordinates(kernel, X)
         self._norm = 1 if kernel.measure is Measure.ABSOLUTE else 2
-        # Products over many features are screened far less than their best rows suggest.
         self.caution = 4.0 if kernel.exponent == 1 and X.shape[1] > 4 else 1.0
+        """Products over many features are screened far less than their best rows suggest."""
+        self.columns = 384 if kernel.exponent == 0.5 else len(X)
+        """How much of a sketch to take out of K first. Where K has a kink, more gains nothing."""
         # Steps of the golden ratio spread every prefix evenly over rows in spatial order.
         self._order = np.argsort(np.arange(len(X)) * 0.6180339887498949 % 1)
         self._sets: Array | None = None

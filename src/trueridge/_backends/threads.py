@@ -50,9 +50,9 @@ class _BlasLimits:
         limit = min(self._requests, default=None)
         if limit != self._applied:
             self._original.close()
-            if limit is not None:
-                # Never more than the user, or a parent process, has allowed.
-                allowed = [library.num_threads for library in _blas().lib_controllers]
+            # Never more than the user, or a parent process, has allowed.
+            allowed = [library.num_threads for library in _blas().lib_controllers] if limit else []
+            if limit and max(allowed, default=0) > limit:
                 self._original.enter_context(_blas().limit(limits=min([limit, *allowed])))
             self._applied = limit
 

@@ -170,12 +170,20 @@ def _checked(X: Rows, kernel: Kernel | None) -> Rows:
     return X
 
 
+def _ready(X: Any, y: Any) -> bool:
+    """Tell whether scikit-learn's checks, a sixth of a small fit, would pass these unchanged."""
+    plain = all(type(a) is np.ndarray and a.dtype == np.float64 and a.size for a in (X, y))
+    shaped = plain and X.ndim == 2 and y.ndim in (1, 2) and len(X) == len(y)
+    return bool(shaped and X.size < 10**6 and np.isfinite(X).all() and np.isfinite(y).all())
+
+
 def training_data(
     estimator: Any, kernel: Kernel | None, X: ArrayLike, y: ArrayLike, sample_weight: Any
 ) -> Training:
     """Check the arguments of `fit`, and note the features' number and names on the estimator."""
     X, y, sample_weight = in_memory(X, y, sample_weight)
-    rows, targets = validate_data(estimator, X, y, multi_output=True, **_formats(kernel))
+    options = {"skip_check_array": True} if _ready(X, y) else {"multi_output": True}
+    rows, targets = validate_data(estimator, X, y, **options, **_formats(kernel))
     if isinstance(kernel, Precomputed) and rows.shape[0] != rows.shape[1]:
         raise ValueError(f"A precomputed kernel must be square to fit; X has shape {rows.shape}.")
     try:

@@ -70,6 +70,8 @@ class Iterative:
         )
         if plan.stored and plan.column_cost * operator.size > 100 * plan.pass_cost:
             operator.store(plan.stored)  # entries this dear should not be computed twice
+        self._steady = trace / alpha * plan.sketch.value < 0.3
+        """Whether the preconditioner's rounding is small enough for a step to go unchecked."""
         self._sketch = Sketch(operator, scale, plan, self._settings.seed)
         typical = float(np.exp((np.log(problem.alpha).mean() + log(alpha)) / 2))
         if not self._sketch.grow(typical, self._settings.observer, self._rival):
@@ -135,7 +137,7 @@ class Iterative:
     def _iterate(self, goal: Array, alpha: Array) -> None:
         krylov = self.krylov
         # A leap may fall short, which matters least after a long way.
-        may_leap = len(goal) == 1 and norm(krylov.residual) > 8 * goal
+        may_leap = self._steady and len(goal) == 1 and norm(krylov.residual) > 8 * goal
         while not self.exhausted:
             size, aim = norm(krylov.residual), self._aim(goal, alpha)
             (unmet,) = np.nonzero(size > aim)

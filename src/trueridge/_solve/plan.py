@@ -6,7 +6,7 @@ Costs are in the operator's unit, one single-precision multiply-add.
 from dataclasses import dataclass
 from math import log, sqrt
 
-from trueridge._backends.factor import slab_width
+from trueridge._backends.factor import HEAD, SPARE
 from trueridge._backends.operator import Operator
 from trueridge._backends.precision import Precision
 from trueridge._backends.resources import Resources
@@ -159,7 +159,7 @@ def plan_iteration(
         there = _largest_rank(far / room.places, linear / room.places, room.threads)
         rank = min(there, _largest_rank(free, 0, 2))
     else:
-        free -= 4 * linear * slab_width(linear, resources)
+        free -= resources.memory / SPARE + 8.0 * n * HEAD
         rank = _largest_rank(free, linear, resources.threads)
     per_pass, fixed = costs(products, stored)
     column = 2.5 * operator.cost(sketch, 0) / n

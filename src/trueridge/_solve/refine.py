@@ -78,11 +78,16 @@ def refine(
         a = a[:, unmet] + corrector.correct(part, verdict.residual[:, unmet], room)
 
         verdict = certifier.judge(part, a, leeway * wanted)
-        blocked = (verdict.floor.at(reach) > 0.8 * wanted) & (verdict.rounding.at(reach) < wanted)
-        if (blocked & (verdict.bound.at(reach) > wanted)).any() and certifier.sharpen():
-            verdict = certifier.judge(part, a)
-
         bound, floor = verdict.bound.at(reach), verdict.floor.at(reach)
+        blocked = (bound > wanted) & (floor > 0.8 * wanted)
+        if (
+            blocked.any()
+            and (verdict.rounding.at(reach) < wanted)[blocked].any()
+            and certifier.sharpen()
+        ):
+            verdict = certifier.judge(part, a)
+            bound, floor = verdict.bound.at(reach), verdict.floor.at(reach)
+
         # Zero coefficients may have the lower bound, but the first solve is the better model.
         outcome.record(targets, a, verdict, (bound < best) | (first & np.isfinite(a).all(axis=0)))
         unmet = (bound > wanted) & ((floor < wanted) | (bound > 2 * floor))
