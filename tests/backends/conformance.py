@@ -7,6 +7,7 @@ from flint import arb_mat
 from tests import oracle
 from trueridge import kernels
 from trueridge._arrays import UNIT
+from trueridge._backends.operator import Detail
 from trueridge._backends.precision import SUM_ROUNDINGS, Precision
 from trueridge._certify.problem import Problem
 from trueridge._solve.fit import fit
@@ -73,8 +74,8 @@ class Conformance:
         allowed = share * np.outer(kernel.magnitude(Z[some]), kernel.magnitude(X) @ np.abs(V))
         assert np.all(oracle.distance(exact, backend.evaluate(kernel, Z, X, V)[some]) <= allowed)
 
-    @pytest.mark.parametrize("neighbours", [False, True])
-    def test_factor_is_a_partial_cholesky_factor(self, backend, neighbours):
+    @pytest.mark.parametrize("detail", Detail)
+    def test_factor_is_a_partial_cholesky_factor(self, backend, detail):
         (X, V), kernel = sample(300), kernels.Matern(1.0, nu=0.5)
         scale = np.random.default_rng(2).uniform(0.5, 2.0, 300)
         A = kernel(X) * np.outer(scale, scale)
@@ -87,7 +88,7 @@ class Conformance:
         assert factor.rank == 25
         np.testing.assert_allclose(factor.residual, np.diag(A - F @ F.T), atol=1e-10)
 
-        whitened = factor.whiten(0.1, neighbours=neighbours)
+        whitened = factor.whiten(0.1, detail)
         GG = whitened.remainder(np.eye(300), np.zeros((25, 300)))
         np.testing.assert_allclose(GG, GG.T, atol=1e-10)
         assert np.linalg.eigvalsh(GG)[0] > 0

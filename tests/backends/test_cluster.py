@@ -17,7 +17,7 @@ from tests.backends.conformance import Conformance
 from trueridge import KernelRidge, KernelRidgeClassifier, KernelRidgeCV, kernels
 from trueridge._backends.cluster import crew
 from trueridge._backends.cluster.operator import ClusterOperator
-from trueridge._backends.operator import UnavailableError
+from trueridge._backends.operator import Detail, UnavailableError
 from trueridge._backends.precision import Precision
 from trueridge._backends.registry import open_backend
 from trueridge._backends.resources import Resources
@@ -130,7 +130,7 @@ def test_the_client_never_holds_the_sketch(client):
         try:
             for pivots in np.arange(0, len(rows), 100).reshape(4, -1):
                 factor.extend(pivots, np.linalg.inv(np.linalg.cholesky(factor.schur(pivots))))
-            factor.whiten(0.1, neighbours=False).project(rows[:, :1])
+            factor.whiten(0.1, Detail.SCALAR).project(rows[:, :1])
             most = tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()

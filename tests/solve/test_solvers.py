@@ -139,6 +139,16 @@ def test_fit_and_predict_keep_to_the_budget(kernel, features, megabytes):
     assert model.certificate_.status == "certified"
 
 
+def test_the_budget_that_a_refusal_names_is_enough():
+    X, y = sample(3000, 2)
+    model = KernelRidge(0.1, kernel="rbf", max_memory="100kB", n_jobs=1)
+    with pytest.raises(MemoryError) as refusal:
+        model.fit(X, y)
+    needed = int(str(refusal.value).split("needs ")[1].split()[0].replace(",", ""))
+    assert model.set_params(max_memory=needed).fit(X, y).certificate_.status == "certified"
+    assert model.n_iter_ < 40  # so there was room for a sketch
+
+
 def test_refits_leave_nothing_for_the_garbage_collector():
     X, y = sample(1600)
     model, held = KernelRidge(kernel="rbf", solver="iterative"), []

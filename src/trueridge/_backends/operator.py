@@ -11,6 +11,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from enum import Enum, auto
 from functools import partial
 from typing import Protocol
 
@@ -39,6 +40,16 @@ class Room:
     threads: int = 1
 
 
+class Detail(Enum):
+    """How closely G follows what a factor leaves. A back end may give less than is asked."""
+
+    SCALAR = auto()
+    """One Gram matrix then serves every alpha."""
+    DIAGONAL = auto()
+    NEIGHBOURS = auto()
+    """Each row is regressed on a few others."""
+
+
 class Whitened(Protocol):
     """A factor F seen through a sparse G for which GᵀG is near (SKS - FFᵀ + αI)⁻¹."""
 
@@ -56,9 +67,11 @@ class Whitened(Protocol):
 class Factor(Protocol):
     """A partial Cholesky factor F of SKS, for a diagonal S, that grows by blocks of columns."""
 
-    rank: int
     residual: Array
     """The diagonal of SKS - FFᵀ. It is negative only from rounding, or if K is indefinite."""
+
+    @property
+    def rank(self) -> int: ...
 
     def schur(self, rows: Array) -> Array:
         """Return SKS - FFᵀ between the given rows."""
@@ -73,8 +86,7 @@ class Factor(Protocol):
         eigenvalues. It is 1 if the rows have no useful notion of neighbours.
         """
 
-    def whiten(self, alpha: float, *, neighbours: bool) -> Whitened:
-        """Take G to regress each row on its neighbours, or else to be a scalar."""
+    def whiten(self, alpha: float, detail: Detail) -> Whitened: ...
 
 
 class Shard(Factor, Protocol):

@@ -16,7 +16,8 @@ FEW_FEATURES = 32
 def coordinates(kernel: ProfileKernel, X: Array, stretch: float = 1.0) -> Array:
     """Return points between which the kernel's measure, times `stretch`, needs no gamma.
 
-    They are rounded, so they serve heuristics and single precision, never a bound.
+    Each coordinate meets three roundings, about one centre for all rows. The bound of the fused
+    shortcut counts on that; other uses are heuristic.
     """
     gamma = kernel.weights(X.shape[1]) * stretch
     points = kernel.embed(X)

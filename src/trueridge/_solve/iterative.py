@@ -164,7 +164,7 @@ class Iterative:
         well above that noise, as long as its own stays below the goal.
         """
         noise = self._noise * norm(self.krylov.solution)
-        with np.errstate(divide="ignore", invalid="ignore"):
+        with np.errstate(all="ignore"):
             early = np.fmin(16 * noise, goal * alpha / (4 * self._noise))
         return np.where(noise < goal / 2, goal, np.maximum(np.maximum(noise, goal), early))
 
@@ -201,5 +201,6 @@ class _Ladder:
             # A search comes to alphas that it did not foresee, and solves them only roughly.
             middle = float(self._alphas[0] * 30.0 ** round(log(alpha / self._alphas[0], 30)))
         if middle not in self._made:
-            self._made[middle] = self._sketch.preconditioner(middle)
+            alone = alpha in self._alphas and self._alphas[-1] < 10 * self._alphas[0]
+            self._made[middle] = self._sketch.preconditioner(middle, alone=alone)
         return self._made[middle]

@@ -6,10 +6,10 @@ Costs are in the operator's unit, one single-precision multiply-add.
 from dataclasses import dataclass
 from math import log, sqrt
 
-from trueridge._backends.factor import HEAD, SPARE
 from trueridge._backends.operator import Operator
 from trueridge._backends.precision import Precision
 from trueridge._backends.resources import Resources
+from trueridge._backends.slabs import SPARE
 
 ALWAYS_DIRECT = 1500
 """Up to so many rows, a factorisation is too quick to be worth avoiding."""
@@ -67,7 +67,9 @@ class Decay:
         real tables, where they are mostly right within a third.
         """
         (start, rank), (before, left) = self.ranks, self.traces
-        eigenvalue = min(max(before - left, 0.0) / max(rank - start, 1), 8 * left / max(rank, 1))
+        eigenvalue = (
+            min(max(before - left, 0.0) / (rank - start), 8 * left / rank) if rank else left
+        )
         condition = eigenvalue / (alpha + 1e-3 * left / rows)
         return 1 + 5.8 * sqrt(condition)
 
@@ -121,7 +123,8 @@ def plan_iteration(
     """Divide the budget. `condition` is the trace of √w K √w over the least alpha."""
     n = operator.size
     least = operator.nbytes + vector_bytes(n, targets) + 8.0 * n * 64
-    resources.require(least, f"Fitting {n:,} rows", ", or fit fewer targets at once")
+    needed = 1.2 * least  # which leaves the factor its spare part
+    resources.require(needed, f"Fitting {n:,} rows", ", or fit fewer targets at once")
     free = resources.memory - resources.scratch - least + 8.0 * n * 32
 
     single = single and condition < SINGLE_CONDITION and operator.supports(Precision.SINGLE)
@@ -159,7 +162,7 @@ def plan_iteration(
         there = _largest_rank(far / room.places, linear / room.places, room.threads)
         rank = min(there, _largest_rank(free, 0, 2))
     else:
-        free -= resources.memory / SPARE + 8.0 * n * HEAD
+        free -= resources.memory / SPARE
         rank = _largest_rank(free, linear, resources.threads)
     per_pass, fixed = costs(products, stored)
     column = 2.5 * operator.cost(sketch, 0) / n

@@ -80,12 +80,9 @@ def refine(
         verdict = certifier.judge(part, a, leeway * wanted)
         bound, floor = verdict.bound.at(reach), verdict.floor.at(reach)
         blocked = (bound > wanted) & (floor > 0.8 * wanted)
-        if (
-            blocked.any()
-            and (verdict.rounding.at(reach) < wanted)[blocked].any()
-            and certifier.sharpen()
-        ):
-            verdict = certifier.judge(part, a)
+        curable = blocked.any() and (verdict.rounding.at(reach) < wanted)[blocked].any()
+        if curable and (certifier.sharpen() or leeway):
+            verdict, leeway = certifier.judge(part, a), 0.0
             bound, floor = verdict.bound.at(reach), verdict.floor.at(reach)
 
         # Zero coefficients may have the lower bound, but the first solve is the better model.

@@ -7,7 +7,7 @@ import numpy as np
 
 from trueridge._approximate.pivots import Pivoting
 from trueridge._arrays import Array
-from trueridge._backends.operator import Operator
+from trueridge._backends.operator import Detail, Operator
 from trueridge._solve.plan import Decay, Iteration, worth_growing
 from trueridge._solve.settings import Observer, Progress
 
@@ -52,7 +52,7 @@ class Sketch:
             decay = Decay((start, factor.rank), (before, left))
             self.iterations = passes = decay.iterations(self._rows, alpha)
             # What a sketch leaves of a smooth kernel is small, and is not local.
-            if passes > 15 and factor.rank >= min(128, plan.rank) and left > 0.01 * trace:
+            if passes > 15 and factor.rank >= min(256, plan.rank) and left > 0.01 * trace:
                 # Neighbours only lose ground as the rank grows, and slowly.
                 if not screened or (self._has_neighbours and factor.rank > 3 * screened):
                     screening, screened = factor.screening(alpha), factor.rank
@@ -63,16 +63,20 @@ class Sketch:
                 return False
             if not grew or self.iterations < 2:
                 break
-            if start > 0 and factor.rank >= 128:
+            if start > 0 and factor.rank >= (128 if passes <= 15 else 256):
                 # Neighbours already catch some of what more columns would.
                 power = decay.power * (0.7 if self._has_neighbours else 1.0)
                 if not worth_growing(plan, self._rows, factor.rank, self.iterations, power):
                     break
         return self.remaining < rival
 
-    def preconditioner(self, alpha: float) -> Preconditioner:
-        """Return the inverse of FFᵀ + (GᵀG)⁻¹, by the Woodbury identity."""
-        whitened = self.factor.whiten(alpha, neighbours=self._has_neighbours)
+    def preconditioner(self, alpha: float, *, alone: bool) -> Preconditioner:
+        """Return the inverse of FFᵀ + (GᵀG)⁻¹, by the Woodbury identity.
+
+        `alone` says that no other alpha is expected to share the work.
+        """
+        plain = Detail.DIAGONAL if alone else Detail.SCALAR
+        whitened = self.factor.whiten(alpha, Detail.NEIGHBOURS if self._has_neighbours else plain)
         core = whitened.gram.copy()
         core.flat[:: len(core) + 1] += 1.0
         solve = self._inverse(core)

@@ -50,7 +50,7 @@ class Function(GivenKernel):
 
     def block(self, X: Rows, Z: Rows) -> Array:
         if isinstance(self.function, ProcessKernel):
-            values = np.asarray(self.function(X, Z, **self.parameters), dtype=np.float64)
+            values = np.array(self.function(X, Z, **self.parameters), dtype=np.float64)
         else:
             others = _each(Z)
             values = np.array([[self._value(x, z) for z in others] for x in _each(X)])

@@ -15,7 +15,7 @@ import numpy as np
 from trueridge._arrays import Array, spans
 from trueridge._backends.cluster.crew import Crew, Job, Member, Resident, ShortHandedError
 from trueridge._backends.cluster.site import Call
-from trueridge._backends.operator import DivisibleOperator, Operator, Room, Whitened
+from trueridge._backends.operator import Detail, DivisibleOperator, Operator, Room, Whitened
 from trueridge._backends.precision import Precision
 
 ALIGNMENT = 64
@@ -29,7 +29,7 @@ class _Shard:
         self, operator: DivisibleOperator, scale: Array, precision: Precision, own: slice
     ) -> None:
         self._factor = operator.shard(scale, precision, own)
-        self._whitened: dict[tuple[float, bool], Whitened] = {}
+        self._whitened: dict[tuple[float, Detail], Whitened] = {}
 
     def append(self, pivots: Array, known: Array, inverse: Array) -> None:
         self._whitened.clear()
@@ -44,18 +44,18 @@ class _Shard:
     def screening(self, alpha: float) -> float:
         return self._factor.screening(alpha)
 
-    def _seen(self, view: tuple[float, bool]) -> Whitened:
+    def _seen(self, view: tuple[float, Detail]) -> Whitened:
         if view not in self._whitened:
-            self._whitened[view] = self._factor.whiten(view[0], neighbours=view[1])
+            self._whitened[view] = self._factor.whiten(*view)
         return self._whitened[view]
 
-    def gram(self, view: tuple[float, bool]) -> Array:
+    def gram(self, view: tuple[float, Detail]) -> Array:
         return self._seen(view).gram
 
-    def project(self, view: tuple[float, bool], V: Array) -> Array:
+    def project(self, view: tuple[float, Detail], V: Array) -> Array:
         return self._seen(view).project(V)
 
-    def remainder(self, view: tuple[float, bool], V: Array, C: Array) -> Array:
+    def remainder(self, view: tuple[float, Detail], V: Array, C: Array) -> Array:
         return self._seen(view).remainder(V, C)
 
 
@@ -140,15 +140,15 @@ class ClusterFactor:
         found = self.on_shards(lambda _: (_Shard.screening, alpha), lambda x: np.fromiter(x, float))
         return float(np.exp(np.log(found).mean()))
 
-    def whiten(self, alpha: float, *, neighbours: bool) -> Whitened:
-        view = alpha, neighbours
+    def whiten(self, alpha: float, detail: Detail) -> Whitened:
+        view = alpha, detail
         return _Whitened(self, view, self.on_shards(lambda _: (_Shard.gram, view), _summed))
 
 
 @dataclass(frozen=True)
 class _Whitened:
     factor: ClusterFactor
-    view: tuple[float, bool]
+    view: tuple[float, Detail]
     gram: Array
 
     def project(self, V: Array) -> Array:

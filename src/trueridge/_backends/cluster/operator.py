@@ -44,7 +44,8 @@ class ClusterOperator(Operator):
         self._costs: dict[tuple[Precision, int, bool], float] = {}
 
     def supports(self, precision: Precision) -> bool:
-        return precision in self._storage
+        served = precision is Precision.COARSE and self._stored in (precision, Precision.DOUBLE)
+        return precision in self._storage and not served
 
     def cost(self, precision: Precision, columns: int, *, stored: bool = False) -> float:
         if (key := (precision, columns, stored)) not in self._costs:

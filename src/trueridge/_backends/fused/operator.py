@@ -233,7 +233,7 @@ class FusedOperator(DivisibleOperator):
     def sums(self, V: Array, precision: Precision, *, careful: bool = True) -> Array:
         """Return what the patches add to KV, as high parts and, if careful, low parts."""
         stored, (reach, _) = self._stored.get(precision), self._reach(precision)
-        points = self._quickest(precision)
+        points = self.points(precision) if stored else self._quickest(precision)
         numbers = range(len(self.patches))
         # Scaled by powers of two, which is exact, any V fits the range of single precision.
         scale = np.ldexp(1.0, np.frexp(np.abs(V).max(axis=0))[1])

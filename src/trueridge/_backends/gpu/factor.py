@@ -9,7 +9,7 @@ from torch import Tensor
 
 from trueridge._arrays import Array, spans
 from trueridge._backends.gpu.card import Card, to_host
-from trueridge._backends.operator import Whitened
+from trueridge._backends.operator import Detail, Whitened
 from trueridge._backends.precision import Precision
 
 Entries = Callable[[Array | slice, Array | slice, Precision], Tensor]
@@ -101,7 +101,7 @@ class CardFactor:
     def screening(self, alpha: float) -> float:
         return 1.0
 
-    def whiten(self, alpha: float, *, neighbours: bool) -> Whitened:
+    def whiten(self, alpha: float, detail: Detail) -> Whitened:
         if self._gram is None:
             with self._card.working():
                 gram = self._card.zeros(self.rank, self.rank)
