@@ -44,7 +44,10 @@ class Run:
 
 def _fit(folder: str, name: str, rows: int | None, contender: str, settings: tuple) -> Run:
     work = workloads.load(folder, name, rows)
-    CONTENDERS[contender](replace(work, X=work.X[:WARM_UP_ROWS], y=work.y[:WARM_UP_ROWS]))
+    few = replace(work, X=work.X[:WARM_UP_ROWS], y=work.y[:WARM_UP_ROWS])
+    CONTENDERS[contender](few)
+    if contender == "trueridge" and work.alpha > 1e-4:  # so few rows may be solved directly
+        CONTENDERS[contender](few, solver="iterative")
     predict, seconds = timed(lambda: CONTENDERS[contender](work, **dict(settings)))
     unit, bounds, note = work.y.std(axis=0), None, ""
     if contender == "trueridge":

@@ -95,7 +95,7 @@ def test_shares_are_even_and_visit_each_pair_once(count):
         operator = cpu.operator(kernels.RBF(), rows, np.arange(len(rows)))
         for i in range(count):
             operator.divide(np.s_[i::count])
-            for patch in operator.patches:
+            for patch in operator._patches.own:
                 seen[patch] += 1
             loads.append(np.triu(seen).sum() - sum(loads))
     np.testing.assert_array_equal(np.triu(seen), np.triu(np.ones_like(seen)))

@@ -52,7 +52,7 @@ def test_exponential_is_within_the_limit_that_the_certificate_uses(precision):
     origins = np.zeros(len(t) + 1)  # so that single precision centres the points on 0
     operator = fused(kernels.Laplacian(1.0), np.concatenate([origins, t])[:, None])
     first = np.eye(operator.size, 1)
-    operator._reaches[precision] = np.inf, 1.0  # skip no tile
+    operator._patches._reaches[precision] = np.inf, 1.0  # skip no tile
     operator._has_shortcut = False
     found = operator.sums(first, precision)[:, len(origins) :, 0]
     exact = arb_mat([[(-arb(value)).exp()] for value in t.tolist()])
@@ -178,9 +178,9 @@ def test_skipped_tiles_stay_within_the_enclosure(kernel):
     X, V = rng.random((3000, 2)), rng.random((3000, 1))
     X = X[spatial_order(X, 64)]
     operator = fused(kernel, X)
-    reach, share = operator._reach(DOUBLE)
+    reach, share = operator._patches.reach(DOUBLE)
     assert share < 0.6
-    skipped = operator._boxes.gaps(np.s_[:], np.s_[:]) > reach
+    skipped = operator._patches._boxes.gaps(np.s_[:], np.s_[:]) > reach
     assert kernel(X)[np.kron(skipped, np.ones((64, 64), bool))[:3000, :3000]].max() < UNIT / 32
     found, expected = operator.enclose(V, DOUBLE), plain(kernel, X).enclose(V, DOUBLE)
     np.testing.assert_allclose(found.high, expected.high, rtol=1e-13)

@@ -156,7 +156,7 @@ def test_corrupted_coefficients_get_a_valid_bound(case, alpha, intercept, damage
             a = best.coefficients * (1 + damage * rng.normal(size=best.coefficients.shape))
         if sharp:
             certifier.sharpen()
-        verdict = certifier.judge(problem, a)
+        verdict = certifier.judge(problem, a, leeway=0.0 if sharp else np.inf)
         if form == "primal":
             model = PrimalModel(certifier.centre, a[: X.shape[1]], verdict.intercept, verdict.bound)
         else:

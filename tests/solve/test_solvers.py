@@ -3,6 +3,7 @@
 import gc
 import signal
 import threading
+import time
 import tracemalloc
 from contextlib import contextmanager
 from unittest import mock
@@ -215,6 +216,23 @@ def test_an_interrupt_leaves_no_thread_and_no_limit_behind(call):
     assert set(threading.enumerate()) <= before[0]
     assert threadpool_info() == before[1]
     assert not hasattr(model, "certificate_")
+
+
+def test_an_interrupt_during_the_start_of_a_thread_leaves_none_behind():
+    before, begin = set(threading.enumerate()), threading.Thread._bootstrap_inner
+
+    def late(thread):
+        time.sleep(0.02)
+        begin(thread)
+
+    with (
+        mock.patch.object(threading.Thread, "_bootstrap_inner", late),
+        mock.patch.object(threading.Event, "wait", side_effect=KeyboardInterrupt),
+        pytest.raises(KeyboardInterrupt),
+        Workers(2) as workers,
+    ):
+        workers.run(abs, [1, 2])
+    assert set(threading.enumerate()) <= before
 
 
 def test_progress_shows_times_and_the_bound_only_when_wanted(capsys):

@@ -47,7 +47,7 @@ class Cpu:
     def evaluate(self, kernel: Kernel, Z: Rows, centres: Rows, V: Array) -> Array:
         large = _worth_compiling(Z.shape[0], len(V), Z.shape[1])
         if large and isinstance(kernel, ProfileKernel) and fuses(kernel, Z, centres):
-            from trueridge._backends.fused.operator import evaluate
+            from trueridge._backends.fused.evaluate import evaluate
 
             return evaluate(kernel, Z, centres, V, self.workers, self.resources)
         return np.asarray(self.tiling(kernel, Z, centres).sums(V)[0])

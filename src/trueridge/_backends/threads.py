@@ -6,6 +6,7 @@ threaded OpenBLAS are not safe.
 """
 
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -61,6 +62,16 @@ blas_threads = _BlasLimits()
 """A context in which BLAS uses at most so many threads."""
 
 
+def _join(thread: threading.Thread) -> None:
+    """Wait for a thread that may be running, about to run, or never to."""
+    for _ in range(500):
+        if thread.is_alive():
+            thread.join()
+        if thread not in threading.enumerate():
+            return
+        time.sleep(0.001)
+
+
 class Workers:
     """The calling thread and a pool, which ends with its `with` block, even on Ctrl-C."""
 
@@ -76,8 +87,8 @@ class Workers:
         self._pool.shutdown(cancel_futures=True)
         # The pool does not know of a thread whose start was interrupted.
         for thread in threading.enumerate():
-            if thread.name.startswith(self._name) and thread.is_alive():
-                thread.join()
+            if thread.name.startswith(self._name):
+                _join(thread)
 
     def map(self, function: Callable[[Piece], Result], pieces: Iterable[Piece]) -> Iterator[Result]:
         """Yield results in order, so that sums over them do not depend on timing.

@@ -1,9 +1,8 @@
 """The fast operator, for dense rows and kernels that are a profile of one measure."""
 
 from dataclasses import replace
-from functools import cached_property, lru_cache
-from itertools import chain, islice
-from math import inf, isqrt
+from functools import cached_property
+from math import inf
 
 import numpy as np
 
@@ -13,30 +12,23 @@ from trueridge._backends.fused import shortcut
 from trueridge._backends.fused.panels import (
     COLUMNS,
     Points,
-    every_tile,
-    listed,
     pack,
     panel_count,
     sweep_for,
     unpack,
 )
+from trueridge._backends.fused.patches import NEGLIGIBLE, Patch, Patches
 from trueridge._backends.fused.routine import AREA, SIDE
 from trueridge._backends.fused.stored import SPLIT_ERROR, SPLIT_UNDERFLOW, Tiles
 from trueridge._backends.neighbours import Neighbours
 from trueridge._backends.operator import DivisibleOperator, Shard
 from trueridge._backends.precision import SUM_ROUNDINGS, Enclosure, Precision, accumulate
 from trueridge._backends.resources import Resources
-from trueridge._backends.space import FEW_FEATURES, Boxes
+from trueridge._backends.space import FEW_FEATURES
 from trueridge._backends.threads import Workers
 from trueridge.kernels._base import ProfileKernel, Rounding
 from trueridge.kernels._distance import RadialKernel
 from trueridge.kernels._measures import Measure
-
-Patch = tuple[slice, slice]
-"""A square of panels on or above the diagonal: one thread's piece of a product."""
-
-NEGLIGIBLE = 1 / 64
-"""A tile is skipped if its entries are all below so many unit roundoffs."""
 
 _SLOWDOWN = {
     Precision.SINGLE: 1.0,
@@ -44,21 +36,6 @@ _SLOWDOWN = {
     Precision.DOUBLE: 2.3,
     Precision.EXTENDED: 50.0,
 }
-
-
-def patch_side(n_features: int, columns: int, resources: Resources) -> int:
-    """Return the most panels along a patch.
-
-    It is a fraction of a second of work, so that Ctrl-C acts soon, and its sums fit the scratch.
-    """
-    by_work = isqrt(2**20 // (128 + n_features + 2 * columns))
-    return max(min(by_work, resources.piece // (4 * SIDE * columns)), 1)
-
-
-@lru_cache(32)
-def _all_tiles(height: int, width: int, on_diagonal: bool) -> Array:
-    offset = np.arange(width) - np.arange(height)[:, None] + (0 if on_diagonal else height)
-    return listed(offset >= 0, mirrored=offset > 0)
 
 
 class FusedOperator(DivisibleOperator):
@@ -77,14 +54,10 @@ class FusedOperator(DivisibleOperator):
         self._has_shortcut = shortcut.applies(kernel, self._features)
         self._lifted: dict[Precision, Points] = {}
         self._panels = panel_count(self.size)
-        # Enough patches for the threads to share evenly, but each worth handing over.
-        even = self._panels // isqrt(16 * resources.threads) + 1
-        most = patch_side(self._features, 8, resources)
-        self._side = min(max(even, isqrt(2**13 // (8 + self._features)), 2), most)
+        self._patches = Patches(kernel, X, resources)
         self._kept: Precision | None = None
         self._stored: dict[Precision, list[Tiles]] = {}
         """By the precisions of the products that they serve."""
-        self._reaches: dict[Precision, tuple[float, float]] = {}
         self.store(None)
 
     def points(self, precision: Precision) -> Points:
@@ -129,34 +102,19 @@ class FusedOperator(DivisibleOperator):
             return self._has_shortcut and Precision.DOUBLE not in self._stored
         return precision is Precision.DOUBLE or self._kernel.extends
 
-    @cached_property
-    def _boxes(self) -> Boxes | None:
-        if isinstance(self._kernel, RadialKernel) and self._spatial and self._panels > 32:
-            return Boxes(self._kernel, self._X, SIDE)
-        return None
-
-    def _reach(self, precision: Precision) -> tuple[float, float]:
-        """Return the measure past which tiles are skipped, and the share of tiles that remain."""
-        if precision not in self._reaches:
-            reach, share = inf, 1.0
-            if self._boxes:
-                reach = self._boxes.reach(NEGLIGIBLE * precision.value)
-                share = max(self._boxes.share_within(reach), 3 / self._panels)
-            self._reaches[precision] = (reach, share) if share < 0.9 else (inf, 1.0)
-        return self._reaches[precision]
-
     def cost(self, precision: Precision, columns: int, *, stored: bool = False) -> float:
         per_feature = {Measure.ABSOLUTE: 2.0, Measure.ANGLE: 2.4}.get(self._kernel.measure, 1.2)
         entry = 16 if stored else 11 + per_feature * self._features
         if self._takes_shortcut(precision) and not stored:
             entry = 1.1 * self._features + (7 if self._kernel.measure is Measure.SQUARED else 2)
         per_pair = entry * max(-(-columns // COLUMNS), 1) + 2.7 * columns
-        return self.size**2 / 2 * self._reach(precision)[1] * per_pair * _SLOWDOWN[precision]
+        return (
+            self.size**2 / 2 * self._patches.reach(precision)[1] * per_pair * _SLOWDOWN[precision]
+        )
 
     def storage(self, precision: Precision) -> float:
-        if precision is Precision.EXTENDED or (
-            precision is Precision.COARSE and not self._fits_single
-        ):
+        unsplittable = precision is Precision.COARSE and not self._fits_single
+        if precision is Precision.EXTENDED or unsplittable:
             return inf
         return self._panels * (self._panels + 1) / 2 * AREA * precision.dtype.itemsize
 
@@ -170,17 +128,23 @@ class FusedOperator(DivisibleOperator):
         self._kept, self._stored = None, {}
         if precision is None:
             return
-        points, (reach, _) = self.points(precision.arithmetic), self._reach(precision.arithmetic)
+        points, (reach, _) = (
+            self.points(precision.arithmetic),
+            self._patches.reach(precision.arithmetic),
+        )
         split = precision is Precision.COARSE
 
         def fill(patch: Patch) -> Tiles:
-            tiles, panels = self._tiles(patch, reach), [points.panels[part] for part in patch]
+            tiles, panels = (
+                self._patches.tiles(patch, reach),
+                [points.panels[part] for part in patch],
+            )
             if split:
                 return Tiles.split(points.sweep, tiles, *panels)
             return Tiles(tiles, points.sweep.fill(tiles, *panels))
 
         served = (Precision.SINGLE, Precision.DOUBLE) if split else (precision,)
-        filled = list(self.workers.map(fill, self.patches))
+        filled = list(self.workers.map(fill, self._patches.own))
         self._kept, self._stored = precision, dict.fromkeys(served, filled)
 
     def diagonal(self) -> Array:
@@ -195,7 +159,7 @@ class FusedOperator(DivisibleOperator):
 
         if self._kept is Precision.DOUBLE:
             parts = list(spans(self.size, SIDE))
-            for patch, tiles in zip(self.patches, self._stored[self._kept], strict=True):
+            for patch, tiles in zip(self._patches.own, self._stored[self._kept], strict=True):
                 for (i, j, _), tile in zip(tiles.listed, tiles.high, strict=True):
                     place = K[parts[patch[1].start + j], parts[patch[0].start + i]]
                     place[:] = tile.T[: len(place), : place.shape[1]]
@@ -208,51 +172,34 @@ class FusedOperator(DivisibleOperator):
         self.workers.run(strip, spans(self.size, SIDE))
         return K
 
-    @cached_property
-    def patches(self) -> list[Patch]:
-        parts = list(spans(self._panels, self._side))
-        return [(rows, columns) for i, rows in enumerate(parts) for columns in parts[i:]]
-
     def divide(self, share: slice) -> None:
         if share != self.share:
-            # Dozens of patches for each thread, dealt one diagonal at a time: the patches on
-            # a diagonal have about as many tiles to skip.
-            even = self._panels // isqrt(64 * self._resources.threads * share.step) + 1
-            parts = list(spans(self._panels, min(self._side, even)))
-            diagonals = (zip(parts, parts[k:], strict=False) for k in range(len(parts)))
-            self.patches = list(islice(chain(*diagonals), share.start, None, share.step))
+            self._patches.divide(share)
         super().divide(share)
-
-    def _tiles(self, patch: Patch, reach: float) -> Array:
-        rows, columns = patch
-        tiles = _all_tiles(rows.stop - rows.start, columns.stop - columns.start, rows == columns)
-        if self._boxes and reach < inf:
-            return np.asarray(tiles[self._boxes.gaps(rows, columns)[*tiles.T[:2]] <= reach])
-        return tiles
 
     def sums(self, V: Array, precision: Precision, *, careful: bool = True) -> Array:
         """Return what the patches add to KV, as high parts and, if careful, low parts."""
-        stored, (reach, _) = self._stored.get(precision), self._reach(precision)
+        stored, (reach, _) = self._stored.get(precision), self._patches.reach(precision)
         points = self.points(precision) if stored else self._quickest(precision)
-        numbers = range(len(self.patches))
+        numbers = range(len(self._patches.own))
         # Scaled by powers of two, which is exact, any V fits the range of single precision.
         scale = np.ldexp(1.0, np.frexp(np.abs(V).max(axis=0))[1])
         result = np.empty((2, *V.shape))
-        width = min(COLUMNS, max(self._resources.piece // (4 * SIDE * self._side), 1))
+        width = min(COLUMNS, max(self._resources.piece // (4 * SIDE * self._patches.side), 1))
         for some in spans(V.shape[1], width):
             vectors = pack(V[:, some] / scale[some], precision)
 
             def multiply(number: int, vectors: Array = vectors) -> list[Array]:
-                i, j = patch = self.patches[number]
+                i, j = patch = self._patches.own[number]
                 sweep, both = points.sweep, (vectors[i], vectors[j])
                 if stored:
                     return sweep.multiply_filled(stored[number].read(precision), both)
                 panels = points.panels[i], points.panels[j]
-                return sweep.multiply(self._tiles(patch, reach), panels, both)
+                return sweep.multiply(self._patches.tiles(patch, reach), panels, both)
 
             total = np.zeros((2, *vectors.shape))
             for number, parts in zip(numbers, self.workers.map(multiply, numbers), strict=True):
-                for where, part in zip(self.patches[number], parts, strict=True):
+                for where, part in zip(self._patches.own[number], parts, strict=True):
                     if not careful:
                         total[0, where] += part[:, :, 0]
                     else:
@@ -268,44 +215,15 @@ class FusedOperator(DivisibleOperator):
         unit, formula = precision.arithmetic.value, self._quickest(precision).sweep.formula
         entry = self._kernel.entry_error(Rounding(unit, formula.roundings * unit, self._features))
         share = entry + SUM_ROUNDINGS * unit + 2 * NEGLIGIBLE * precision.value
-        share += precision.value * (precision is Precision.COARSE)
-        split = self._kept is Precision.COARSE and precision in self._stored
-        error = (share + split * SPLIT_ERROR) * np.outer(
-            self._magnitude, self._magnitude @ np.abs(V)
-        )
-        return Enclosure(high, low, error + split * SPLIT_UNDERFLOW * np.abs(V).sum(axis=0))
+        if precision is Precision.COARSE:
+            share += precision.value
+        underflow, sizes = 0.0, np.abs(V)
+        if self._kept is Precision.COARSE and precision in self._stored:
+            share, underflow = share + SPLIT_ERROR, SPLIT_UNDERFLOW * sizes.sum(axis=0)
+        error = share * np.outer(self._magnitude, self._magnitude @ sizes) + underflow
+        return Enclosure(high, low, error)
 
     def shard(self, scale: Array, precision: Precision, own: slice) -> Shard:
         self.points(precision)  # packed here once, not by every thread
         near = Neighbours(self._kernel, self._X[own]) if self._spatial else None
         return ShardedFactor(self, scale, precision, self.workers, self._resources, near, own)
-
-
-def evaluate(
-    kernel: ProfileKernel, Z: Array, X: Array, V: Array, workers: Workers, resources: Resources
-) -> Array:
-    """Return k(Z, X) @ V in double precision, packing a part of each at a time."""
-    double, n_features = Precision.DOUBLE, X.shape[1]
-    sweep = sweep_for(kernel, X, double)
-    width = min(V.shape[1], COLUMNS)
-    most = max(resources.piece // (SIDE * max(n_features, width)), 1)
-    side = min(patch_side(n_features, width, resources), most)
-    height = min(side, max(panel_count(len(Z)) // 8, 1))
-    total = np.zeros((2, len(Z), V.shape[1]))
-    for part in spans(len(X), SIDE * min(max(side**2 // height, 1), most)):
-        columns = pack(kernel.embed(X[part]), double)
-        for some in spans(V.shape[1], width):
-            vectors = pack(V[part, some], double)
-
-            def add(
-                rows: slice, columns: Array = columns, vectors: Array = vectors, some: slice = some
-            ) -> None:
-                points = pack(kernel.embed(Z[rows]), double)
-                sums, _ = sweep.multiply(
-                    every_tile(points, columns), (points, columns), (vectors, vectors)
-                )
-                count = rows.stop - rows.start
-                accumulate(total[:, rows, some], *(unpack(sums[:, :, k], count) for k in (0, 1)))
-
-            workers.run(add, spans(len(Z), SIDE * height))
-    return np.asarray(total[0])
