@@ -5,8 +5,7 @@ For unit rows, (x·z)ᵏ = Σ (k choose m)·xᵐzᵐ over the monomials m of deg
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
 from math import comb
 
 import numpy as np
@@ -15,12 +14,11 @@ from trueridge._approximate.design import Design
 from trueridge._arrays import Array, Rows, dense
 from trueridge.kernels import Conjugate
 from trueridge.kernels._activations import ActivationLike, resolve
-from trueridge.kernels._layers import Expanded
 from trueridge.kernels._measures import unit_rows
 from trueridge.kernels._network import zero_rows
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Truncated(Conjugate):
     """The kernel of the Hermite coefficients `activation`, cut from those of `whole`.
 
@@ -28,10 +26,12 @@ class Truncated(Conjugate):
     """
 
     whole: ActivationLike = "relu"
+    _at_zero: float = field(init=False, repr=False)
 
-    @cached_property
-    def _zero_layers(self) -> tuple[Expanded, Expanded]:
-        return Conjugate(self.whole)._zero_layers
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        at_zero = resolve(self.whole).apply(np.zeros(1)).item()
+        vars(self).update(_zero_layers=Conjugate(self.whole)._zero_layers, _at_zero=at_zero)
 
     def count(self, n_features: int) -> int:
         """Return the number of explicit features."""
@@ -39,7 +39,7 @@ class Truncated(Conjugate):
 
     def design(self, X: Rows) -> Design:
         """Return the explicit features."""
-        zetas, at_zero = self._zetas, resolve(self.whole).apply(np.zeros(1))
+        zetas, at_zero = self._zetas, self._at_zero
         levels = list(_levels(X.shape[1], len(zetas) - 1))
 
         def rows(part: slice) -> Array:

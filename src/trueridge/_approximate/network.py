@@ -1,7 +1,7 @@
 """The features Φ = σ(XWᵀ)/√N of a two-layer network, with W made again whenever it is needed."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import isqrt
 
 import numpy as np
@@ -12,7 +12,11 @@ from trueridge._arrays import Array, Rows, spans
 from trueridge._backends.cpu import Cpu
 from trueridge._backends.tiled import row_width
 from trueridge.kernels._activations import ActivationLike, resolve
+from trueridge.kernels._callables import check_unchanged, owned
 from trueridge.kernels._measures import unit_rows
+
+_WITNESSES = 4 * np.sin(np.arange(256.0))
+"""The points at which an activation's values are remembered."""
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,12 @@ class Network:
     activation: ActivationLike
     width: int
     seed: int
+    _remembered: Array = field(init=False, compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        activation = owned(self.activation)
+        values = resolve(activation).apply(_WITNESSES.copy())
+        vars(self).update(activation=activation, _remembered=values)
 
     def design(self, X: Rows, cpu: Cpu) -> Design:
         """Return Φ by rows, for which all of W is held."""
@@ -53,6 +63,7 @@ class Network:
     def outputs(self, Z: Rows, theta: Array, cpu: Cpu) -> Array:
         """Return Φ @ theta."""
         activation, piece = resolve(self.activation), cpu.resources.piece
+        check_unchanged(self._remembered, activation.apply(_WITNESSES.copy()), "activation")
         total = np.zeros((Z.shape[0], theta.shape[1]))
         height = min(isqrt(piece), piece // row_width(Z) + 1, max(len(total) // 8, 64))
         for neurons, weights in self._layer(Z.shape[1]).blocks(cpu):

@@ -14,6 +14,7 @@ from trueridge._arrays import LARGEST, Array, spans
 from trueridge.kernels import _expansions
 from trueridge.kernels._expansions import DEGREE, PRECISE, Expansion
 from trueridge.kernels._quadrature import sample
+from trueridge.kernels._warnings import unmasked
 
 ActivationLike: TypeAlias = str | Sequence[float] | Array | Callable[..., Any]
 """A name, the Hermite coefficients of a polynomial, or an elementwise function."""
@@ -70,7 +71,7 @@ def freeze(activation: ActivationLike) -> str | tuple[float, ...] | Callable[...
     """Check an activation's form, and return it as a name, a tuple of floats or a callable."""
     if callable(activation) or (isinstance(activation, str) and activation in _NAMED):
         return activation
-    values = np.asarray(activation)
+    values = np.asarray(unmasked(activation, "activation"))
     if values.dtype.kind not in "iuf" or values.ndim != 1 or not values.size:
         raise ValueError(
             f"An activation is one of {', '.join(map(repr, _NAMED))}, a callable, or a sequence "

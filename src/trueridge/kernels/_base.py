@@ -1,9 +1,9 @@
 """What the rest of the library asks of a kernel."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from enum import Enum, auto
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,6 +13,7 @@ from sklearn.utils import check_array
 from trueridge._arrays import LARGEST, UNIT, Array, Rows, check_magnitude
 from trueridge.kernels._arithmetic import NUMPY, Arithmetic, Number
 from trueridge.kernels._measures import Measure, squared_norms
+from trueridge.kernels._warnings import unmasked
 
 Gamma: TypeAlias = float | tuple[float, ...] | None
 
@@ -39,7 +40,8 @@ class Rounding:
 class Kernel(ABC):
     """A frozen value that gives blocks of a kernel matrix.
 
-    Only construction and calling are public; the other methods serve the back ends.
+    Construction, calling, `get_params` and `with_params` are public. The other methods serve
+    the estimators and the back ends.
     """
 
     def __call__(self, X: ArrayLike, Z: ArrayLike | None = None) -> Array:
@@ -50,7 +52,42 @@ class Kernel(ABC):
             raise ValueError(f"X has {left.shape[1]} features, but Z has {right.shape[1]}.")
         return self.block(left, right)
 
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Return the constructor's arguments. With `deep`, add theirs too, as `outer__inner`."""
+        kernel: Any = self
+        params = {field.name: getattr(self, field.name) for field in fields(kernel) if field.init}
+        for outer, part in list(params.items()):
+            if deep and isinstance(part, Kernel):
+                params |= {f"{outer}__{inner}": value for inner, value in part.get_params().items()}
+        return params
+
+    def with_params(self, **params: Any) -> Self:
+        """Return a new kernel with some parameters changed, named as `get_params` names them.
+
+        >>> from trueridge.kernels import Matern
+        >>> Matern(nu=0.5).with_params(gamma=2)
+        Matern(gamma=2.0, nu=0.5)
+        """
+        own = self.get_params(deep=False)
+        changes = {name: value for name, value in params.items() if name in own}
+        nested: dict[str, dict[str, Any]] = {}
+        for name in params.keys() - own.keys():
+            outer, _, inner = name.partition("__")
+            if not isinstance((own | changes).get(outer), Kernel):
+                raise ValueError(
+                    f"Invalid parameter {name!r} for the kernel {self!r}. "
+                    f"Valid parameters are: {list(self.get_params())}."
+                )
+            nested.setdefault(outer, {})[inner] = params[name]
+        for outer, inner_params in nested.items():
+            changes[outer] = (own | changes)[outer].with_params(**inner_params)
+        return replace(self, **changes)  # type: ignore[type-var]
+
+    def __sklearn_clone__(self) -> Self:
+        return self
+
     def _checked(self, X: ArrayLike, name: str) -> Rows:
+        X = unmasked(X, name)
         rows = as_rows(check_array(X, accept_sparse="csr", dtype=np.float64, input_name=name))
         self.check(rows, name)
         return rows
@@ -185,7 +222,7 @@ def as_rows(X: Rows) -> Rows:
 def _frozen_gamma(gamma: Any) -> Gamma:
     if gamma is None:
         return None
-    values = np.asarray(gamma)
+    values = np.asarray(unmasked(gamma, "gamma"))
     numeric = values.dtype.kind in "iuf" and values.ndim <= 1 and values.size > 0
     if not (numeric and np.all((values >= 0) & (values.astype(float) <= LARGEST))):
         raise ValueError(

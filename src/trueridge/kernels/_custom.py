@@ -1,8 +1,8 @@
 """Kernels that the user supplies. Their values, as given, define the exact model."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
@@ -10,6 +10,9 @@ from sklearn.gaussian_process.kernels import Kernel as ProcessKernel
 
 from trueridge._arrays import Array, Rows, check_magnitude, dense
 from trueridge.kernels._base import Definiteness, Kernel
+from trueridge.kernels._callables import alike, check_unchanged
+from trueridge.kernels._measures import Measure, squared_norms
+from trueridge.kernels._warnings import warn
 
 
 class GivenKernel(Kernel):
@@ -39,21 +42,84 @@ class Precomputed(GivenKernel):
 
 @dataclass(frozen=True)
 class Function(GivenKernel):
-    """A callable on a pair of rows, or one of scikit-learn's Gaussian-process kernels."""
+    """A callable on a pair of rows, or one of scikit-learn's Gaussian-process kernels.
+
+    Its rows may hold booleans or integers. It is always handed copies, which it may change.
+    """
 
     function: Callable[..., Any]
     parameters: Mapping[str, Any] = field(default_factory=dict)
+    witnesses: Rows = field(default=None, compare=False, repr=False)
+    """A few training rows, of the type that the callable was fitted on."""
+    remembered: Array | None = field(default=None, compare=False, repr=False)
+    """The kernel matrix of those rows at the fit, by which `check` notices a change."""
     assumptions = (
         *GivenKernel.assumptions,
         "It gives the same value each time for a pair of rows.",
     )
 
+    def fitted(self, X: Rows) -> Self:
+        """Return the kernel with its memory of a few of these training rows."""
+        if self.witnesses is not None:
+            return self
+        rows = _telling_rows(X)
+        values = self.block(rows, rows)
+        if not alike(values, self.block(rows, rows)):
+            warn("The kernel callable gives different values for the same rows, so no bound holds.")
+            return replace(self, witnesses=rows)
+        # A term such as WhiteKernel shows only when the callable knows that both sides are one.
+        if isinstance(self.function, ProcessKernel):
+            own = np.diagonal(self.function(rows.copy(), **self.parameters))
+        else:
+            own = np.array([self._value(x, x) for x in _each(rows.copy())])
+        if not alike(own, values.diagonal()):
+            warn(
+                f"The kernel adds {np.max(own - values.diagonal()):.6g} to the diagonal of the "
+                "training matrix alone, as a WhiteKernel does. That term is ignored. Take it out "
+                "of the kernel, and add it to alpha."
+            )
+        return replace(self, witnesses=rows, remembered=values)
+
+    def typed(self, X: Rows) -> Rows:
+        """Return booleans and integers as given, unless a few pairs show that floats are needed."""
+        known = self.witnesses
+        if X.dtype.kind == "f" or (known is not None and known.dtype.kind == "f"):
+            return X.astype(np.float64, copy=False)
+        rows = _telling_rows(X)
+        others = rows if known is None else known
+        if (floats := self._attempt(rows.astype(np.float64), others.astype(np.float64))) is None:
+            return X
+        if (given := self._attempt(rows, others)) is not None:
+            if np.allclose(given, floats, rtol=1e-12, atol=0):
+                return X
+            warn(
+                f"The kernel callable gives other values on rows of {X.dtype} than on the same "
+                "rows as floats, perhaps by overflow or boolean arithmetic. It is given floats. "
+                "Convert X to floats to stop this warning, or convert the rows in the callable."
+            )
+        return X.astype(np.float64)
+
+    def check(self, X: Rows, name: str = "X") -> None:
+        super().check(X, name)
+        if self.remembered is not None:
+            now = self.block(self.witnesses, self.witnesses)
+            check_unchanged(self.remembered, now, "kernel callable")
+
+    def _attempt(self, X: Rows, Z: Rows) -> Array | None:
+        try:
+            with np.errstate(all="ignore"):
+                return self.block(X, Z)
+        except Exception:
+            return None
+
     def block(self, X: Rows, Z: Rows) -> Array:
         if isinstance(self.function, ProcessKernel):
-            values = np.array(self.function(X, Z, **self.parameters), dtype=np.float64)
+            values = np.array(self.function(X.copy(), Z.copy(), **self.parameters), np.float64)
         else:
             others = _each(Z)
-            values = np.array([[self._value(x, z) for z in others] for x in _each(X)])
+            values = np.array(
+                [[self._value(x.copy(), z.copy()) for z in others] for x in _each(X)], np.float64
+            )
         if not np.isfinite(values).all():
             raise ValueError("The kernel callable returned NaN or infinity.")
         check_magnitude(values, "the kernel callable's result")
@@ -72,6 +138,19 @@ class Function(GivenKernel):
                 f"this one returned shape {array.shape}."
             )
         return float(array.item())
+
+
+def _telling_rows(X: Rows) -> Rows:
+    """Return the shortest row, the longest and one between, and a close neighbour of each.
+
+    Long rows show an overflow, and neighbours show the values of a narrow kernel.
+    """
+    floats = X.astype(np.float64, copy=False)
+    check_magnitude(floats, "X")
+    norms = squared_norms(floats)
+    picks = np.argsort(norms)[[0, len(norms) // 2, -1]]
+    distances = Measure.SQUARED.between(floats[picks], floats, 1.0)
+    return X[np.union1d(picks, np.where(distances > 0, distances, np.inf).argmin(axis=1))]
 
 
 def _each(X: Rows) -> list[Rows]:

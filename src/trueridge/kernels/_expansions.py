@@ -39,6 +39,8 @@ class Expansion:
     """The error of each coefficient relative to √energy, and the relative error of the energy."""
     slope_error: float = 1e-20
     """The error of the slope's energy, relative to the energy."""
+    resolution: float = 0.0
+    """The width of the narrowest feature of σ that quadrature was sure to see."""
 
 
 def rectifier(leak: float, variance: Decimal, degree: int) -> Expansion:

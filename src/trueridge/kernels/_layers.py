@@ -146,6 +146,8 @@ class Expanded:
     variance: float
     variance_error: float
     tangent: bool
+    resolution: float
+    """The coarsest `Expansion.resolution` of any layer."""
     measure = Measure.INNER
 
     @classmethod
@@ -153,20 +155,21 @@ class Expanded:
         cls, activation: Activation, depth: int, *, tangent: bool, lengths: tuple[int, int] = (1, 1)
     ) -> "Expanded":
         """Expand the layers for two rows of the given lengths, each 0 or 1."""
-        layers, drift = [], 0.0
+        layers, drift, resolution = [], 0.0, 0.0
         with localcontext(PRECISE):
             variances = [Decimal(length) for length in lengths]
             for _ in range(depth - 1):
                 left, right = (activation.expansion(variance) for variance in variances)
                 variances = [left.energy, right.energy]
+                resolution = max(resolution, left.resolution, right.resolution)
                 _check_size(max(variances), depth)
                 if not left.energy * right.energy:
-                    return cls((), 0.0, 0.0, tangent)
+                    return cls((), 0.0, 0.0, tangent, resolution)
                 value = _correlation(left, right, drift)
                 layers.append((value, _slope(left, right, drift) if tangent else value))
                 drift = max(side.error + _elasticity(side) * drift for side in (left, right))
             variance = float((variances[0] * variances[1]).sqrt())
-        network = cls(tuple(layers), variance, drift, tangent)
+        network = cls(tuple(layers), variance, drift, tangent, resolution)
         _check_size(network.peak, depth)
         return network
 

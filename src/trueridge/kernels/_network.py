@@ -1,8 +1,8 @@
 """The kernels of infinitely wide, fully connected networks."""
 
-from dataclasses import dataclass
-from functools import cached_property
-from typing import ClassVar
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from trueridge.kernels._arithmetic import NUMPY, Arithmetic, Number
 from trueridge.kernels._base import ProfileKernel, Rounding
 from trueridge.kernels._layers import Expanded, Rectifiers
 from trueridge.kernels._measures import Measure, unit_rows
+from trueridge.kernels._quadrature import FINEST
+from trueridge.kernels._warnings import warn
 
 _DEEPEST = 50
 _FLOOR = 1e-180
@@ -24,35 +26,65 @@ def zero_rows(X: Rows) -> Array:
     return np.asarray((X != 0).sum(axis=1)).ravel() == 0
 
 
-@dataclass(frozen=True)
+def _expand(
+    activation: ActivationLike, depth: int, tangent: bool
+) -> tuple[Rectifiers | Expanded, tuple[Expanded, Expanded]]:
+    resolved = resolve(activation)
+    layers: Rectifiers | Expanded
+    if resolved.leak is not None and depth > 1:
+        layers = Rectifiers(resolved.leak, depth, tangent)
+    else:
+        layers = Expanded.of(resolved, depth, tangent=tangent)
+    one, both = (Expanded.of(resolved, depth, tangent=tangent, lengths=(0, n)) for n in (1, 0))
+    return layers, (one, both)
+
+
+_expand_known = lru_cache(maxsize=32)(_expand)
+"""For names and coefficients only, since a callable may compute something else next time."""
+
+
+@dataclass(frozen=True, eq=False)
 class NetworkKernel(ProfileKernel):
-    """A function of the angle between two rows, and two constants for zero rows."""
+    """A function of the angle between two rows, and two constants for zero rows.
+
+    The activation is expanded once, when the kernel is built, and is never called again. Kernels
+    are compared and hashed by those expansions, so equal kernels can share compiled code.
+    """
 
     activation: ActivationLike = "relu"
     depth: int = 2
     _tangent: ClassVar[bool]
+    if TYPE_CHECKING:  # These are set on construction, and are hidden from the dataclass.
+        _layers: Rectifiers | Expanded = field(init=False)
+        _zero_layers: tuple[Expanded, Expanded] = field(init=False)
+        """The layers for a zero row against any other row, and against a zero row."""
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "activation", freeze(self.activation))
-        object.__setattr__(self, "depth", whole_number(self.depth, "depth", 1, _DEEPEST))
-        _ = self._layers  # an unusable activation is refused here, not in the middle of a fit
+        activation, depth = freeze(self.activation), whole_number(self.depth, "depth", 1, _DEEPEST)
+        expand = _expand if callable(activation) else _expand_known
+        layers, zero = expand(activation, depth, self._tangent)
+        vars(self).update(activation=activation, depth=depth, _layers=layers, _zero_layers=zero)
+        if self._resolution > FINEST:
+            warn(
+                "The activation makes the layers' inputs so large that its features under "
+                f"{self._resolution:.2g} wide may be missed, and every bound assumes that it has "
+                "none. Scale the activation down, or use fewer layers."
+            )
 
-    @cached_property
-    def _layers(self) -> Rectifiers | Expanded:
-        activation = resolve(self.activation)
-        if activation.leak is not None and self.depth > 1:
-            return Rectifiers(activation.leak, self.depth, self._tangent)
-        return Expanded.of(activation, self.depth, tangent=self._tangent)
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, NetworkKernel) and self._key == other._key
 
-    @cached_property
-    def _zero_layers(self) -> tuple[Expanded, Expanded]:
-        """The layers for a zero row against any other row, and against a zero row."""
-        activation = resolve(self.activation)
-        one, both = (
-            Expanded.of(activation, self.depth, tangent=self._tangent, lengths=(0, other))
-            for other in (1, 0)
-        )
-        return one, both
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+    @property
+    def _key(self) -> tuple[object, ...]:
+        return type(self), self.depth, self._layers, self._zero_layers
+
+    @property
+    def _resolution(self) -> float:
+        every = (self._layers, *self._zero_layers)
+        return max(layers.resolution for layers in every if isinstance(layers, Expanded))
 
     @property
     def measure(self) -> Measure:
@@ -63,8 +95,9 @@ class NetworkKernel(ProfileKernel):
         if not callable(self.activation):
             return ()
         return (
-            "The activation is piecewise smooth, with no feature narrower than about 0.01: "
-            "the error of its Hermite coefficients is estimated by quadrature, not proven.",
+            "The activation is piecewise smooth, with no feature narrower than about "
+            f"{max(self._resolution, FINEST):.2g}: the error of its Hermite coefficients is "
+            "estimated by quadrature, not proven.",
         )
 
     def embed(self, X: Rows) -> Rows:
@@ -118,7 +151,7 @@ def _ceiling(layers: Rectifiers | Expanded) -> float:
     return layers.peak + layers.error(_EXACT_ROWS) + _FLOOR
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Conjugate(NetworkKernel):
     """The covariance of an infinitely wide network's outputs, also called the NNGP kernel.
 
@@ -145,7 +178,7 @@ class Conjugate(NetworkKernel):
     _tangent = False
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class NTK(NetworkKernel):
     """The neural tangent kernel of the network that `Conjugate` describes.
 

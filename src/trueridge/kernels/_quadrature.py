@@ -2,7 +2,8 @@
 
 The line is cut into panels, and a panel is halved until a polynomial of low degree matches the
 function on it. That closes in on kinks and jumps, wherever they are. The nodes include each
-panel's ends, so a kink cannot hide between an end and the first node.
+panel's ends, so a kink cannot hide between an end and the first node. A deep layer
+stretches the nodes apart, so a panel is also compared with the function on a fine, even grid.
 """
 
 from collections.abc import Callable
@@ -12,8 +13,15 @@ from decimal import Decimal
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from trueridge._arrays import UNIT, Array
+from trueridge._arrays import UNIT, Array, spans
 from trueridge.kernels._expansions import Expansion
+
+FINEST = 0.01
+"""The width of the narrowest feature that is looked for, in the function's own argument."""
+
+_STEP = 0.8 * FINEST
+_MOST_STEPS = 2**16
+"""The most points of the fine grid in one panel. It keeps that step up to a scale of 2,000."""
 
 _REACH = 40.0
 _WIDTH = 0.25
@@ -37,6 +45,7 @@ class Samples:
     values: Array
     error: float
     """An estimate of the error of the function's product with any hₖ."""
+    resolution: float
 
     def norm(self, power: int) -> float:
         """Return (E |f(ξ)|^power)^(1/power)."""
@@ -56,7 +65,7 @@ class Samples:
 
         norm = self.norm(2)
         if not norm:
-            return Expansion(np.array(series), Decimal(0), Decimal(0))
+            return Expansion(np.array(series), Decimal(0), Decimal(0), resolution=self.resolution)
         shapes = (self.values - self.values[:, :1]) @ _TO_CHEBYSHEV / norm
         coarse, fine = (
             self._integrals((shapes[:, :terms] @ _SLOPES[:terms] * root / self.radii[:, None]) ** 2)
@@ -70,6 +79,7 @@ class Samples:
             energy * Decimal(np.inf if jumps else fine.sum()),
             error=self.error / norm + 16 * UNIT,
             slope_error=float(2 * np.abs(fine - coarse).sum() + 64 * UNIT * fine.sum()),
+            resolution=self.resolution,
         )
 
     def _integrals(self, integrand: Array) -> Array:
@@ -87,9 +97,21 @@ def sample(function: Callable[[Array], Array], scale: float = 1.0) -> Samples:
         envelope = np.exp(-(nodes**2) / 4)  # |hₖ|φ is under half of this, for every k
         if not halvings:
             _check_growth(np.abs(values) * np.sqrt(envelope))
-            size = (np.abs(values) * envelope).max()
-        misfit = np.abs((values - values[:, :1]) @ _TO_CHEBYSHEV[:, _ORDER // 2 :]).max(axis=1)
-        errors = misfit * 2 * radius * envelope.max(axis=1)
+        size = max(size, (np.abs(values) * envelope).max())
+        series = (values - values[:, :1]) @ _TO_CHEBYSHEV
+        areas = 2 * radius * envelope.max(axis=1)
+        errors = np.abs(series[:, _ORDER // 2 :]).max(axis=1) * areas
+        # The widest gap between a panel's nodes is a tenth of its radius.
+        if scale * radius / 10 > _STEP:
+            steps = min(int(2 * radius * scale / _STEP) + 1, _MOST_STEPS)
+            grid = (2 * np.arange(steps) + 1) / steps - 1
+            basis = chebyshev.chebvander(grid, _ORDER // 2 - 1)
+            (smooth,) = np.nonzero(errors <= UNIT * size)
+            for part in spans(len(smooth), _MOST_STEPS // steps):
+                some = smooth[part]
+                found = _finite(function, scale * (centres[some, None] + radius * grid))
+                misfit = found - values[some, :1] - series[some, : _ORDER // 2] @ basis.T
+                errors[some] = np.maximum(errors[some], np.abs(misfit).mean(axis=1) * areas[some])
         done = errors <= UNIT * size
         if halvings == _HALVINGS or np.count_nonzero(~done) > _MOST_PANELS:
             done[:] = True
@@ -105,7 +127,8 @@ def sample(function: Callable[[Array], Array], scale: float = 1.0) -> Samples:
             "is noisy. Give a piecewise smooth function that computes in double precision."
         )
     nodes, radii, values = map(np.concatenate, zip(*settled, strict=True))
-    return Samples(nodes, radii, values, float(error))
+    resolution = FINEST * max(1.0, scale * _WIDTH / (_STEP * _MOST_STEPS))
+    return Samples(nodes, radii, values, float(error), resolution)
 
 
 def _finite(function: Callable[[Array], Array], points: Array) -> Array:

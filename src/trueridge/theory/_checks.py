@@ -8,10 +8,12 @@ from sklearn.utils import check_array
 
 from trueridge._arrays import LARGEST, Array, Rows, check_magnitude, dense
 from trueridge.kernels._base import as_rows
+from trueridge.kernels._warnings import unmasked
 
 
 def checked_rows(X: ArrayLike, name: str, like: Rows | None = None) -> Rows:
     """Return finite float64 rows, as wide as the training rows if those are given."""
+    X = unmasked(X, name)
     rows = as_rows(check_array(X, accept_sparse="csr", dtype=np.float64, input_name=name))
     check_magnitude(rows, name)
     if like is not None and rows.shape[1] != like.shape[1]:

@@ -8,6 +8,7 @@ from sklearn.utils import check_array
 from trueridge._approximate.training_bounds import TrainingBounds
 from trueridge._arrays import UNIT, Array, dense
 from trueridge.kernels._measures import unit_rows
+from trueridge.kernels._warnings import unmasked
 from trueridge.theory._checks import checked_matrix, checked_rows, checked_size
 
 _INDEFINITE = 1e-6
@@ -83,7 +84,7 @@ def training_bounds(
     """
     exact = checked_matrix(K, "K")
     rough = checked_matrix(approximation, "approximation", exact)
-    targets = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
+    targets = check_array(unmasked(y, "y"), ensure_2d=False, dtype=np.float64, input_name="y")
     if len(targets) != len(exact):
         raise ValueError(f"K has {len(exact)} rows, but y has {len(targets)}.")
     if not (alpha := checked_size(alpha, "alpha")):
