@@ -57,6 +57,7 @@ class DualFit:
         self._kernel, self._X, self._original, self._settings = kernel, X, problem, settings
         self._resources = backend.resources
         self._tolerance = settings.tol * problem.spread()
+        self._aim = self._tolerance if settings.aim is None else settings.aim
         self.merged = merge(kernel, X, problem)
         self.problem = problem = self.merged.problem
         self.operator = backend.operator(kernel, X, self.merged.rows)
@@ -140,7 +141,7 @@ class DualFit:
         settings = self._settings
         if settings.start is not None:
             adopt(self.merged.gather(settings.start), problem, certifier, outcome)
-            if np.all(outcome.bound.at(certifier.reach) <= self._tolerance):
+            if np.all(outcome.bound.at(certifier.reach) <= self._aim):
                 return 1
         journal = Journal(outcome, self._offer)
         corrector = Iterative(
@@ -158,7 +159,7 @@ class DualFit:
             targets = by_alpha[group]
             refine(
                 problem,
-                self._tolerance,
+                self._aim,
                 certifier,
                 corrector,
                 outcome,
@@ -191,7 +192,7 @@ class DualFit:
         self._examine(operator.size)
         together = len(np.unique(problem.alpha)) > plan.FEW_ALPHAS and resources.fits(spacious)
         for group in alpha_groups(problem.alpha, together=together):
-            refine(problem, self._tolerance, self.certifier, corrector, self._outcome, group)
+            refine(problem, self._aim, self.certifier, corrector, self._outcome, group)
 
     def _solution(self, iterations: int, method: str) -> Solution:
         kernel, outcome, rows = self._kernel, self._outcome, self.merged.rows

@@ -70,7 +70,8 @@ def fit_primal(X: Rows, problem: Problem, settings: Settings, resources: Resourc
     least = theta[:, :0]
     for targets in alpha_groups(problem.alpha, together=False):
         newton = _Newton(certifier.gram, d, problem.alpha[targets[0]], settings.observer)
-        refine(problem, tolerance, certifier, newton, outcome, targets)
+        aim = tolerance if settings.aim is None else settings.aim
+        refine(problem, aim, certifier, newton, outcome, targets)
         if zero[targets[0]]:
             least = newton.solve(theta[:, zero])
 

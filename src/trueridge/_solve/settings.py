@@ -41,3 +41,6 @@ class Settings:
     """Coefficients for the rows as given, from which the iterative solver may begin."""
     keep: Keeper = ignore
     """Gets its offer after each iteration, again for the rows as given."""
+    aim: Array | None = None
+    """A bound to work towards in place of the tolerance, for each target and in the units of y.
+    It is at most the tolerance, by which the fit is still judged."""
