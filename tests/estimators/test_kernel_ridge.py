@@ -49,7 +49,7 @@ def test_estimator_checks(estimator, check):
         {"kernel": "laplacian", "gamma": 0.7},
         {"kernel": "poly", "degree": 2, "coef0": 0.5},
         {"kernel": "polynomial", "gamma": 2},
-        {"kernel": "cosine", "gamma": 5},
+        {"kernel": "cosine"},
     ],
     ids=str,
 )

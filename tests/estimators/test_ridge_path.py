@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
+from flint import arb_mat
 from sklearn.linear_model import Ridge, RidgeCV
 
-from trueridge import KernelRidge, RandomFeatureRidge, ridge_path
+from tests.oracle import balls, gram
+from trueridge import KernelRidge, RandomFeatureRidge, kernels, ridge_path
 
 RNG = np.random.default_rng(0)
 X, y = RNG.normal(size=(40, 10)), RNG.normal(size=40)
@@ -56,3 +58,26 @@ def test_misuse_gets_a_clear_error():
         ridge_path(KernelRidge(), X, y, [1, -1])
     with pytest.raises(MemoryError, match=r"A ridge path on 40 rows needs [\d,]+ bytes"):
         ridge_path(KernelRidge(kernel="rbf", max_memory="40kB"), X, y, [1])
+
+
+@pytest.mark.parametrize(
+    ("kernel", "rows"),
+    [
+        (kernels.Polynomial(0.5, 2), X[:, :2] * [1e4, 1] + [5e4, 0]),
+        (kernels.RBF(1e-5), X[:, :2]),
+        (kernels.Linear(), np.column_stack([X, 1e6 * np.eye(40)[0]])),
+        (kernels.Linear(), np.column_stack([X, X[:, 0] + 1e-9 * X[::-1, 1]])),
+        (kernels.Linear(), X[:, :3] + 1e9),
+    ],
+)
+def test_each_score_is_right_or_warned_of(kernel, rows):
+    alphas = [0, 1e-18, 1e-14, 1e-10, 1e-5, 1, 1e12]
+    with pytest.warns(UserWarning, match="Rounding may have spoilt"):
+        path = ridge_path(KernelRidge(kernel=kernel), rows, y, alphas)
+    assert not path.doubtful[-1]
+    K, identity = gram(kernel, rows, rows), arb_mat(balls(np.eye(40)))
+    for alpha, loo in zip(path.alphas[~path.doubtful], path.loo[~path.doubtful], strict=True):
+        B = (K + identity * float(alpha or 1e-60)).inv()
+        a = B * arb_mat(balls(y))
+        errors = np.array([float((a[i, 0] / B[i, i]).mid()) for i in range(40)])
+        assert loo == pytest.approx(np.mean(errors**2), rel=0.01)

@@ -8,10 +8,10 @@ from trueridge import kernels
 from trueridge._cli.flags import KernelName, MethodName
 from trueridge._estimators.classifier import KernelRidgeClassifier, KernelRidgeClassifierCV
 from trueridge._estimators.hermite_ridge import HermiteRidge
-from trueridge._estimators.inputs import alphas_of, make_kernel
 from trueridge._estimators.kernel_ridge import KernelRidge
 from trueridge._estimators.kernel_ridge_cv import KernelRidgeCV
 from trueridge._estimators.nystrom_ridge import NystromRidge
+from trueridge._estimators.parameters import alphas_of, make_kernel
 from trueridge._estimators.random_feature_ridge import RandomFeatureRidge
 from trueridge._solve.settings import Settings
 from trueridge.kernels._base import Kernel

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from typing import Any, Self
 
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -15,6 +15,7 @@ from trueridge._backends.resources import Resources
 from trueridge._certify.problem import Problem
 from trueridge._estimators.inputs import all_or_nothing, query_rows, training_data
 from trueridge._estimators.kernel_ridge import KernelRidge
+from trueridge._estimators.parameters import KernelEstimator
 from trueridge._estimators.progress import watching
 from trueridge._solve.settings import Observer
 from trueridge._solve.spectrum import Scores
@@ -23,7 +24,7 @@ from trueridge.kernels._base import Kernel
 _SHARED = ("alpha", "fit_intercept", "max_memory", "n_jobs", "verbose")
 
 
-class ApproximateEstimator(MultiOutputMixin, RegressorMixin, BaseEstimator, ABC):
+class ApproximateEstimator(MultiOutputMixin, RegressorMixin, KernelEstimator, ABC):
     """Ridge regression with a kernel that stands in for another. Subclasses define which."""
 
     alpha: ArrayLike
@@ -73,15 +74,14 @@ class ApproximateEstimator(MultiOutputMixin, RegressorMixin, BaseEstimator, ABC)
         sample_weight : float, array of shape (n_samples,) or None
         """
         with all_or_nothing(self):
-            kernel = self._exact_kernel()
-            data = training_data(self, kernel, X, y, sample_weight)
+            data = training_data(self, self._exact_kernel(), X, y, sample_weight)
             problem = data.problem(self.alpha, self.fit_intercept)
             self._flat = data.flat
             with watching(self.verbose) as observer, open_cpu(self._resources) as cpu:
                 self.intercept_ = self._per_target(
-                    self._fit(kernel, data.X, problem, cpu, observer)
+                    self._fit(data.kernel, data.X, problem, cpu, observer)
                 )
-            self._kernel = kernel
+            self._kernel = data.kernel
         return self
 
     def predict(self, X: ArrayLike) -> Array:

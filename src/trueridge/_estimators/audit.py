@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from trueridge._certify.distance import Audit
 from trueridge._estimators.exact import ExactEstimator
+from trueridge._estimators.foreign import in_memory
 
 
 def audit(approximate: Any, exact: ExactEstimator, Z: ArrayLike) -> Audit:
@@ -47,6 +48,7 @@ def audit(approximate: Any, exact: ExactEstimator, Z: ArrayLike) -> Audit:
     check_exact(exact)
     certified = exact._evaluate(Z)
     given = approximate.predict(Z) if hasattr(approximate, "predict") else approximate
+    (given,) = in_memory(approximate=given)
     predictions = check_array(given, ensure_2d=False, dtype=np.float64, input_name="approximate")
     if len(predictions) != len(certified) or predictions.size != certified.size:
         raise ValueError(

@@ -5,8 +5,9 @@ from typing import Any, Self
 
 from numpy.typing import ArrayLike
 
-from trueridge._estimators.inputs import all_or_nothing, kernel_of
+from trueridge._estimators.inputs import all_or_nothing
 from trueridge._estimators.labels import OneVersusRest
+from trueridge._estimators.parameters import kernel_of
 from trueridge._estimators.tuned import TunedEstimator
 
 
@@ -97,9 +98,8 @@ class KernelRidgeClassifier(OneVersusRest):
         sample_weight : float, array of shape (n_samples,) or None
         """
         with all_or_nothing(self):
-            kernel = kernel_of(self)
-            data, _ = self._encoded(kernel, X, y, sample_weight)
-            self._fit_exact(kernel, data, self.alpha)
+            data, _ = self._encoded(kernel_of(self), X, y, sample_weight)
+            self._fit_exact(data, self.alpha)
         self._warn_unless_certified()
         return self
 
@@ -205,9 +205,8 @@ class KernelRidgeClassifierCV(OneVersusRest, TunedEstimator):
             Goes to the splitter. "auto" and a number of folds keep each group together.
         """
         with all_or_nothing(self):
-            kernel = self._untuned_kernel()
-            data, labels = self._encoded(kernel, X, y, sample_weight)
-            messages = self._fit_tuned(kernel, data, groups, labels=labels)
+            data, labels = self._encoded(self._untuned_kernel(), X, y, sample_weight)
+            messages = self._fit_tuned(data, groups, labels=labels)
         self._warn_of(messages)
         self._warn_unless_certified()
         return self

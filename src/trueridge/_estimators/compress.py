@@ -15,6 +15,7 @@ from trueridge._estimators.audit import check_exact
 from trueridge._estimators.exact import ExactEstimator
 from trueridge._estimators.inputs import query_rows
 from trueridge._estimators.nystrom_ridge import NystromRidge, sketcher_for
+from trueridge._estimators.outliers import ordinary_spread
 from trueridge._estimators.progress import watching
 from trueridge._solve.models import DualModel
 from trueridge._solve.nystrom import basis_moments
@@ -61,6 +62,7 @@ def compress(exact: ExactEstimator, tol: float, Z: ArrayLike | None = None) -> N
     check_exact(exact)
     if isinstance(tol, bool) or not (isinstance(tol, Real) and 0 < float(tol) < np.inf):
         raise ValueError(f"tol must be a positive number; got {tol!r}.")
+    ordinary_spread(exact._problem)  # This warns if a few outliers set the tolerance.
     points = exact.X_fit_ if Z is None else query_rows(exact, exact._model.kernel, Z)
     with watching(exact.verbose) as observer, open_cpu(exact._resources) as cpu:
         search = _Search(exact, float(tol), points, cpu, observer)
@@ -132,7 +134,7 @@ class _Search:
         self._observer(Progress(f"trying {count:,} centres"))
         exact, problem = self._exact, self._problem
         model = NystromRidge(
-            problem.alpha if np.ptp(problem.alpha) else float(problem.alpha[0]),
+            problem.alpha.copy() if np.ptp(problem.alpha) else float(problem.alpha[0]),
             kernel="precomputed" if isinstance(self._kernel, Precomputed) else self._kernel,
             n_components=count,
             sketch=sketch,

@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import Any
 
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
@@ -16,15 +15,16 @@ from trueridge._backends.operator import UnavailableError
 from trueridge._backends.registry import open_backend, open_cpu
 from trueridge._backends.resources import Resources
 from trueridge._certify.certificate import Certificate
-from trueridge._estimators.inputs import Training, flag, query_rows, settings_of
+from trueridge._estimators.inputs import Training, query_rows
+from trueridge._estimators.outliers import ordinary_spread
+from trueridge._estimators.parameters import KernelEstimator, flag, settings_of
 from trueridge._estimators.progress import watching
 from trueridge._estimators.resume import Checkpoint, carried_over, resumable
 from trueridge._solve.fit import fit
 from trueridge._solve.settings import Progress, ignore
-from trueridge.kernels._base import Kernel
 
 
-class ExactEstimator(BaseEstimator):
+class ExactEstimator(KernelEstimator):
     """Fits, stores and evaluates a certified model. Subclasses define the parameters."""
 
     kernel: Any
@@ -51,8 +51,9 @@ class ExactEstimator(BaseEstimator):
     def _resources(self) -> Resources:
         return Resources.of(self.n_jobs, self.max_memory)
 
-    def _fit_exact(self, kernel: Kernel, data: Training, alpha: object) -> None:
-        problem = data.problem(alpha, self.fit_intercept)
+    def _fit_exact(self, data: Training, alpha: object) -> None:
+        kernel, problem = data.kernel, data.problem(alpha, self.fit_intercept)
+        spread = ordinary_spread(problem)
         checkpoint = None
         if self.checkpoint is not None:
             checkpoint = Checkpoint(self.checkpoint, kernel, data.X, problem)
@@ -70,6 +71,8 @@ class ExactEstimator(BaseEstimator):
                 show(progress)
 
             settings = replace(settings_of(self, observe), start=start, keep=keep)
+            if spread is not None:
+                settings = replace(settings, aim=settings.tol * spread)
             with open_backend(self.backend, self._resources) as backend:
                 solution = fit(kernel, data.X, problem, settings, backend)
         if checkpoint and resumable(solution.certificate):

@@ -1,22 +1,25 @@
-"""Turns tensors and Dask collections into what scikit-learn's checks understand."""
+"""Turns tensors, masked arrays and Dask collections into what scikit-learn's checks understand."""
 
 import sys
 from typing import Any
 
 from scipy import sparse
 
+from trueridge.kernels._warnings import unmasked
 
-def in_memory(*values: Any) -> tuple[Any, ...]:
-    """Copy tensors off their card and compute Dask collections. Leave all else as it is.
+
+def in_memory(**named: Any) -> tuple[Any, ...]:
+    """Copy tensors off their card, compute Dask collections, and warn of masks.
 
     Whoever has such a value has imported its library, so none is imported here.
     """
+    values = tuple(named.values())
     if (dask := sys.modules.get("dask")) and any(map(dask.is_dask_collection, values)):
         # Together, so that the work that X and y share is done once.
         values = dask.compute(*values, traverse=False)
     if torch := sys.modules.get("torch"):
         values = tuple(_array(x, torch) if isinstance(x, torch.Tensor) else x for x in values)
-    return values
+    return tuple(map(unmasked, values, named))
 
 
 def _array(tensor: Any, torch: Any) -> Any:

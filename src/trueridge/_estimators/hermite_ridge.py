@@ -19,6 +19,7 @@ from trueridge._arrays import Array, Rows
 from trueridge._backends.cpu import Cpu
 from trueridge._certify.problem import Problem
 from trueridge._estimators.approximate import ApproximateEstimator
+from trueridge._estimators.outliers import ordinary_spread
 from trueridge._solve.fit import fit
 from trueridge._solve.models import DualModel
 from trueridge._solve.settings import Observer, Settings
@@ -109,7 +110,7 @@ class HermiteRidge(ApproximateEstimator):
     def _fit(
         self, kernel: Kernel, X: Rows, problem: Problem, cpu: Cpu, observer: Observer
     ) -> Array:
-        X, problem = weighted_part(X, problem)
+        given, (X, problem) = problem, weighted_part(X, problem)
         self._polynomial, self.degree_, self.implicit_ridge_ = self._truncate(X)
         problem = replace(problem, alpha=problem.alpha + self.implicit_ridge_)
         width, spectral = self._polynomial.count(X.shape[1]), needs_spectrum(problem.alpha)
@@ -119,7 +120,9 @@ class HermiteRidge(ApproximateEstimator):
             design, self._centres = self._polynomial.design(X), None
             self._coefficients, intercept = fit_features(design, problem, cpu, observer)
             return intercept
-        solution = fit(self._polynomial, X, problem, Settings(_AIM, observer=observer), cpu)
+        spread = ordinary_spread(given)
+        settings = Settings(_AIM, observer=observer, aim=None if spread is None else _AIM * spread)
+        solution = fit(self._polynomial, X, problem, settings, cpu)
         proof = solution.certificate
         if np.any((proof.bound > _TOLERANCE * problem.spread()) & (problem.alpha > 0)):
             message = f"The polynomial model is solved only to within {proof.bound.max():.3g}."

@@ -8,7 +8,8 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 
 from trueridge._arrays import Array
 from trueridge._estimators.exact import ExactEstimator
-from trueridge._estimators.inputs import all_or_nothing, kernel_of, training_data
+from trueridge._estimators.inputs import all_or_nothing, training_data
+from trueridge._estimators.parameters import kernel_of
 
 
 class KernelRidge(MultiOutputMixin, RegressorMixin, ExactEstimator):
@@ -37,7 +38,8 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, ExactEstimator):
         Whether to fit an unpenalised intercept.
     tol : float, default=1e-3
         How far predictions may be from the exact model's, relative to each target's
-        weighted standard deviation (its size, if it is constant).
+        weighted standard deviation (its size, if it is constant). If a few outliers set
+        that, a warning names them, and the solver aims at `tol` for the other rows.
     solver : {"auto", "direct", "iterative"}, default="auto"
         For the n × n system. A linear kernel with fewer features than rows needs none.
     max_iter : int or None, default=None
@@ -134,8 +136,7 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, ExactEstimator):
         sample_weight : float, array of shape (n_samples,) or None
         """
         with all_or_nothing(self):
-            kernel = kernel_of(self)
-            self._fit_exact(kernel, training_data(self, kernel, X, y, sample_weight), self.alpha)
+            self._fit_exact(training_data(self, kernel_of(self), X, y, sample_weight), self.alpha)
         self._warn_unless_certified()
         return self
 

@@ -7,7 +7,8 @@ from numpy.typing import ArrayLike
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
 from trueridge._arrays import Array
-from trueridge._estimators.inputs import all_or_nothing, flag, training_data
+from trueridge._estimators.inputs import all_or_nothing, training_data
+from trueridge._estimators.parameters import flag
 from trueridge._estimators.tuned import TunedEstimator
 
 
@@ -30,7 +31,8 @@ class KernelRidgeCV(MultiOutputMixin, RegressorMixin, TunedEstimator):
         As for `KernelRidge`.
     cv : {"auto", "loo", "gcv"}, int, splitter or list of splits, default="auto"
         "auto" is exact leave-one-out up to about 2,000 rows, and random held-out rows
-        beyond. An int is a number of folds, which are not shuffled.
+        beyond. An int is a number of folds, which are not shuffled. Equal rows are held out
+        together, unless you give a splitter or a list of splits.
     alpha_per_target : bool, default=False
         Whether each target gets an alpha of its own. They always share gamma.
     fit_intercept : bool, default=True
@@ -145,10 +147,9 @@ class KernelRidgeCV(MultiOutputMixin, RegressorMixin, TunedEstimator):
             Goes to the splitter. "auto" and a number of folds keep each group together.
         """
         with all_or_nothing(self):
-            kernel = self._untuned_kernel()
-            data = training_data(self, kernel, X, y, sample_weight)
+            data = training_data(self, self._untuned_kernel(), X, y, sample_weight)
             per_target = flag(self.alpha_per_target, "alpha_per_target")
-            messages = self._fit_tuned(kernel, data, groups, per_target=per_target)
+            messages = self._fit_tuned(data, groups, per_target=per_target)
         self._warn_of(messages)
         self._warn_unless_certified()
         return self

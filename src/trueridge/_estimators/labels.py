@@ -26,7 +26,7 @@ class OneVersusRest(ClassifierMixin, ExactEstimator):
         self, kernel: Kernel, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None
     ) -> tuple[Training, Array]:
         """Check the arguments of `fit`. Return the regression's data, and each row's label."""
-        X, y, sample_weight = in_memory(X, y, sample_weight)
+        X, y, sample_weight = in_memory(X=X, y=y, sample_weight=sample_weight)
         labels = validate_data(self, y=y)
         check_classification_targets(labels)
         self.classes_, codes = np.unique(labels, return_inverse=True)

@@ -16,15 +16,17 @@ from trueridge._backends.tiled import workers_for
 from trueridge._certify import evidence
 from trueridge._certify.problem import Problem
 from trueridge._estimators.approximate import ApproximateEstimator
-from trueridge._estimators.inputs import kernel_of, seed_of, whole_number
+from trueridge._estimators.parameters import kernel_of, seed_of, whole_number
 from trueridge._solve.nystrom import basis_moments
 from trueridge._solve.settings import Observer, Progress
 from trueridge._solve.spectrum import Scores
 from trueridge._solve.streamed import weighted_part
 from trueridge._tuning.path import feature_scores
 from trueridge.kernels._base import Definiteness, Kernel
+from trueridge.kernels._warnings import unmasked, warn
 
 _KERNEL_PARAMETERS = ("kernel", "gamma", "degree", "coef0", "kernel_params")
+_COMPONENTS = 1000
 _EXAMINED_ROWS = 128
 _INDEFINITE = "A Nyström sketch needs a positive semidefinite kernel, but {}. Use KernelRidge."
 
@@ -88,7 +90,7 @@ class NystromRidge(ApproximateEstimator):
         degree: float = 3,
         coef0: float = 1,
         kernel_params: dict[str, Any] | None = None,
-        n_components: int = 1000,
+        n_components: int = _COMPONENTS,
         sketch: str | ArrayLike = "pivoted",
         random_state: Any = 0,
         fit_intercept: bool = False,
@@ -127,6 +129,8 @@ class NystromRidge(ApproximateEstimator):
         observer(Progress("sketching"))
         if not isinstance(self.sketch, str):
             sketch = _checked_sketch(self.sketch, len(sketcher.weights))
+            if count not in (_COMPONENTS, sketch.shape[-1]):
+                warn(f"n_components={count} is ignored beside a sketch that is given as an array.")
             return sketcher.chosen(sketch) if sketch.ndim == 1 else sketcher.given(sketch)
         if self.sketch == "pivoted":
             return sketcher.pivoted(count, rng)
@@ -196,7 +200,7 @@ def sketcher_for(kernel: Kernel, X: Rows, problem: Problem, cpu: Cpu) -> Sketche
 
 def _checked_sketch(sketch: Any, rows: int) -> Array:
     """Return row numbers or a matrix."""
-    values = dense(sketch)
+    values = dense(unmasked(sketch, "sketch"))
     if values.ndim == 1 and values.size and values.dtype.kind in "iu":
         if not 0 <= values.min() <= values.max() < rows:
             raise ValueError(f"The sketch's row numbers must be from 0 to {rows - 1}.")

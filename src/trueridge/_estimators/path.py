@@ -9,10 +9,15 @@ from trueridge._arrays import Array
 from trueridge._backends.registry import open_cpu
 from trueridge._backends.resources import Resources
 from trueridge._estimators.approximate import ApproximateEstimator
-from trueridge._estimators.inputs import alphas_of, kernel_of, training_data
+from trueridge._estimators.inputs import training_data
 from trueridge._estimators.kernel_ridge import KernelRidge
+from trueridge._estimators.parameters import alphas_of, kernel_of
 from trueridge._estimators.progress import watching
 from trueridge._tuning.path import kernel_scores
+from trueridge.kernels._warnings import warn
+
+_DOUBTFUL = 0.01
+"""The relative change by rounding from which a score is warned of."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +32,8 @@ class RidgePath:
         Training error, leave-one-out and generalised cross-validation.
     dof : ndarray of shape (n_alphas,)
         The trace of the hat matrix. An intercept counts for one.
+    doubtful : ndarray of bool, of shape (n_alphas,)
+        Where rounding may have changed the scores by 1% or more. This is an estimate.
     """
 
     alphas: Array
@@ -34,6 +41,7 @@ class RidgePath:
     loo: Array
     gcv: Array
     dof: Array
+    doubtful: Array
 
 
 def ridge_path(
@@ -45,9 +53,12 @@ def ridge_path(
 ) -> RidgePath:
     """Score a model at any number of alphas, from one decomposition.
 
-    Leave-one-out is exact. It leaves out a whole row, whatever its weight, and keeps the
-    model's features: the random layer, the degree or the sketch. With fewer features than rows
-    the cost is linear in the rows; otherwise it is that of an n × n eigendecomposition.
+    Leave-one-out is exact but for rounding. An alpha that is tiny beside the kernel's values can
+    be lost in that rounding: a warning then names it, and `doubtful` marks it.
+
+    A whole row is left out, whatever its weight, while its copies stay in. The model keeps its
+    features: the random layer, the degree or the sketch. With fewer features than rows the cost
+    is linear in the rows; otherwise it is that of an n × n eigendecomposition.
 
     Parameters
     ----------
@@ -64,7 +75,7 @@ def ridge_path(
     Returns
     -------
     RidgePath
-        `alphas`, `train`, `loo`, `gcv` and `dof`.
+        `alphas`, `train`, `loo`, `gcv`, `dof` and `doubtful`.
 
     Examples
     --------
@@ -88,6 +99,13 @@ def ridge_path(
     data = training_data(model, kernel, X, y, sample_weight)
     resources = Resources.of(model.n_jobs, model.max_memory)
     with watching(model.verbose) as observer, open_cpu(resources) as cpu:
-        scores = score(kernel, data.X, data.problem(0, model.fit_intercept), grid, cpu, observer)
+        problem = data.problem(0, model.fit_intercept)
+        scores = score(data.kernel, data.X, problem, grid, cpu, observer)
+    if (doubtful := ~(scores.doubt < _DOUBTFUL)).any():
+        warn(
+            f"Rounding may have spoilt the scores at {doubtful.sum()} of the alphas, up to "
+            f"{grid[doubtful].max():.3g}; `doubtful` marks them. Use larger alphas, or centre and "
+            "scale the columns of X."
+        )
     train, loo, gcv = (e[:, 0] if data.flat else e for e in (scores.train, scores.loo, scores.gcv))
-    return RidgePath(grid, train, loo, gcv, scores.dof)
+    return RidgePath(grid, train, loo, gcv, scores.dof, doubtful)

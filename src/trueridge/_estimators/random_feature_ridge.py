@@ -13,7 +13,7 @@ from trueridge._backends.cpu import Cpu
 from trueridge._backends.tiled import row_width
 from trueridge._certify.problem import Problem
 from trueridge._estimators.approximate import ApproximateEstimator
-from trueridge._estimators.inputs import seed_of, whole_number
+from trueridge._estimators.parameters import seed_of, whole_number
 from trueridge._solve.fit import fit
 from trueridge._solve.settings import Observer, Progress, Settings
 from trueridge._solve.spectrum import Scores

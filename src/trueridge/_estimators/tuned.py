@@ -1,34 +1,27 @@
 """What the estimators that tune themselves have in common."""
 
 import warnings
-from numbers import Integral
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, check_cv
 
 from trueridge._arrays import Array
 from trueridge._backends.registry import open_backend
 from trueridge._estimators.exact import ExactEstimator
 from trueridge._estimators.foreign import in_memory
-from trueridge._estimators.inputs import (
-    Training,
-    alphas_of,
-    flag,
-    make_kernel,
-    settings_of,
-    whole_number,
-)
+from trueridge._estimators.inputs import Training
+from trueridge._estimators.parameters import alphas_of, flag, make_kernel, settings_of
 from trueridge._estimators.progress import watching
 from trueridge._estimators.resume import writable
+from trueridge._estimators.splits import staged
 from trueridge._solve.fit import filled
 from trueridge._tuning import results
 from trueridge._tuning.curves import Preference
 from trueridge._tuning.grids import gamma_grids, has_free_gamma
 from trueridge._tuning.search import Search
-from trueridge._tuning.stages import whole_stage
-from trueridge._tuning.task import Stage, Task
+from trueridge._tuning.task import Task
 from trueridge.kernels._base import Kernel
 
 
@@ -57,7 +50,6 @@ class TunedEstimator(ExactEstimator):
 
     def _fit_tuned(
         self,
-        kernel: Kernel,
         data: Training,
         groups: ArrayLike | None,
         *,
@@ -65,6 +57,7 @@ class TunedEstimator(ExactEstimator):
         per_target: bool = False,
     ) -> list[str]:
         """Fit, and return what the user should be warned of. `labels` stratify the folds."""
+        kernel = data.kernel
         alphas = None if self.alphas is None else np.unique(alphas_of(self.alphas, "alphas"))
         gammas = None if self.gammas is None else np.unique(alphas_of(self.gammas, "gammas"))
         if np.count_nonzero(data.weights) < 2:
@@ -77,7 +70,7 @@ class TunedEstimator(ExactEstimator):
             settings = settings_of(self, show)
             X = filled(kernel, data.X, backend.resources.memory)
             task = Task(X, data.y, data.weights, intercept, preference, settings, backend)
-            stage = self._stage(task, kernel, in_memory(groups)[0], labels)
+            task, stage = staged(self.cv, task, kernel, in_memory(groups=groups)[0], labels)
             search = Search(task, alphas, stage)
             winner = search.run(gamma_grids(task, kernel, gammas, self.scaling))
 
@@ -87,8 +80,9 @@ class TunedEstimator(ExactEstimator):
         self.gamma_ = np.array(gamma) if isinstance(gamma, tuple) else gamma
         self.scaling_ = winner.gammas.scaling
         self.cv_ = stage.criterion
-        self.cv_results_ = results.table(search.trials, winner, stands_in=stands_in)
-        self.cv_mse_ = float(winner.mse[0]) if data.flat else winner.mse
+        self.cv_results_ = results.table(task, search.trials, winner, stands_in=stands_in)
+        mse = winner.mse + task.unexplained(stage)
+        self.cv_mse_ = float(mse[0]) if data.flat else mse
 
         messages = [] if alphas is None else results.alpha_edges(winner, preference)
         if gammas is not None:
@@ -99,33 +93,8 @@ class TunedEstimator(ExactEstimator):
                 'rows, so it was estimated on held-out rows. Use cv="auto", or else '
                 'solver="direct" with enough max_memory.'
             )
-        self._fit_exact(winner.kernel, data, self.alpha_)
+        self._fit_exact(replace(data, kernel=winner.kernel), self.alpha_)
         return messages
-
-    def _stage(
-        self, task: Task, kernel: Kernel, groups: ArrayLike | None, labels: Array | None
-    ) -> Stage:
-        cv = self.cv
-        if isinstance(cv, str) and cv in ("auto", "loo", "gcv"):
-            if groups is None:
-                return whole_stage(task, kernel, None if cv == "auto" else cv)  # type: ignore[arg-type]
-            if cv != "auto":
-                raise ValueError(f'cv="{cv}" cannot keep groups together. Use "auto" or folds.')
-            cv = min(len(np.unique(np.asarray(groups))), 5)
-            if cv < 2:
-                raise ValueError("groups must hold at least 2 groups, so that one can be held out.")
-        if isinstance(cv, Integral):
-            cv = whole_number(cv, "cv", least=2)
-            if groups is not None:
-                cv = GroupKFold(cv) if labels is None else StratifiedGroupKFold(cv)
-        elif isinstance(cv, str) or not (hasattr(cv, "split") or np.iterable(cv)):
-            raise ValueError(
-                'cv must be "auto", "loo", "gcv", a number of folds, a splitter or a list of '
-                f"splits; got {cv!r}."
-            )
-        y = labels if labels is not None else task.y[:, 0] if task.y.shape[1] == 1 else task.y
-        splitter = check_cv(cv, y, classifier=labels is not None)
-        return Stage.held_out(splitter.split(task.X, y, groups), task.weights)
 
     @staticmethod
     def _warn_of(messages: list[str]) -> None:

@@ -32,6 +32,8 @@ class Scores:
     gcv: Array
     dof: Array
     """The trace of the hat matrix, of shape (n_alphas,). An intercept counts for one."""
+    doubt: Array
+    """For each alpha, an estimate of the relative change that rounding may have made."""
 
 
 @dataclass(frozen=True)
@@ -105,7 +107,21 @@ class Spectrum:
             gcv /= (ratios.sum(axis=0)[:, None] / len(self.roots)) ** 2
             loo = self._leave_one_out(projected, ratios, gains, alphas == 0) / total
         train, loo, gcv = (np.where(np.isnan(score), np.inf, score) for score in (train, loo, gcv))
-        return Scores(train, loo, gcv, dof)
+        return Scores(train, loo, gcv, dof, self._doubt(alphas))
+
+    def _doubt(self, alphas: Array) -> Array:
+        """Compare the rounding of the eigenvalues with the smallest |λ + α|."""
+        # `noise` is a worst case. In practice the error does not grow with the rows.
+        error, null = 8 * self.noise / max(len(self.roots), 16), self._null
+        with np.errstate(divide="ignore", over="ignore"):
+            doubt = error * np.abs(self._gains(alphas)).max(axis=0, initial=0)
+        if null.any() and (ridgeless := alphas == 0).any():
+            # The null space must stand well apart, and each row be clearly in it or out of it.
+            tilt = doubt[ridgeless][0]
+            shares = np.einsum("ij,ij,j->i", self.vectors, self.vectors, null)
+            if tilt > 1e-6 or np.any((shares > tilt**2) & (shares < _NO_SHARE)):
+                doubt[ridgeless] = np.inf
+        return np.asarray(doubt)
 
     @property
     def _null(self) -> Array:

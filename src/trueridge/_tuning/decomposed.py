@@ -117,6 +117,7 @@ def _primal(task: Task, alphas: Array, split: Split, criterion: Criterion) -> _S
     values[values <= noise] = 0.0
     projected, squares = U.T @ y, U**2
     test, train = np.empty((2, len(alphas), y.shape[1]))
+    sensitivity = noise / np.sqrt(values[-1] ** 2 + alphas + 1e-300)
     for i, alpha in enumerate(alphas):
         gains = np.divide(values, values**2 + alpha, out=np.zeros_like(values), where=values > 0)
         errors = y - U @ ((gains * values)[:, None] * projected)
@@ -131,5 +132,7 @@ def _primal(task: Task, alphas: Array, split: Split, criterion: Criterion) -> _S
         else:
             left = 1 - mean - squares @ (gains * values)
             left = left[:, None] if criterion == "loo" else left.mean()
+            # A leverage near 1 leaves few digits in what is left.
+            sensitivity[i] = max(sensitivity[i], 8 * UNIT / np.abs(left).min())
             test[i] = np.sum((errors / left) ** 2, axis=0) / total
-    return _Scored(test, train, noise / np.sqrt(values[-1] ** 2 + alphas + 1e-300))
+    return _Scored(test, train, sensitivity)

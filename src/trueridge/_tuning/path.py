@@ -1,19 +1,22 @@
 """Training error, leave-one-out, GCV and degrees of freedom along a path of ridges."""
 
 from dataclasses import replace
+from math import comb
 
 import numpy as np
 
 from trueridge._approximate.design import Design, Gram
-from trueridge._arrays import Array, Rows, dense, spans
+from trueridge._arrays import UNIT, Array, Rows, dense, spans
 from trueridge._backends.cpu import Cpu
 from trueridge._backends.resources import Resources
 from trueridge._certify.problem import Problem
 from trueridge._solve.settings import Observer, Progress
 from trueridge._solve.spectrum import Scores, Spectrum
 from trueridge._solve.streamed import Moments, weighted_part
-from trueridge.kernels import Linear
+from trueridge._tuning.copies import first_copies
+from trueridge.kernels import Cosine, Linear, Polynomial
 from trueridge.kernels._base import Kernel
+from trueridge.kernels._custom import GivenKernel
 
 _LARGEST_MATRIX = 32_000
 """Past this, the workspace of an eigendecomposition overflows the 32-bit offsets in LAPACK."""
@@ -52,7 +55,22 @@ def kernel_scores(
     reserve_matrix(len(kept), cpu.resources)
     K = np.tril(cpu.operator(kernel, X, kept).matrix())
     K += np.tril(K, -1).T
-    return matrix_scores(K, problem, alphas, observer)
+    scores = matrix_scores(K, problem, alphas, observer)
+    # At α = 0 the degrees of freedom are the rank. If that is too low, rounding hid the rest.
+    ridgeless = alphas == 0
+    if ridgeless.any() and scores.dof[ridgeless][0] + 0.5 < _expected_rank(kernel, X, kept):
+        scores.doubt[ridgeless] = np.inf
+    return scores
+
+
+def _expected_rank(kernel: Kernel, X: Rows, kept: Array) -> int:
+    """Return the rank of K for rows in general position, or 0 if nothing is known of it."""
+    if isinstance(kernel, GivenKernel):
+        return 0
+    rank, d = len(np.unique(first_copies(X[kept], np.ones(len(kept))))), X.shape[1]
+    if isinstance(kernel, Polynomial):
+        return min(rank, comb(d + int(kernel.degree) - (kernel.coef0 == 0), int(kernel.degree)))
+    return min(rank, d) if isinstance(kernel, Linear | Cosine) else rank
 
 
 def feature_scores(
@@ -72,11 +90,21 @@ def feature_scores(
     roots, total = np.sqrt(problem.weights)[:, None], problem.weights.sum()
     targets = problem.y.shape[1]
     sums = np.zeros((2, len(alphas), targets))
+    # An entry of the Gram matrix is rounded relative to its two columns, and a singular value
+    # relative to the largest. `error` is what that does to the leverages, relatively.
+    trace = moments.gram.trace()
+    conditioning = moments.gram.diagonal() @ vectors**2 @ gains
+    span = trace * gains.max(axis=0, initial=0)
+    error = 4 * UNIT * (conditioning + np.sqrt(span))
+    doubt, lost = error.copy(), 0.0
     for rows, block in design.blocks(cpu):
         observer(Progress("scoring", done=rows.start / design.height))
         block -= moments.mean
         block *= roots[rows]
         P, y = block @ vectors, roots[rows] * (problem.y[rows] - moments.level)
+        if len(values) < design.width:
+            block -= P @ vectors.T
+            lost += np.einsum("ij,ij->", block, block)
         squares = np.square(P, out=block[:, : len(values)])
         # What the fit leaves of a row's own target: 1 less its leverage.
         unfitted = 1 - problem.intercept * roots[rows] ** 2 / total
@@ -84,18 +112,28 @@ def feature_scores(
             theta = gains[:, some, None] * projected[:, None]
             residuals = y[:, None] - np.tensordot(P, theta, 1)
             shares = unfitted - squares @ gains[:, some]
+            # A share near 0 is a difference of numbers near 1, and keeps few of their digits.
+            blur = (error[some] * (1 - shares) + 4 * UNIT) / np.maximum(np.abs(shares), UNIT)
             sums[0, some] += np.einsum("ijk,ijk->jk", residuals, residuals)
             for j in np.flatnonzero(alphas[some] == 0):
                 # Residual and share vanish together; their ratio is that of their derivatives.
                 exact = shares[:, j] < _INTERPOLATED
+                # That needs a share that may be 0, and eigenvalues that keep their digits squared.
+                vanishes = (blur[exact, j] > 0.25) & (span[some][j] < 1e8)
+                blur[exact, j] = np.where(vanishes, 0.0, np.inf)
                 residuals[exact, j] = P[exact] @ (theta[:, j] / values[:, None])
                 shares[exact, j] = squares[exact] @ values**-2.0
+            doubt[some] = np.maximum(doubt[some], blur.max(axis=0))
             with np.errstate(divide="ignore", invalid="ignore"):
                 residuals /= shares[:, :, None]
             sums[1, some] += np.einsum("ijk,ijk->jk", residuals, residuals)
     train, loo = np.where(np.isnan(sums), np.inf, sums) / total
     dof = values @ gains + problem.intercept
-    return Scores(train, loo, train / (1 - dof[:, None] / design.height) ** 2, dof)
+    # The directions that the decomposition dropped matter unless they held only rounding.
+    real = lost > (16 * UNIT) ** 2 * trace * (conditioning.max() + design.width)
+    with np.errstate(divide="ignore", over="ignore"):
+        doubt += lost / alphas if real else 0.0
+    return Scores(train, loo, train / (1 - dof[:, None] / design.height) ** 2, dof, doubt)
 
 
 def with_implicit_ridge(scores: Scores, alphas: Array, implicit: float, rows: int) -> Scores:

@@ -5,11 +5,12 @@ import numpy as np
 from trueridge._arrays import UNIT, Array
 from trueridge._tuning.curves import Kind, Preference
 from trueridge._tuning.search import Trial
+from trueridge._tuning.task import Task
 
 _KINDS = np.array([kind.name.lower() for kind in Kind])
 
 
-def table(trials: list[Trial], winner: Trial, *, stands_in: bool) -> dict[str, Array]:
+def table(task: Task, trials: list[Trial], winner: Trial, *, stands_in: bool) -> dict[str, Array]:
     """Return columns with a row for each candidate at each stage, averaged over the targets.
 
     A score on a subsample, or one that `stands_in` for the criterion asked for, is only an
@@ -20,15 +21,18 @@ def table(trials: list[Trial], winner: Trial, *, stands_in: bool) -> dict[str, A
         curve, count = trial.curve, len(trial.curve.alphas)
         estimate = stands_in or trial.stage is not winner.stage
         rounding = 2 * (curve.mse.shape[1] + 1) * UNIT
+        shift = task.unexplained(trial.stage).mean()
         chosen = np.isin(np.arange(count), winner.choice) & (trial is winner)
         columns = {
             "scaling": trial.gammas.scaling,
             "gamma": trial.gammas.values[trial.position],
             "alpha": curve.alphas,
             "n_samples": trial.stage.size,
-            "mse": curve.mse.mean(axis=1),
-            "mse_lower": 0.0 if estimate else curve.lower.mean(axis=1) * (1 - rounding),
-            "mse_upper": np.inf if estimate else curve.upper.mean(axis=1) * (1 + rounding),
+            "mse": curve.mse.mean(axis=1) + shift,
+            "mse_lower": 0.0 if estimate else (curve.lower.mean(axis=1) + shift) * (1 - rounding),
+            "mse_upper": np.inf
+            if estimate
+            else (curve.upper.mean(axis=1) + shift) * (1 + rounding),
             "kind": _KINDS[Kind.ESTIMATED if estimate else curve.kind.max(axis=1)],
             "chosen": chosen,
         }

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from math import inf
 
 import numpy as np
+from scipy import sparse
 
 from trueridge._arrays import Array
 from trueridge._certify.evidence import NotDefiniteError
@@ -16,6 +17,7 @@ from trueridge._tuning.race import Outlook, Race
 from trueridge._tuning.stages import decomposes, subsamples
 from trueridge._tuning.task import Stage, Task
 from trueridge.kernels._base import Kernel
+from trueridge.kernels._custom import Precomputed
 
 SCAN = range(-18, 25, 6)
 """Where a default grid is scanned, from its middle: gamma from 1/512 to 4,096 units, by eights."""
@@ -168,6 +170,9 @@ class Search:
         self, task: Task, kernel: Kernel, stage: Stage, guide: Trial | None, rival: float
     ) -> Curve:
         alphas = alpha_grid(task, kernel, self._alphas, primal=is_primal(task, kernel, stage.size))
+        if sparse.issparse(task.X) or isinstance(kernel, Precomputed):
+            # The final fit does not merge such rows, so their scatter is in its training error.
+            alphas = replace(alphas, limits=alphas.limits - task.unexplained(stage))
         if not decomposes(task, kernel, stage) and alphas.values.any():
             if guide is None:
                 outlook = Outlook(np.array([1e-4 * alphas.trace]), task.preference.variance, rival)

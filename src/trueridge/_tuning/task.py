@@ -26,6 +26,15 @@ class Task:
     preference: Preference
     settings: Settings
     backend: Backend
+    scatter: Array | None = None
+    """Where a row stands for several equal ones, the variance of their targets about its own."""
+
+    def unexplained(self, stage: "Stage") -> Array:
+        """Return the part of each target's score that comes from `scatter`, whatever the model."""
+        if self.scatter is None:
+            return np.zeros(self.y.shape[1])
+        rows = np.concatenate([s.test if len(s.test) else s.train for s in stage.splits])
+        return np.asarray(np.average(self.scatter[rows], axis=0, weights=self.weights[rows]))
 
 
 @dataclass(frozen=True)

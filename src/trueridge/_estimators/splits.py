@@ -1,0 +1,63 @@
+"""Turns the parameter `cv` into the rows on which a search trains and scores."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, check_cv
+
+from trueridge._arrays import Array
+from trueridge._estimators.parameters import whole_number
+from trueridge._tuning.copies import first_copies, joined, merged
+from trueridge._tuning.stages import whole_stage
+from trueridge._tuning.task import Stage, Task
+from trueridge.kernels._base import Kernel
+from trueridge.kernels._custom import Precomputed
+from trueridge.kernels._warnings import warn
+
+
+def staged(
+    cv: Any, task: Task, kernel: Kernel, groups: Any, labels: Array | None
+) -> tuple[Task, Stage]:
+    """Return the task to search and its stage. Splits that we choose keep equal rows together."""
+    named = isinstance(cv, str) and cv in ("auto", "loo", "gcv")
+    if not (named or isinstance(cv, Integral)):
+        if isinstance(cv, str) or not (hasattr(cv, "split") or np.iterable(cv)):
+            raise ValueError(
+                'cv must be "auto", "loo", "gcv", a number of folds, a splitter or a list of '
+                f"splits; got {cv!r}."
+            )
+        if groups is not None and not hasattr(cv, "split"):
+            warn("groups is ignored beside a list of splits, which are used as they are.")
+        return task, _split(cv, task, groups, labels)
+
+    folds = 2 if named else whole_number(cv, "cv", least=2)
+    first = first_copies(task.X, task.weights, precomputed=isinstance(kernel, Precomputed))
+    if groups is not None:
+        if named and cv != "auto":
+            raise ValueError(f'cv="{cv}" cannot keep groups together. Use "auto" or folds.')
+        if np.size(groups) == len(first):  # The splitter refuses any other length.
+            groups = joined(np.ravel(groups), first, folds)
+        if named and (folds := min(len(np.unique(groups)), 5)) < 2:
+            raise ValueError("groups must hold at least 2 groups, so that one can be held out.")
+        splitter = GroupKFold(folds) if labels is None else StratifiedGroupKFold(folds)
+        return task, _split(splitter, task, groups, labels)
+
+    task = merged(task, first, folds)
+    if named:
+        return task, whole_stage(task, kernel, None if cv == "auto" else cv)
+    if task.scatter is None:
+        return task, _split(folds, task, None, labels)
+    (rows,) = np.nonzero(task.weights)
+    if labels is None:
+        tests = np.array_split(rows, folds)
+    else:
+        by_class = rows[np.argsort(labels[rows], kind="stable")]
+        tests = [np.sort(by_class[fold::folds]) for fold in range(folds)]
+    return task, Stage.held_out(((np.setdiff1d(rows, test), test) for test in tests), task.weights)
+
+
+def _split(cv: Any, task: Task, groups: Any, labels: Array | None) -> Stage:
+    y = labels if labels is not None else task.y[:, 0] if task.y.shape[1] == 1 else task.y
+    splitter = check_cv(cv, y, classifier=labels is not None)
+    return Stage.held_out(splitter.split(task.X, y, groups), task.weights)

@@ -1,0 +1,84 @@
+"""Keeps equal rows on one side of a split. A copy on the other side rewards memorising."""
+
+from dataclasses import replace
+from hashlib import blake2b
+from itertools import pairwise
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from trueridge._arrays import Array, Rows
+from trueridge._tuning.task import Task
+from trueridge.kernels._warnings import warn
+
+FEWEST_LEVELS = 5
+"""With fewer distinct rows, X is a set of levels, and to remember each is the right model."""
+
+FEW_LEVELS, MANY_REPEATS = 20, 5
+"""With fewer than the first, each repeated as often as the second, X may be such a set."""
+
+_SPLIT = "so equal rows are scored on both sides of a split, which may favour memorising."
+
+
+def first_copies(X: Rows, weights: Array, *, precomputed: bool = False) -> Array:
+    """Return the number of the first row that equals each row. One of weight 0 stands alone."""
+    first, (rows,) = np.arange(X.shape[0]), np.nonzero(weights)
+    if precomputed and not sparse.issparse(X):
+        # Rounding may part the kernel values of equal rows, but their sums stay adjacent.
+        sums = np.einsum("ij,j->i", X, np.sin(first + 1.0))
+        order = rows[np.argsort(sums[rows], kind="stable")]
+        slack = 1e-12 * np.abs(X.diagonal())
+        for i, j in pairwise(order):
+            if sums[j] - sums[i] <= len(X) * slack[i] and np.abs(X[i] - X[j]).max() <= slack[i]:
+                first[j] = first[i]
+        least = np.arange(len(X))
+        np.minimum.at(least, first, np.arange(len(X)))
+        return least[first]
+    seen: dict[bytes, int] = {}
+    for i in rows.tolist():
+        if sparse.issparse(X):
+            part = slice(X.indptr[i], X.indptr[i + 1])
+            stored = X.data[part] != 0
+            key = X.indices[part][stored].tobytes() + X.data[part][stored].tobytes()
+        else:
+            key = (X[i] + 0).tobytes()  # Adding 0 turns -0.0 into 0.0.
+        first[i] = seen.setdefault(blake2b(key, digest_size=16).digest(), i)
+    return first
+
+
+def merged(task: Task, first: Array, folds: int) -> Task:
+    """Give each first copy the total weight and the mean target of its equals, and them no weight.
+
+    Every fit stays the same, and any split now keeps equal rows together. The task is returned
+    as it is if there are no copies, or if the rows are a few levels that new rows will repeat.
+    """
+    weights = np.bincount(first, task.weights, len(first))
+    levels, rows = np.count_nonzero(weights), np.count_nonzero(task.weights)
+    if levels == rows or levels < FEWEST_LEVELS:
+        return task
+    shares = (task.weights / np.where(weights > 0, weights, 1.0)[first])[:, None]
+    y, scatter = task.y.copy(), np.zeros(task.y.shape)
+    np.add.at(y, first, shares * (task.y - task.y[first]))
+    np.add.at(scatter, first, shares * (task.y - y[first]) ** 2)
+    repeated = np.median(np.bincount(first, minlength=len(first))[weights > 0]) >= MANY_REPEATS
+    if repeated and np.all(weights @ scatter > 0.01 * weights.sum() * task.preference.variance):
+        return task  # These are repeated measurements, and each has noise of its own.
+    if levels < folds or (repeated and levels < FEW_LEVELS):
+        warn(f"X has only {levels} distinct rows, too few to hold any out, {_SPLIT}")
+        return task
+    return replace(task, y=y, weights=weights, scatter=scatter)
+
+
+def joined(groups: Array, first: Array, folds: int) -> Array:
+    """Join the groups that share a row, unless that leaves too little to hold out."""
+    names, codes = np.unique(groups, return_inverse=True)
+    links = sparse.coo_array((np.ones(len(first)), (codes, codes[first])), (len(names),) * 2)
+    count, components = connected_components(links, directed=False)
+    if count == len(names):
+        return groups
+    largest = max(len(first) / 2, np.bincount(codes).max())
+    if count >= folds and np.bincount(components[codes]).max() <= largest:
+        return np.asarray(components[codes])
+    warn(f"Too many of the groups share rows of X for those groups to be joined, {_SPLIT}")
+    return groups
