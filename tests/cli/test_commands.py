@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from typer.main import get_command
 
+from trueridge._backends.operator import UnavailableError
 from trueridge._cli.commands import app
 from trueridge._cli.terminal import with_flags
 
@@ -58,6 +59,26 @@ def test_too_little_memory_names_the_flag(run):
     result = run(f"{FIT} --max-memory 10kB")
     assert result.status == 1
     assert "Raise --max-memory" in result.err.splitlines()[-1]
+
+
+@pytest.mark.parametrize(
+    ("line", "step"),
+    [
+        (FIT, "trueridge._cli.compute_options.open_backend"),
+        (FIT, "trueridge.KernelRidgeCV.fit"),
+        (FIT, "trueridge.KernelRidge.fit"),
+        ("diagnose houses.csv", "trueridge._cli.diagnosing.diagnose"),
+    ],
+)
+def test_a_back_end_that_is_lost_at_any_time_gets_one_line(line, step, run, monkeypatch):
+    def lost(*_, **__):
+        raise UnavailableError("The cluster has no workers.\nStart one.")
+
+    monkeypatch.setattr(step, lost)
+    result = run(line)
+    assert result.status == 1
+    assert result.err.splitlines()[-1] == "Error: The cluster has no workers. Start one."
+    assert not Path("m").exists()
 
 
 def test_a_users_words_are_not_taken_for_parameters():

@@ -8,10 +8,10 @@ import pytest
 from sklearn.metrics.pairwise import rbf_kernel
 
 import trueridge as tr
-from trueridge._cli import forecast
-from trueridge._cli.machine import Machine
-from trueridge._cli.recipe import Recipe
-from trueridge._cli.trial import Sample, Split
+from trueridge._cli import time_estimate
+from trueridge._cli.compute_options import ComputeOptions
+from trueridge._cli.model_options import ModelOptions
+from trueridge._cli.trial import Dataset, Split
 
 
 def test_one_command_tunes_scores_and_certifies(run, houses):
@@ -124,7 +124,7 @@ def test_a_handful_of_rows(rows, flags, run):
 
 def test_no_class_and_no_weightless_row_is_lost_to_the_held_out_rows():
     labels = np.array([*"abcdefghi", *"z" * 11])
-    sample = Sample(np.zeros((20, 1)), labels, np.arange(20, 0, -1) // 3, tuple(np.unique(labels)))
+    sample = Dataset(np.zeros((20, 1)), labels, np.arange(20, 0, -1) // 3, tuple(np.unique(labels)))
     for seed in range(10):
         split = Split.of(sample, seed)
         assert labels[split.held_out].tolist() == ["z"] * 3
@@ -135,11 +135,13 @@ def test_a_long_fit_is_announced_with_the_flags_that_shorten_it(run, monkeypatch
     assert "roughly" not in run("fit houses.csv -t price -o m --kernel linear").err
     X = np.broadcast_to(np.random.default_rng(0).normal(size=20), (300_000, 20))
     exact, nystrom = (
-        forecast.forecast(X, 1, 75_000, Recipe(method=method), Machine(jobs=2))
+        time_estimate.estimate_seconds(
+            X, 1, 75_000, ModelOptions(method=method), ComputeOptions(jobs=2)
+        )
         for method in ("exact", "nystrom")
     )
-    assert nystrom < forecast.LONG < exact
-    monkeypatch.setattr(forecast, "forecast", lambda *_: 3 * 3600)
+    assert nystrom < time_estimate.LONG_WAIT < exact
+    monkeypatch.setattr(time_estimate, "estimate_seconds", lambda *_: 3 * 3600)
     assert re.search(
         r"roughly 3 hours .*--max-rows \d+; --alpha and --gamma.*--method nystrom",
         run("fit houses.csv -t price -o m --kernel linear").err,

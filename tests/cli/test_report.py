@@ -47,6 +47,11 @@ def test_labels_get_a_table_and_an_approximation_no_certificate(fit, houses):
         assert words in page.text
 
 
+def test_an_approximation_draws_its_tuning(run):
+    assert run("fit houses.csv -t price -o m --method nystrom --report fit.html").status == 0
+    assert "The cross-validated error of each candidate" in Page("fit.html").images
+
+
 def test_a_target_of_zeros_can_be_drawn(run, houses):
     houses.assign(price=0).to_csv("houses.csv", index=False)
     assert run("fit houses.csv -t price -o m --report fit.html").status == 0

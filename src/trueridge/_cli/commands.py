@@ -8,8 +8,8 @@ from typing import Annotated, Any, TypeVar
 import typer
 
 from trueridge._cli import flags
-from trueridge._cli.terminal import show
-from trueridge._io.options import ReadOptions
+from trueridge._cli.terminal import print_lines
+from trueridge._io.tables.options import ReadOptions
 
 T = TypeVar("T")
 
@@ -21,7 +21,7 @@ app = typer.Typer(
 )
 
 
-def _gathered(kind: type[T], context: typer.Context) -> T:
+def _from_flags(kind: type[T], context: typer.Context) -> T:
     """Fill a dataclass from the flags that share the names of its fields."""
     names = {field.name for field in fields(kind)}  # type: ignore[arg-type]
     given: dict[str, Any] = {
@@ -36,7 +36,7 @@ def _show_version(wanted: bool) -> None:
     if wanted:
         from importlib.metadata import version
 
-        show(f"trueridge {version('trueridge')}")
+        print_lines(f"trueridge {version('trueridge')}")
         raise typer.Exit
 
 
@@ -57,6 +57,7 @@ def trueridge(
 
 
 @app.command()
+@flags.add(flags.COMPUTE | flags.READ)
 def fit(
     context: typer.Context,
     data: flags.Data,
@@ -80,19 +81,7 @@ def fit(
     tol: flags.Tol = None,
     max_iter: flags.MaxIter = None,
     checkpoint: flags.Checkpoint = None,
-    max_memory: flags.MaxMemory = None,
-    jobs: flags.Jobs = None,
-    backend: flags.Backend = None,
-    scheduler: flags.Scheduler = None,
-    decimal: flags.Decimal = None,
-    date_order: flags.DateOrder = None,
-    na: flags.Na = None,
-    sheet: flags.Sheet = None,
-    delimiter: flags.Delimiter = None,
-    encoding: flags.Encoding = None,
-    header_row: flags.HeaderRow = None,
-    skip_footer: flags.SkipFooter = None,
-    rename_duplicates: flags.RenameDuplicates = False,
+    **_: object,
 ) -> int:
     """Tune, fit and certify a model of a table.
 
@@ -106,40 +95,29 @@ def fit(
       trueridge fit flights.csv.gz -t delay --max-rows 20000 --kernel matern -o delay.model
     """
     started = time.monotonic()
-    from trueridge._cli.fitting import Outputs, run_fit
-    from trueridge._cli.machine import Machine
-    from trueridge._cli.recipe import Recipe
-    from trueridge._cli.selection import Selection
+    from trueridge._cli.compute_options import ComputeOptions
+    from trueridge._cli.data_options import DataOptions
+    from trueridge._cli.fitting import OutputOptions, run_fit
+    from trueridge._cli.model_options import ModelOptions
 
     return run_fit(
-        _gathered(Selection, context),
-        _gathered(ReadOptions, context),
-        _gathered(Recipe, context),
-        _gathered(Machine, context),
-        _gathered(Outputs, context),
+        _from_flags(DataOptions, context),
+        _from_flags(ReadOptions, context),
+        _from_flags(ModelOptions, context),
+        _from_flags(ComputeOptions, context),
+        _from_flags(OutputOptions, context),
         started,
     )
 
 
 @app.command()
+@flags.add(flags.COMPUTE | flags.READ)
 def predict(
     context: typer.Context,
     model: flags.Model,
     data: flags.Data,
     output: flags.TableOutput = None,
-    max_memory: flags.MaxMemory = None,
-    jobs: flags.Jobs = None,
-    backend: flags.Backend = None,
-    scheduler: flags.Scheduler = None,
-    decimal: flags.Decimal = None,
-    date_order: flags.DateOrder = None,
-    na: flags.Na = None,
-    sheet: flags.Sheet = None,
-    delimiter: flags.Delimiter = None,
-    encoding: flags.Encoding = None,
-    header_row: flags.HeaderRow = None,
-    skip_footer: flags.SkipFooter = None,
-    rename_duplicates: flags.RenameDuplicates = False,
+    **_: object,
 ) -> None:
     """Write a table's rows with a prediction for each.
 
@@ -151,10 +129,12 @@ def predict(
       trueridge predict houses.model new.csv --output predictions.csv
       cat new.csv | trueridge predict houses.model -
     """
-    from trueridge._cli.machine import Machine
+    from trueridge._cli.compute_options import ComputeOptions
     from trueridge._cli.predicting import run_predict
 
-    run_predict(model, data, output, _gathered(ReadOptions, context), _gathered(Machine, context))
+    run_predict(
+        model, data, output, _from_flags(ReadOptions, context), _from_flags(ComputeOptions, context)
+    )
 
 
 @app.command("show")
@@ -172,6 +152,7 @@ def show_model(model: flags.Model, json: flags.Json = False) -> None:
 
 
 @app.command()
+@flags.add(flags.READ)
 def diagnose(
     context: typer.Context,
     data: flags.Data,
@@ -183,15 +164,7 @@ def diagnose(
     seed: flags.Seed = 0,
     activation: flags.Activation = None,
     degree: flags.TruncationDegree = None,
-    decimal: flags.Decimal = None,
-    date_order: flags.DateOrder = None,
-    na: flags.Na = None,
-    sheet: flags.Sheet = None,
-    delimiter: flags.Delimiter = None,
-    encoding: flags.Encoding = None,
-    header_row: flags.HeaderRow = None,
-    skip_footer: flags.SkipFooter = None,
-    rename_duplicates: flags.RenameDuplicates = False,
+    **_: object,
 ) -> None:
     """Tell how orthogonal a table's rows are, and what follows.
 
@@ -203,11 +176,11 @@ def diagnose(
       trueridge diagnose genes.csv --target yield
       trueridge diagnose images.npz --target y --max-rows 2000 --activation tanh
     """
+    from trueridge._cli.data_options import DataOptions
     from trueridge._cli.diagnosing import run_diagnose
-    from trueridge._cli.selection import Selection
 
-    selection, options = _gathered(Selection, context), _gathered(ReadOptions, context)
-    run_diagnose(selection, options, activation or "relu", degree, as_json=json)
+    data_options, options = _from_flags(DataOptions, context), _from_flags(ReadOptions, context)
+    run_diagnose(data_options, options, activation or "relu", degree, as_json=json)
 
 
 @app.command()
@@ -221,4 +194,4 @@ def reproduce(output: flags.Folder, cifar10: flags.Cifar10 = None) -> None:
     """
     from trueridge.theory import _figures
 
-    _figures.reproduce(Path(output), None if cifar10 is None else Path(cifar10), report=show)
+    _figures.reproduce(Path(output), None if cifar10 is None else Path(cifar10), report=print_lines)

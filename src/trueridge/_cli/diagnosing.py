@@ -1,33 +1,35 @@
-"""`trueridge diagnose`"""
+"""The work of `trueridge diagnose`."""
 
 from dataclasses import asdict
 
-from trueridge._cli.forecast import LONG
-from trueridge._cli.selection import Selection
+from trueridge._cli.data_options import DataOptions
 from trueridge._cli.summary import column_lines
-from trueridge._cli.terminal import duration, show, show_json, tell
-from trueridge._io.options import ReadOptions
+from trueridge._cli.terminal import format_duration, print_json, print_lines, print_message
+from trueridge._cli.time_estimate import LONG_WAIT
+from trueridge._io.tables.options import ReadOptions
 from trueridge.theory._diagnose import diagnose
 
-_PAIRS_A_SECOND = 5e6
+_PAIRS_PER_SECOND = 5e6
 _DERIVED = ("degree", "delta", "conditions_hold", "bound", "eigenvalue_floor")
 
 
 def run_diagnose(
-    selection: Selection,
+    data_options: DataOptions,
     options: ReadOptions,
     activation: str,
     degree: int | None,
     *,
     as_json: bool,
 ) -> None:
-    training = selection.read(options)
+    training = data_options.read(options)
     n, d = training.X.shape
-    if (seconds := n**2 / 2 * (1 + d / 250) / _PAIRS_A_SECOND) > LONG / 2:
-        tell(f"This will take roughly {duration(seconds)}. To shorten it: --max-rows 10000.")
+    if (seconds := n**2 / 2 * (1 + d / 250) / _PAIRS_PER_SECOND) > LONG_WAIT / 2:
+        wait = format_duration(seconds)
+        print_message(f"This will take roughly {wait}. To shorten it: --max-rows 10000.")
     diagnosis = diagnose(training.X, activation, degree=degree)
     if as_json:
         record = asdict(diagnosis) | {name: getattr(diagnosis, name) for name in _DERIVED}
-        show_json({name: value for name, value in record.items() if name != "new_points"})
+        print_json({name: value for name, value in record.items() if name != "new_points"})
     else:
-        show(*column_lines(training.preprocessing.describe()), "", *str(diagnosis).splitlines())
+        print_lines(*column_lines(training.preprocessing.describe()), "")
+        print_lines(*str(diagnosis).splitlines())

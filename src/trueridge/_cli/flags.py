@@ -1,10 +1,12 @@
 """The arguments and flags, each declared once. Their names are kept for good."""
 
+from collections.abc import Callable
+from inspect import Parameter, signature
 from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from trueridge._io import options
+from trueridge._io.tables import options
 
 MethodName = Literal["exact", "nystrom", "random-features", "hermite"]
 KernelName = Literal["rbf", "laplacian", "matern", "polynomial", "linear", "conjugate", "ntk"]
@@ -73,25 +75,34 @@ Checkpoint = Annotated[
     str | None, _flag("--checkpoint", "FILE", "Keep the final fit's progress, and resume from it.")
 ]
 
-MaxMemory = Annotated[
-    str | None, _flag("--max-memory", "SIZE", "Such as 2GB. Default: half of the machine's.")
-]
-Jobs = Annotated[int | None, _flag("--jobs", "N", "Threads. Default: one for each core.")]
-Backend = Annotated[
-    str | None, _flag("--backend", "NAME", "cpu (default), cuda, cuda:1, dask or dask+cuda.")
-]
-Scheduler = Annotated[
-    str | None, _flag("--scheduler", "ADDRESS", "Of a Dask cluster. Implies --backend dask.")
-]
+COMPUTE = {
+    "max_memory": (str, "SIZE", "Such as 2GB. Default: half of the machine's."),
+    "jobs": (int, "N", "Threads. Default: one for each core."),
+    "backend": (str, "NAME", "cpu (default), cuda, cuda:1, dask or dask+cuda."),
+    "scheduler": (str, "ADDRESS", "Of a Dask cluster. Implies --backend dask."),
+}
+READ = {
+    "decimal": (options.DecimalMark, None, "Settles 1,234."),
+    "date_order": (options.DateOrder, None, "Settles 03/04/2025."),
+    "na": (list[str], "TEXT", "Also means a missing value. Repeatable."),
+    "sheet": (str, "NAME", "Which sheet of a workbook."),
+    "delimiter": (str, "CHAR", "One character, or tab."),
+    "encoding": (str, "NAME", "Such as shift-jis."),
+    "header_row": (int, "N", "The row of names; 0 for none."),
+    "skip_footer": (int, "N", "Last rows that are not data."),
+    "rename_duplicates": (bool, None, "Number the columns that share a name."),
+}
 
-Decimal = Annotated[options.DecimalMark | None, _flag("--decimal", None, "Settles 1,234.")]
-DateOrder = Annotated[options.DateOrder | None, _flag("--date-order", None, "Settles 03/04/2025.")]
-Na = Annotated[list[str] | None, _flag("--na", "TEXT", "Also means a missing value. Repeatable.")]
-Sheet = Annotated[str | None, _flag("--sheet", "NAME", "Which sheet of a workbook.")]
-Delimiter = Annotated[str | None, _flag("--delimiter", "CHAR", "One character, or tab.")]
-Encoding = Annotated[str | None, _flag("--encoding", "NAME", "Such as shift-jis.")]
-HeaderRow = Annotated[int | None, _flag("--header-row", "N", "The row of names; 0 for none.")]
-SkipFooter = Annotated[int | None, _flag("--skip-footer", "N", "Last rows that are not data.")]
-RenameDuplicates = Annotated[
-    bool, _flag("--rename-duplicates", None, "Number the columns that share a name.")
-]
+
+def add(group: dict[str, Any]) -> Callable[[Any], Any]:
+    """Put shared flags in place of a command's `**_`. Each has a type, a metavar and its help."""
+
+    def decorate(command: Any) -> Any:
+        *parameters, _ = signature(command).parameters.values()
+        for name, (kind, value, text) in group.items():
+            flag: Any = Annotated[kind | None, _flag(f"--{name.replace('_', '-')}", value, text)]
+            parameters += [Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=flag)]
+        command.__signature__ = signature(command).replace(parameters=parameters)
+        return command
+
+    return decorate

@@ -10,8 +10,8 @@ from contextlib import suppress
 import typer
 
 from trueridge._cli.commands import app
-from trueridge._cli.terminal import tell, with_flags
-from trueridge._io.options import TableError
+from trueridge._cli.terminal import print_message, with_flags
+from trueridge._io.tables.options import TableError
 
 FAILED = 1
 
@@ -20,22 +20,29 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command line, and return its exit status."""
     arguments = sys.argv[1:] if arguments is None else arguments
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # the locale may lack a user's letters
+        sys.stdout.reconfigure(errors="backslashreplace")  # The locale may be ASCII.
     with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_, **__: tell(f"Warning: {_line(message)}")
+        warnings.showwarning = lambda message, *_, **__: print_message(f"Warning: {_line(message)}")
         try:
             return app(list(arguments) or ["--help"], "trueridge", standalone_mode=False) or 0
         except typer.TyperException as error:
-            tell(f"Error: {' '.join(error.format_message().split())} (See --help.)")
+            print_message(f"Error: {' '.join(error.format_message().split())} (See --help.)")
             return error.exit_code
         except TableError as error:
-            tell(f"Error: {error}")
+            print_message(f"Error: {error}")
         except OSError as error:
             place = f"{os.fspath(error.filename)!r}: " if error.filename else ""
-            tell(f"Error: {place}{error.strerror or _line(error)}")
-            _settle_output()
+            print_message(f"Error: {place}{error.strerror or _line(error)}")
+            _discard_unwritable_output()
         except (ValueError, MemoryError) as error:
-            tell(f"Error: {_line(error) or 'The machine is out of memory.'}")
+            print_message(f"Error: {_line(error) or 'The machine is out of memory.'}")
+        except RuntimeError as error:
+            # The back ends load NumPy, which --help must not wait for.
+            from trueridge._backends.operator import UnavailableError
+
+            if not isinstance(error, UnavailableError):
+                raise
+            print_message(f"Error: {_line(error)}")
     return FAILED
 
 
@@ -43,8 +50,8 @@ def _line(message: object) -> str:
     return with_flags(" ".join(str(message).splitlines()))
 
 
-def _settle_output() -> None:
-    """Drop what a full disk will not take, or Python tries again at exit and complains."""
+def _discard_unwritable_output() -> None:
+    """Drop output that a full disk refuses, or Python would retry at exit and print an error."""
     try:
         sys.stdout.flush()
     except OSError:

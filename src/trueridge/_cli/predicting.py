@@ -1,4 +1,4 @@
-"""`trueridge predict`"""
+"""The work of `trueridge predict`."""
 
 from collections import defaultdict
 from dataclasses import replace
@@ -8,52 +8,54 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from trueridge._arrays import Array
-from trueridge._cli.machine import Machine
-from trueridge._cli.terminal import counted, tell
+from trueridge._cli.compute_options import ComputeOptions
+from trueridge._cli.terminal import print_message
 from trueridge._estimators.exact import ExactEstimator
-from trueridge._io.encoders import Surprises
+from trueridge._io.encoding.encoders import Anomalies
 from trueridge._io.model_file.document import load
-from trueridge._io.numbers import read_numbers
-from trueridge._io.options import ReadOptions, TableError
-from trueridge._io.reading import stream_table
-from trueridge._io.table import Table
-from trueridge._io.table_model import TableModel, decoded, remarks
-from trueridge._io.writing import write_table
+from trueridge._io.table_model import TableModel, describe_anomalies, predict_targets
+from trueridge._io.tables.cells.numbers import read_numbers
+from trueridge._io.tables.options import ReadOptions, TableError, pluralize
+from trueridge._io.tables.reading import stream_table
+from trueridge._io.tables.table import Table
+from trueridge._io.tables.writing import write_table
 
 
 def run_predict(
-    path: str, data: str, output: str | None, options: ReadOptions, machine: Machine
+    path: str, data: str, output: str | None, options: ReadOptions, compute: ComputeOptions
 ) -> None:
     """Predict one chunk of rows at a time."""
-    surprises: dict[str, Surprises] = defaultdict(Surprises)
+    anomalies: dict[str, Anomalies] = defaultdict(Anomalies)
     with write_table(output, [path, data]) as writer:
         model = load(path)
-        estimator = machine.assign(model.estimator if isinstance(model, TableModel) else model)
+        estimator = compute.configure(model.estimator if isinstance(model, TableModel) else model)
         if isinstance(model, TableModel):
             options = replace(options, na=options.na + model._missing)
         else:
-            names = vars(estimator).pop("feature_names_in_", None)  # they are matched here instead
-        with machine.connected(), stream_table(data, options) as reader:
+            names = vars(estimator).pop("feature_names_in_", None)  # `_numbers` matches them.
+        with compute.connected(), stream_table(data, options) as reader:
             for note in reader.notes:
-                tell(note)
+                print_message(note)
             for table in reader:
                 if isinstance(model, TableModel):
                     features = model._preprocessing.transform(table)
-                    for name, found in features.surprises.items():
-                        surprises[name] += found
+                    for name, found in features.anomalies.items():
+                        anomalies[name] += found
                     added = _results(
                         estimator, features.X, model.targets, model._preprocessing.labels
                     )
                 else:
                     added = _results(estimator, _numbers(table, names, estimator.n_features_in_))
                 writer.write(table, added)
-    for remark in remarks(surprises, gaps=True):
-        tell(remark)
+    for remark in describe_anomalies(anomalies, include_missing=True):
+        print_message(remark)
     certificate = getattr(estimator, "certificate_", None)
     if certificate is not None and certificate.status != "certified":
-        tell("Warning: this model missed its tolerance, so its bounds are larger than was asked.")
+        print_message(
+            "Warning: this model missed its tolerance, so its bounds are larger than was asked."
+        )
     if output not in (None, "-"):
-        tell(f"Wrote {counted(reader.n_rows, 'row')} to {output}")
+        print_message(f"Wrote {pluralize(reader.n_rows, 'row')} to {output}")
 
 
 def _numbers(table: Table, names: Array | None, count: int) -> Array:
@@ -61,14 +63,14 @@ def _numbers(table: Table, names: Array | None, count: int) -> Array:
     columns = table.columns if names is None else [table.column(n, set(names)) for n in names]
     if len(columns) != count:
         raise TableError(
-            f"{table.source} has {counted(len(columns), 'column')}. The model has no names for "
+            f"{table.source} has {pluralize(len(columns), 'column')}. The model has no names for "
             f"its features, so it needs exactly {count:,}, in order."
         )
     X = np.column_stack([read_numbers(column).values for column in columns])
-    for column, gaps in zip(columns, np.isnan(X).T, strict=True):
-        if gaps.any():
+    for column, missing in zip(columns, np.isnan(X).T, strict=True):
+        if missing.any():
             raise column.error(
-                f"{column.cite(gaps)} is a gap, which a model saved from Python cannot fill."
+                f"{column.locate(missing)} is a gap, which a model saved from Python cannot fill."
             )
     return X
 
@@ -77,7 +79,7 @@ def _results(
     estimator: Any, X: Array, targets: tuple[str, ...] = (), labels: tuple[str, ...] = ()
 ) -> dict[str, Array]:
     """Return the new columns. With several targets, each name ends in its target's."""
-    results = {"prediction": decoded(estimator, X, labels)}
+    results = {"prediction": predict_targets(estimator, X, labels)}
     if is_classifier(estimator):
         results["certain"] = estimator.certain(X)
     elif isinstance(estimator, ExactEstimator):

@@ -1,4 +1,4 @@
-"""What `fit`, `show` and the report say of a model."""
+"""The summary of a model that `fit`, `show` and the report share."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
@@ -7,22 +7,23 @@ from typing import Any
 import numpy as np
 
 from trueridge._certify.certificate import Certificate
-from trueridge._cli.terminal import aligned, counted, show, show_json, with_flags
+from trueridge._cli.terminal import align_columns, print_json, print_lines, with_flags
 from trueridge._estimators.exact import ExactEstimator
 from trueridge._estimators.hermite_ridge import HermiteRidge
 from trueridge._estimators.nystrom_ridge import NystromRidge
+from trueridge._io.encoding.preprocessing import ColumnSummary
 from trueridge._io.model_file.document import load
 from trueridge._io.model_file.values import kernel_record
-from trueridge._io.preprocessing import ColumnSummary
 from trueridge._io.table_model import Score, TableModel, Validation
+from trueridge._io.tables.options import pluralize
 
 NO_CERTIFICATE = "None: nothing is proven of an approximation's distance from the exact model."
-_MOST_LINES = 60
+_MAX_LINES = 60
 
 
 @dataclass(frozen=True)
 class Summary:
-    """A model's facts. Those of its table are missing if it was saved from Python."""
+    """The facts about a model. A model saved from Python has no facts about a table."""
 
     settings: dict[str, Any]
     features: int
@@ -60,27 +61,28 @@ class Summary:
         }
 
     def lines(self, *more: tuple[str, str]) -> list[str]:
-        sections = [("Model", self.model()), ("Validation", self.scores())]
-        sections += [("Certificate", self.proof()), *((name, [text]) for name, text in more)]
-        return aligned(
-            [(name * (i == 0), line) for name, lines in sections for i, line in enumerate(lines)]
+        sections = [("Model", self.model_lines()), ("Validation", self.score_lines())]
+        sections.append(("Certificate", self.certificate_lines()))
+        sections += [(name, [text]) for name, text in more]
+        return align_columns(
+            [("" if i else name, line) for name, lines in sections for i, line in enumerate(lines)]
         )
 
-    def model(self) -> list[str]:
+    def model_lines(self) -> list[str]:
         settings = ", ".join(f"{name} {_value(value)}" for name, value in self.settings.items())
-        rows = "" if self.rows is None else f"all {counted(self.rows, 'row')}, with "
-        return [settings, f"Fitted on {rows}{counted(self.features, 'feature')}."]
+        rows = "" if self.rows is None else f"all {pluralize(self.rows, 'row')}, with "
+        return [settings, f"Fitted on {rows}{pluralize(self.features, 'feature')}."]
 
-    def scores(self) -> list[str]:
+    def score_lines(self) -> list[str]:
         if self.validation is None:
-            return ["None: there are too few rows to hold any out."] * bool(self.columns)
+            return ["None: there are too few rows to hold any out."] if self.columns else []
         return [
             *map(_score, self.validation.scores),
-            f"Scored on {counted(self.validation.held_out_rows, 'held-out row')}, by a trial fit "
+            f"Scored on {pluralize(self.validation.held_out_rows, 'held-out row')}, by a trial fit "
             f"on {self.validation.trial_rows:,} others.",
         ]
 
-    def proof(self) -> list[str]:
+    def certificate_lines(self) -> list[str]:
         """Return the certificate, in the terms of tables and flags."""
         if self.certificate is None:
             return [NO_CERTIFICATE]
@@ -92,21 +94,22 @@ class Summary:
 
 
 def column_lines(columns: Sequence[ColumnSummary]) -> list[str]:
-    """Tabulate the columns. Of very many, list all but the later plain numbers."""
-    listed = [c for i, c in enumerate(columns) if i < _MOST_LINES or c.kind != "number"]
+    """Tabulate the columns. In a very wide table, the later numeric ones are only counted."""
+    listed = [c for i, c in enumerate(columns) if i < _MAX_LINES or c.kind != "number"]
     rows = [(c.name, c.kind, str(c.n_features or ""), c.detail) for c in listed]
-    lines = aligned([("Column", "Read as", "Features", "Detail"), *rows])
-    rest = len(columns) - len(listed)
-    return lines + [f"... and {counted(rest, 'more column')} of numbers"] * (rest > 0)
+    lines = align_columns([("Column", "Read as", "Features", "Detail"), *rows])
+    if rest := len(columns) - len(listed):
+        lines.append(f"... and {pluralize(rest, 'more column')} of numbers")
+    return lines
 
 
 def run_show(path: str, *, as_json: bool) -> None:
     summary = Summary.of(load(path))
     if as_json:
-        show_json(summary.record())
+        print_json(summary.record())
     else:
         table = [*column_lines(summary.columns), ""] if summary.columns else []
-        show(*table, *summary.lines())
+        print_lines(*table, *summary.lines())
 
 
 def _settings(estimator: Any) -> dict[str, Any]:
@@ -130,7 +133,7 @@ def _value(value: object) -> str:
     if value is None:
         return "default"
     if isinstance(value, list | tuple | np.ndarray) and np.ndim(value):
-        return f"({counted(len(value), 'value')})"
+        return f"({pluralize(len(value), 'value')})"
     return f"{value:.6g}" if isinstance(value, float) else str(value)
 
 
@@ -141,11 +144,11 @@ def _score(score: Score) -> str:
             "for always the commonest."
         )
     return (
-        f"{score.target}: root mean square error {figure(score.error)}, against "
-        f"{figure(score.baseline)} for always the mean."
+        f"{score.target}: root mean square error {_format_error(score.error)}, against "
+        f"{_format_error(score.baseline)} for always the mean."
     )
 
 
-def figure(value: float) -> str:
-    """Write four digits, without an exponent for the sizes that people read whole."""
+def _format_error(value: float) -> str:
+    """Format a value to four digits, or as a whole number if it is from 1,000 to 1e12."""
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"

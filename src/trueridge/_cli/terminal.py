@@ -1,13 +1,14 @@
-"""What reaches the terminal: results on standard output, and all else on standard error."""
+"""Terminal output. Results go to standard output, and messages to standard error."""
 
 import json
-import math
 import re
 import sys
 from collections.abc import Sequence
 from typing import Any
 
 from rich.cells import cell_len
+
+from trueridge._io.tables.options import pluralize
 
 _FLAGS = {
     "max_iter": "--max-iter",
@@ -18,47 +19,40 @@ _FLAGS = {
     "tol": "--tol",
 }
 _QUOTED_OR_WORD = re.compile(r"""(?<!\w)(?:'[^']*'|"[^"]*")|[\w-]+""")
-_WIDEST_LABEL = 50
+_MAX_PADDED_WIDTH = 50
 
 
-def inert(text: str) -> str:
-    """Spell out control characters, so that a user's text cannot steer the terminal."""
+def printable(text: str) -> str:
+    """Spell out control characters, so that a user's text cannot control the terminal."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
 def with_flags(message: str) -> str:
-    """Call the library's parameters by their flags, except within quotes."""
+    """Replace the names of the library's parameters by their flags, except within quotes."""
     return _QUOTED_OR_WORD.sub(lambda word: _FLAGS.get(word[0], word[0]), message)
 
 
-def tell(message: str) -> None:
+def print_message(message: str) -> None:
     """Write one line to standard error."""
-    print(inert(message), file=sys.stderr, flush=True)
+    print(printable(message), file=sys.stderr, flush=True)
 
 
-def show(*lines: str) -> None:
-    print("\n".join(map(inert, lines)), flush=True)
+def print_lines(*lines: str) -> None:
+    print("\n".join(map(printable, lines)), flush=True)
 
 
-def show_json(value: Any) -> None:
+def print_json(value: Any) -> None:
     """Write strict JSON, in which an infinite bound is null."""
-    print(json.dumps(_finite(value), indent=2), flush=True)
+    text = json.dumps(value, default=lambda array: array.tolist())
+    print(json.dumps(json.loads(text, parse_constant=lambda _: None), indent=2), flush=True)
 
 
-def _finite(value: Any) -> Any:
-    if hasattr(value, "tolist"):
-        value = value.tolist()
-    if isinstance(value, dict):
-        return {key: _finite(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_finite(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
-
-
-def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
-    """Set cells in columns. One that is very long pushes its own line along, and no other."""
-    cells = [[inert(cell) for cell in row] for row in rows]
-    widths = [min(max(map(cell_len, column)), _WIDEST_LABEL) for column in zip(*cells, strict=True)]
+def align_columns(rows: Sequence[Sequence[str]]) -> list[str]:
+    """Pad cells into columns. A very long cell shifts only the rest of its own line."""
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [
+        min(max(map(cell_len, column)), _MAX_PADDED_WIDTH) for column in zip(*cells, strict=True)
+    ]
     return [
         "  ".join(
             cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)
@@ -67,12 +61,8 @@ def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
     ]
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
-def duration(seconds: float) -> str:
+def format_duration(seconds: float) -> str:
     for unit, length in (("day", 86_400), ("hour", 3600), ("minute", 60)):
         if seconds >= 2 * length:
-            return counted(round(seconds / length), unit)
-    return counted(round(seconds), "second")
+            return pluralize(round(seconds / length), unit)
+    return pluralize(round(seconds), "second")

@@ -1,27 +1,28 @@
 """The trial fit: it tunes on some rows and is scored on others, before the fit on them all."""
 
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
 from trueridge._arrays import Array
 from trueridge._certify.problem import Problem
-from trueridge._cli.machine import Machine
-from trueridge._cli.recipe import Recipe
+from trueridge._cli.compute_options import ComputeOptions
+from trueridge._cli.model_options import ModelOptions
 from trueridge._estimators.path import ridge_path
 from trueridge._estimators.tuned import TunedEstimator
-from trueridge._io.preprocessing import TrainingSet
-from trueridge._io.table_model import Score, Validation, decoded
+from trueridge._io.encoding.preprocessing import TrainingSet
+from trueridge._io.table_model import Score, Validation, predict_targets
 from trueridge._tuning.curves import ALIKE
 from trueridge._tuning.stages import QUICK
 
-MOST_HELD_OUT = 5000
+MAX_HELD_OUT = 5000
 ENOUGH_ROWS = 20_000
-"""A search costs several fits, so the trial takes so many rows, or a quarter if that is more."""
+"""A search costs several fits, so the trial takes this many rows, or a quarter if that is more."""
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class Dataset:
     """Rows to fit. `y` holds labels, or numbers of shape (n,) or (n, targets)."""
 
     X: Array
@@ -30,33 +31,33 @@ class Sample:
     labels: tuple[str, ...]
 
     @classmethod
-    def of(cls, training: TrainingSet) -> "Sample":
+    def of(cls, training: TrainingSet) -> "Dataset":
         weights = np.ones(len(training.X)) if training.weights is None else training.weights
         return cls(training.X, np.asarray(training.y), weights, training.preprocessing.labels)
 
-    def take(self, rows: Array) -> "Sample":
+    def take(self, rows: Array) -> "Dataset":
         rows = np.sort(rows)
-        return Sample(self.X[rows], self.y[rows], self.weights[rows], self.labels)
+        return Dataset(self.X[rows], self.y[rows], self.weights[rows], self.labels)
 
-    def targets(self, recipe: Recipe) -> Array:
-        """Return y as the recipe's estimator takes it."""
-        if self.labels and recipe.method != "exact":
+    def targets(self, options: ModelOptions) -> Array:
+        """Return y in the form that the chosen method takes."""
+        if self.labels and options.method != "exact":
             return np.where(self.y[:, None] == np.array(self.labels), 1.0, -1.0)
         return self.y
 
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """Row numbers, in random order."""
+    """The indices of the trial's rows and of the held-out rows, each in random order."""
 
     trial: Array
     held_out: Array
 
     @classmethod
-    def of(cls, sample: Sample, seed: int) -> "Split":
+    def of(cls, sample: Dataset, seed: int) -> "Split":
         """Hold out a fifth, but never the only row of a class."""
         order = np.random.default_rng(seed).permutation(np.flatnonzero(sample.weights))
-        count, first = min(len(order) // 5, MOST_HELD_OUT), order[:0]
+        count, first = min(len(order) // 5, MAX_HELD_OUT), order[:0]
         if sample.labels:
             _, first = np.unique(sample.y[order], return_index=True)
             order = np.concatenate([order[first], np.delete(order, first)])
@@ -65,55 +66,53 @@ class Split:
 
 
 @dataclass(frozen=True, eq=False)
-class Curve:
-    """Cross-validated squared errors along the alphas. Gamma is NaN if the kernel has none."""
-
-    gamma: float
-    rows: int
-    alphas: Array
-    errors: Array
-
-
-@dataclass(frozen=True, eq=False)
 class Trial:
-    """`recipe` has the tuned values filled in. With no rows held out, there is no validation."""
+    """The result of a trial. With no rows held out, it has no validation.
 
-    recipe: Recipe
-    curves: tuple[Curve, ...]
+    `options` has the tuned values filled in. Each of `searches` is a table of candidates
+    in the form of `cv_results_`.
+    """
+
+    options: ModelOptions
+    searches: tuple[dict[str, Array], ...]
     validation: Validation | None = None
     actual: Array | None = None
     predicted: Array | None = None
 
 
 def run_trial(
-    sample: Sample, split: Split, recipe: Recipe, machine: Machine, names: tuple[str, ...]
+    sample: Dataset,
+    split: Split,
+    options: ModelOptions,
+    compute: ComputeOptions,
+    names: tuple[str, ...],
 ) -> Trial:
     """Tune what is left to tune, and score the targets, which have the given names."""
     labels, spread = sample.labels, _spread(sample)
     # In units of their spread, several targets have an equal say in the tuning.
     scaled = sample if labels else replace(sample, y=sample.y / spread)
     rows, model = scaled.take(split.trial), None
-    if not recipe.tunes:
-        trial = Trial(recipe, ())
-    elif recipe.method == "exact":
-        model = machine.assign(recipe.searcher(labels=bool(labels)))
-        trial = _searched(model.fit(rows.X, rows.y, rows.weights), recipe)
+    if not options.tunes:
+        trial = Trial(options, ())
+    elif options.method == "exact":
+        model = compute.configure(options.search_estimator(labels=bool(labels)))
+        trial = _trial_from_search(model.fit(rows.X, rows.y, rows.weights), options)
     else:
-        trial = _tune_approximation(scaled, split.trial, recipe, machine)
+        trial = _tune_approximation(scaled, split.trial, options, compute)
     if not len(split.held_out):
         return trial
     if model is None:
-        model = machine.assign(trial.recipe.estimator(labels=bool(labels), trial=True))
-        model.fit(rows.X, rows.targets(recipe), rows.weights)
+        model = compute.configure(trial.options.estimator(labels=bool(labels), trial=True))
+        model.fit(rows.X, rows.targets(options), rows.weights)
     held_out = sample.take(split.held_out)
-    predicted = decoded(model, held_out.X, labels)
+    predicted = predict_targets(model, held_out.X, labels)
     predicted = predicted if labels else predicted * spread
     scores = _scores(sample.take(split.trial), held_out, predicted, names)
     validation = Validation(len(split.held_out), len(split.trial), scores)
     return replace(trial, validation=validation, actual=held_out.y, predicted=predicted)
 
 
-def _spread(sample: Sample) -> Array:
+def _spread(sample: Dataset) -> Array:
     if sample.labels:
         return np.ones(1)
     y = sample.y.reshape(len(sample.y), -1)
@@ -126,48 +125,54 @@ def _rounded(value: float) -> float:
     return float(f"{value:.3g}")
 
 
-def _searched(searcher: TunedEstimator, recipe: Recipe) -> Trial:
-    if recipe.tunes_gamma:
-        recipe = replace(recipe, gamma=_rounded(float(np.asarray(searcher.gamma_))))
-    if recipe.alpha is None:
-        recipe = replace(recipe, alpha=_rounded(float(searcher.alpha_)))
-    results, curves = searcher.cv_results_, []
-    keys = np.column_stack([np.nan_to_num(results["gamma"]), results["n_samples"]])
-    for key in np.unique(keys, axis=0):
-        (own,) = np.nonzero((keys == key).all(axis=1))
-        gamma = float(results["gamma"][own[0]])
-        curves.append(Curve(gamma, int(key[1]), results["alpha"][own], results["mse"][own]))
-    return Trial(recipe, tuple(curves))
+def _trial_from_search(search_estimator: TunedEstimator, options: ModelOptions) -> Trial:
+    if options.tunes_gamma:
+        options = replace(options, gamma=_rounded(float(np.asarray(search_estimator.gamma_))))
+    if options.alpha is None:
+        options = replace(options, alpha=_rounded(float(search_estimator.alpha_)))
+    return Trial(options, (search_estimator.cv_results_,))
 
 
-def _tune_approximation(sample: Sample, order: Array, recipe: Recipe, machine: Machine) -> Trial:
+def _tune_approximation(
+    sample: Dataset, order: Array, options: ModelOptions, compute: ComputeOptions
+) -> Trial:
     """Take gamma from the exact model of a few rows, and alpha from the approximation's path."""
-    curves: tuple[Curve, ...] = ()
-    if recipe.tunes_gamma:
+    searches: tuple[dict[str, Array], ...] = ()
+    if options.tunes_gamma:
         few = sample.take(order[:QUICK])
-        searcher = machine.assign(recipe.searcher()).fit(few.X, few.targets(recipe), few.weights)
-        pilot = _searched(searcher, recipe)
-        recipe, curves = replace(recipe, gamma=pilot.recipe.gamma), pilot.curves
-    if recipe.alpha is not None:
-        return Trial(recipe, curves)
+        search_estimator = compute.configure(options.search_estimator()).fit(
+            few.X, few.targets(options), few.weights
+        )
+        pilot = _trial_from_search(search_estimator, options)
+        options, searches = (replace(options, gamma=pilot.options.gamma), pilot.searches)
+    if options.alpha is not None:
+        return Trial(options, searches)
     # A path decomposes a matrix as large as the features or the rows, whichever are fewer.
-    narrow = recipe.width(sample.X.shape[1]) <= 2 * QUICK
+    narrow = options.width(sample.X.shape[1]) <= 2 * QUICK
     rows = sample.take(order if narrow else order[: 2 * QUICK])
     alphas = rows.weights.sum() * 10 ** (np.arange(-33, 7) / 3)
-    estimator = machine.assign(recipe.estimator())
-    path = ridge_path(estimator, rows.X, rows.targets(recipe), alphas, rows.weights)
+    estimator = compute.configure(options.estimator())
+    path = ridge_path(estimator, rows.X, rows.targets(options), alphas, rows.weights)
     errors = path.loo.reshape(len(alphas), -1).mean(axis=1)
     alpha = alphas[errors <= errors.min() * (1 + ALIKE)].max()
-    curve = Curve(np.nan if recipe.gamma is None else recipe.gamma, len(rows.X), alphas, errors)
-    return Trial(replace(recipe, alpha=_rounded(alpha)), (*curves, curve))
+    results = {
+        "scaling": np.full(len(alphas), "none"),
+        "gamma": np.full(len(alphas), options.gamma or np.nan),
+        "alpha": alphas,
+        "n_samples": np.full(len(alphas), len(rows.X)),
+        "kind": np.full(len(alphas), "exact"),
+        "chosen": alphas == alpha,
+    } | dict.fromkeys(("mse", "mse_lower", "mse_upper"), errors)
+    return Trial(replace(options, alpha=_rounded(alpha)), (*searches, results))
 
 
 def _scores(
-    trained: Sample, held_out: Sample, predicted: Array, names: tuple[str, ...]
+    trained: Dataset, held_out: Dataset, predicted: Array, names: tuple[str, ...]
 ) -> tuple[Score, ...]:
     def mean(losses: Array) -> Array:
         return np.atleast_1d(np.average(losses, axis=0, weights=held_out.weights))
 
+    measure: Literal["rmse", "error_rate"]
     if trained.labels:
         labels, codes = np.unique(trained.y, return_inverse=True)
         guesses = predicted, labels[np.bincount(codes, trained.weights).argmax()]

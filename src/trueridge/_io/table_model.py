@@ -1,9 +1,9 @@
-"""A model that predicts from a table: an estimator behind the preprocessing it was fitted with."""
+"""A model that predicts from a table, made of an estimator and its fitted preprocessing."""
 
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -11,10 +11,10 @@ from sklearn.base import is_classifier
 
 from trueridge._arrays import Array
 from trueridge._certify.certificate import Certificate
-from trueridge._io.encoders import Surprises
-from trueridge._io.options import ReadOptions, quote
-from trueridge._io.preprocessing import Preprocessing
-from trueridge._io.reading import from_frame
+from trueridge._io.encoding.encoders import Anomalies, Finite
+from trueridge._io.encoding.preprocessing import Preprocessing
+from trueridge._io.tables.options import ReadOptions, pluralize, quote
+from trueridge._io.tables.reading import from_frame
 
 
 @dataclass(frozen=True)
@@ -26,13 +26,9 @@ class Score:
     """
 
     target: str
-    measure: str
-    error: float
-    baseline: float
-
-    def __post_init__(self) -> None:
-        if self.measure not in ("rmse", "error_rate"):
-            raise ValueError("A score's measure must be rmse or error_rate.")
+    measure: Literal["rmse", "error_rate"]
+    error: Finite
+    baseline: Finite
 
 
 @dataclass(frozen=True)
@@ -66,7 +62,7 @@ class TableModel:
     validation: Validation | None
     _preprocessing: Preprocessing = field(repr=False)
     _missing: tuple[str, ...] = field(repr=False)
-    """The spellings of a gap that `--na` gave."""
+    """The extra spellings of a missing value that `--na` gave."""
 
     def __post_init__(self) -> None:
         estimator, labels = self.estimator, self._preprocessing.labels
@@ -85,7 +81,7 @@ class TableModel:
 
     @property
     def certificate_(self) -> Certificate:
-        """The estimator's. An approximation has none."""
+        """The estimator's certificate. An approximation has none."""
         return self.estimator.certificate_
 
     def transform(self, frame: pd.DataFrame) -> Array:
@@ -96,41 +92,41 @@ class TableModel:
                 f"{type(frame).__name__}."
             )
         features = self._preprocessing.transform(from_frame(frame, ReadOptions(na=self._missing)))
-        for message in remarks(features.surprises, gaps=False):
+        for message in describe_anomalies(features.anomalies, include_missing=False):
             warnings.warn(message, UserWarning, stacklevel=3)
         return features.X
 
     def predict(self, frame: pd.DataFrame) -> Array:
         """Return numbers or labels, of shape (n_rows,) or (n_rows, n_targets)."""
-        return decoded(self.estimator, self.transform(frame), self._preprocessing.labels)
+        return predict_targets(self.estimator, self.transform(frame), self._preprocessing.labels)
 
     def error_bound(self, frame: pd.DataFrame) -> Array:
         """Bound each prediction's distance from the exact model's, not from the truth."""
         return np.asarray(self.estimator.error_bound(self.transform(frame)))
 
     def certain(self, frame: pd.DataFrame) -> Array:
-        """Tell where a label is proven to be the exact model's, which may yet be wrong."""
+        """Tell where a label is proven to be the exact model's, which can still be wrong."""
         return np.asarray(self.estimator.certain(self.transform(frame)))
 
 
-def decoded(estimator: Any, X: Array, labels: tuple[str, ...]) -> Array:
-    """Predict. A regressor that was fitted to labels has a score for each, and the best wins."""
+def predict_targets(estimator: Any, X: Array, labels: tuple[str, ...]) -> Array:
+    """Predict numbers or labels. For a regressor fitted to labels, the highest score wins."""
     outputs = np.asarray(estimator.predict(X))
     if labels and not is_classifier(estimator):
         return np.asarray(np.array(labels)[outputs.argmax(axis=1)])
     return outputs
 
 
-def remarks(surprises: Mapping[str, Surprises], *, gaps: bool) -> list[str]:
-    """Put each column's surprises into words."""
+def describe_anomalies(anomalies: Mapping[str, Anomalies], *, include_missing: bool) -> list[str]:
+    """Return one sentence for each column that has anomalies to report."""
     sentences = []
-    for name, found in surprises.items():
+    for name, found in anomalies.items():
         counts = {
             "with a category that the fit did not see": found.unseen,
-            "far outside the range of the fit (have the units changed?)": found.far,
-            "with a gap": found.gaps * gaps,
+            "far outside the range of the fit (have the units changed?)": found.out_of_range,
+            "with a gap": found.missing if include_missing else 0,
         }
-        parts = [f"{n:,} row{'s' * (n > 1)} {what}" for what, n in counts.items() if n]
+        parts = [f"{pluralize(n, 'row')} {what}" for what, n in counts.items() if n]
         if parts:
             sentences.append(f"Column {quote(name)}: {'; '.join(parts)}.")
     return sentences

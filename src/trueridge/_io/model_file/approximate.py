@@ -1,4 +1,4 @@
-"""The fitted state of the three approximations."""
+"""Write and restore the fitted state of the three approximations."""
 
 from typing import Any
 
@@ -7,8 +7,9 @@ import numpy as np
 from trueridge._approximate.monomials import Truncated
 from trueridge._approximate.network import Network
 from trueridge._approximate.training_bounds import TrainingBounds
+from trueridge._io.encoding.encoders import Finite
+from trueridge._io.model_file import values
 from trueridge._io.model_file.fields import Fields, Record, matrix_record
-from trueridge._io.model_file.values import kernel_record, read_activation, read_kernel, setting
 from trueridge.kernels import Conjugate
 from trueridge.kernels._custom import Precomputed
 
@@ -17,7 +18,7 @@ _TRAINING_BOUNDS = ("alpha", "simple", "sharp", "after_solving")
 
 def nystrom_record(model: Any) -> Record:
     record = {
-        "kernel": kernel_record(model._kernel),
+        "kernel": values.kernel_record(model._kernel),
         "centre_rows": model.component_indices_.astype(np.int64),
         "coefficients": model._columns(model.dual_coef_),
         "rank": int(model.rank_),
@@ -34,7 +35,7 @@ def nystrom_record(model: Any) -> Record:
 
 
 def restore_nystrom(model: Any, fields: Fields, targets: int) -> None:
-    kernel, d = read_kernel(fields.section("kernel")), model.n_features_in_
+    kernel, d = values.read_kernel(fields.section("kernel")), model.n_features_in_
     coefficients = fields.numbers("coefficients", None, targets)
     count, indexed = len(coefficients), isinstance(kernel, Precomputed)
     model.component_indices_ = fields.indices("centre_rows", count, d if indexed else 2**63)
@@ -48,22 +49,27 @@ def restore_nystrom(model: Any, fields: Fields, targets: int) -> None:
     model.rank_, model.training_bounds_ = fields.count("rank"), None
     if "training_bounds" in fields:
         bounds = fields.section("training_bounds")
-        each = {name: model._per_target(bounds.sizes(name, targets)) for name in _TRAINING_BOUNDS}
-        model.training_bounds_ = TrainingBounds(float(bounds.sizes("delta")), **each)
+        each = {
+            name: model._per_target(bounds.non_negative(name, targets)) for name in _TRAINING_BOUNDS
+        }
+        model.training_bounds_ = TrainingBounds(float(bounds.non_negative("delta")), **each)
     if "distance_bound" in fields:
-        model.distance_bound_ = model._per_target(fields.sizes("distance_bound", targets))
+        model.distance_bound_ = model._per_target(fields.non_negative("distance_bound", targets))
 
 
 def network_record(model: Any) -> Record:
     return {
-        "activation": setting(model._network.activation, "activation"),
+        "activation": values.json_setting(model._network.activation, "activation"),
         "seed": model._network.seed,
         "coefficients": model._columns(model.coef_),
     }
 
 
 def restore_network(model: Any, fields: Fields, targets: int) -> None:
-    activation, theta = read_activation(fields), fields.numbers("coefficients", None, targets)
+    activation, theta = (
+        values.read_activation(fields),
+        fields.numbers("coefficients", None, targets),
+    )
     if not len(theta):
         raise fields.error("coefficients", "of at least one row")
     model._network = Network(activation, len(theta), fields.count("seed"))
@@ -72,7 +78,7 @@ def restore_network(model: Any, fields: Fields, targets: int) -> None:
 
 def hermite_record(model: Any) -> Record:
     return {
-        "activation": setting(model._polynomial.whole, "activation"),
+        "activation": values.json_setting(model._polynomial.whole, "activation"),
         "series": list(model._polynomial.activation),
         "degree": model.degree_,
         "implicit_ridge": float(model.implicit_ridge_),
@@ -82,11 +88,11 @@ def hermite_record(model: Any) -> Record:
 
 
 def restore_hermite(model: Any, fields: Fields, targets: int) -> None:
-    activation, d = read_activation(fields), model.n_features_in_
+    activation, d = values.read_activation(fields), model.n_features_in_
     model._kernel = Conjugate(activation)
-    model._polynomial = Truncated(fields.plain("series", tuple[float, ...]), whole=activation)
+    model._polynomial = Truncated(fields.value("series", tuple[Finite, ...]), whole=activation)
     model.degree_ = fields.count("degree")
-    model.implicit_ridge_ = fields.plain("implicit_ridge", float)
+    model.implicit_ridge_ = fields.value("implicit_ridge", Finite)
     model._centres, count = None, model._polynomial.count(d)
     if "centres" in fields:
         model._centres = fields.matrix("centres", None, d).astype(np.float64, copy=False)

@@ -1,4 +1,4 @@
-"""The container: a zip archive of one JSON document and its arrays, sealed by a checksum.
+"""The container: a zip archive of one JSON document and its arrays, ending in a checksum.
 
 Nothing in it is compressed, so what a file unpacks to is never larger than the file.
 """
@@ -8,8 +8,6 @@ import json
 import math
 import os
 import zipfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from tokenize import TokenError
@@ -26,14 +24,14 @@ FORMAT, VERSION = "trueridge model", 1
 DOCUMENT = "model.json"
 LARGEST_DOCUMENT = 100_000_000
 ARRAY_KINDS = "biufMm"
-"""Booleans, numbers and times: the types of which any bytes are a value."""
+"""Only booleans, numbers and times are stored, because any bytes are a valid value of these."""
 
-_SEAL = 64
-"""The file ends with so many hexadecimal digits: the SHA-256 of all that comes before."""
-_DAMAGE = (zipfile.BadZipFile, EOFError, OSError, RuntimeError, OverflowError, UnicodeError)
+_CHECKSUM_LENGTH = 64
+"""The file ends with this many hexadecimal digits: the SHA-256 of all that comes before."""
+_READ_ERRORS = (zipfile.BadZipFile, EOFError, OSError, RuntimeError, OverflowError, ValueError)
 
 
-class RefusalError(ValueError):
+class BadFileError(ValueError):
     """Why a file is not opened, as the rest of a sentence that starts with its name."""
 
 
@@ -41,42 +39,42 @@ def write(path: str | os.PathLike[str], document: dict[str, Any]) -> None:
     """Write JSON values among which there may be arrays. Equal documents give equal bytes."""
     arrays: dict[str, Array] = {}
 
-    def lift(value: Any, where: str) -> Any:
+    def extract_arrays(value: Any, where: str) -> Any:
         if isinstance(value, np.ndarray):
             arrays[f"{where}.npy"] = value.astype(value.dtype.newbyteorder("<"), copy=False)
             return {"array": f"{where}.npy"}
         if isinstance(value, dict):
-            return {key: lift(item, f"{where}/{key}") for key, item in value.items()}
+            return {key: extract_arrays(item, f"{where}/{key}") for key, item in value.items()}
         if isinstance(value, list):
-            return [lift(item, f"{where}/{i}") for i, item in enumerate(value)]
+            return [extract_arrays(item, f"{where}/{i}") for i, item in enumerate(value)]
         return value
 
-    lifted = lift({"format": FORMAT, "version": VERSION, **document}, "arrays")
-    text = json.dumps(lifted, indent=1, allow_nan=False)
+    plain_document = extract_arrays({"format": FORMAT, "version": VERSION, **document}, "arrays")
+    text = json.dumps(plain_document, indent=1, allow_nan=False)
     if len(text) > LARGEST_DOCUMENT:
         raise ValueError(
             f"The model's names and categories take {describe(len(text))}; the limit is "
             f"{describe(LARGEST_DOCUMENT)}."
         )
     with atomic_write(path) as file:
-        sealed: Any = _Sealer(file)
-        with zipfile.ZipFile(sealed, "w") as archive:
-            archive.comment = bytes(_SEAL)
+        writer: Any = _ChecksumWriter(file)
+        with zipfile.ZipFile(writer, "w") as archive:
+            archive.comment = bytes(_CHECKSUM_LENGTH)
             archive.writestr(_entry(DOCUMENT), text)
             for name, array in arrays.items():
                 with archive.open(_entry(name), "w", force_zip64=True) as member:
                     npy.write_array(member, array, version=(1, 0), allow_pickle=False)
-        sealed.seal()
+        writer.write_checksum()
 
 
 def _entry(name: str) -> zipfile.ZipInfo:
     entry = zipfile.ZipInfo(name)
-    entry.create_system, entry.external_attr = 3, 0o644 << 16  # the same on every system
+    entry.create_system, entry.external_attr = 3, 0o644 << 16  # Make it portable.
     return entry
 
 
-class _Sealer:
-    """Passes on all but the last bytes written, whose place the checksum then takes."""
+class _ChecksumWriter:
+    """Hashes a stream as it is written, holding back its last bytes for the checksum to replace."""
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file, self._digest, self._held = file, hashlib.sha256(), b""
@@ -84,12 +82,12 @@ class _Sealer:
 
     def write(self, data: bytes) -> int:
         pending = self._held + data
-        ready, self._held = pending[:-_SEAL], pending[-_SEAL:]
+        ready, self._held = pending[:-_CHECKSUM_LENGTH], pending[-_CHECKSUM_LENGTH:]
         self._digest.update(ready)
         self._file.write(ready)
         return len(data)
 
-    def seal(self) -> None:
+    def write_checksum(self) -> None:
         self._file.write(self._digest.hexdigest().encode())
 
 
@@ -97,57 +95,52 @@ def read(path: str | os.PathLike[str]) -> dict[str, Any]:
     """Undo `write`. Sizes, the version and the checksum are checked before any array is read."""
     with Path(path).open("rb") as file:
         if not file.seekable() or file.read(4) != b"PK\x03\x04":
-            raise RefusalError("is not a trueridge model file.")
+            raise BadFileError("is not a trueridge model file.")
         size, memory = file.seek(0, os.SEEK_END), Resources.of().memory / DEFAULT_SHARE
         if size > memory:
-            raise RefusalError(
+            raise BadFileError(
                 f"is too large: {describe(size)}, on a machine with {describe(memory)} of memory."
             )
-        with _reporting_damage(), zipfile.ZipFile(file) as archive:
-            document = _document(archive, size)
-            if not _is_sealed(file, size):
-                raise RefusalError("has been altered or damaged: its checksum does not match.")
-            return dict(_with_arrays(document, cache(lambda name: _array(archive, name))))
-
-
-@contextmanager
-def _reporting_damage() -> Iterator[None]:
-    try:
-        yield
-    except RefusalError:
-        raise
-    except (*_DAMAGE, ValueError) as error:
-        raise RefusalError("is truncated or damaged. Copy it again, or fit again.") from error
+        try:
+            with zipfile.ZipFile(file) as archive:
+                document = _document(archive, size)
+                if not _checksum_matches(file, size):
+                    raise BadFileError("has been altered or damaged: its checksum does not match.")
+                return dict(_with_arrays(document, cache(lambda name: _array(archive, name))))
+        except BadFileError:
+            raise
+        except _READ_ERRORS as error:
+            raise BadFileError("is truncated or damaged. Copy it again, or fit again.") from error
 
 
 def _document(archive: zipfile.ZipFile, size: int) -> dict[str, Any]:
     if DOCUMENT not in archive.namelist():
-        raise RefusalError("is not a trueridge model file.")
+        raise BadFileError("is not a trueridge model file.")
     members = archive.infolist()
     if any(member.compress_type != zipfile.ZIP_STORED for member in members):
-        raise RefusalError("has been altered: a model file has no compressed parts.")
+        raise BadFileError("has been altered: a model file has no compressed parts.")
     if sum(member.file_size for member in members) > size:
-        raise RefusalError("is oversized: it claims to hold more bytes than it has.")
+        raise BadFileError("is oversized: it claims to hold more bytes than it has.")
     if archive.getinfo(DOCUMENT).file_size > LARGEST_DOCUMENT:
-        raise RefusalError(f"is oversized: {DOCUMENT} is over {describe(LARGEST_DOCUMENT)}.")
+        raise BadFileError(f"is oversized: {DOCUMENT} is over {describe(LARGEST_DOCUMENT)}.")
     document = json.loads(archive.read(DOCUMENT))
     if not isinstance(document, dict) or document.get("format") != FORMAT:
-        raise RefusalError("is not a trueridge model file.")
+        raise BadFileError("is not a trueridge model file.")
     version = document.get("version")
     if type(version) is not int or version < 1:
-        raise RefusalError("is malformed: it has no version.")
+        raise BadFileError("is malformed: it has no version.")
     if version > VERSION:
-        raise RefusalError(
+        raise BadFileError(
             f"is a model file of version {version}, and this trueridge reads up to version "
             f"{VERSION}. Upgrade with: pip install --upgrade trueridge"
         )
     return document
 
 
-def _is_sealed(file: IO[bytes], size: int) -> bool:
+def _checksum_matches(file: IO[bytes], size: int) -> bool:
     digest = hashlib.sha256()
     file.seek(0)
-    for part in spans(size - _SEAL, 2**20):
+    for part in spans(size - _CHECKSUM_LENGTH, 2**20):
         digest.update(file.read(part.stop - part.start))
     return file.read() == digest.hexdigest().encode()
 
@@ -174,5 +167,5 @@ def _array(archive: zipfile.ZipFile, name: str) -> Array:
                     array = npy.read_array(member, allow_pickle=False)
                     return array.astype(dtype.newbyteorder("="), copy=False)
     except (KeyError, TypeError, SyntaxError, TokenError) as error:
-        raise RefusalError(f"is malformed: {name[:80]!r} is missing or has no header.") from error
-    raise RefusalError(f"is malformed: {name[:80]!r} is not a plain array of its stated size.")
+        raise BadFileError(f"is malformed: {name[:80]!r} is missing or has no header.") from error
+    raise BadFileError(f"is malformed: {name[:80]!r} is not a plain array of its stated size.")

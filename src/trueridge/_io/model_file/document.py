@@ -1,4 +1,4 @@
-"""`save` and `load`: between a model and the document that a file holds."""
+"""`save` and `load`, which convert between a model and the document in its file."""
 
 import os
 from collections.abc import Callable
@@ -7,6 +7,7 @@ from importlib.metadata import version
 from numbers import Integral
 from typing import Any
 
+import msgspec
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
@@ -17,18 +18,17 @@ from trueridge._estimators.kernel_ridge import KernelRidge
 from trueridge._estimators.kernel_ridge_cv import KernelRidgeCV
 from trueridge._estimators.nystrom_ridge import NystromRidge
 from trueridge._estimators.random_feature_ridge import RandomFeatureRidge
+from trueridge._io.encoding.preprocessing import Preprocessing
 from trueridge._io.model_file import approximate, archive
 from trueridge._io.model_file.exact import exact_record, restore_exact
 from trueridge._io.model_file.fields import Fields, Record
 from trueridge._io.model_file.values import read_value, value_record
-from trueridge._io.preprocessing import Preprocessing
-from trueridge._io.records import to_record
 from trueridge._io.table_model import TableModel, Validation
 
 
 @dataclass(frozen=True)
 class _Kind:
-    """An estimator, with the ways to write and to restore the state that is its own."""
+    """An estimator class, with the functions that write and restore its fitted state."""
 
     estimator: type[BaseEstimator]
     record: Callable[[Any], Record] = exact_record
@@ -46,7 +46,7 @@ _KINDS = {
     ),
     "hermite_ridge": _Kind(HermiteRidge, approximate.hermite_record, approximate.restore_hermite),
 }
-_LOCAL = ("backend", "checkpoint", "max_memory", "n_jobs")
+_MACHINE_PARAMETERS = ("backend", "checkpoint", "max_memory", "n_jobs")
 """Parameters that describe this machine, and mean nothing where the file is going."""
 
 
@@ -79,14 +79,14 @@ def save(model: BaseEstimator | TableModel, path: str | os.PathLike[str]) -> Non
     document: Record = {"written_by": f"trueridge {version('trueridge')}"}
     if isinstance(model, TableModel):
         document["table"] = {
-            "preprocessing": model._preprocessing.to_json(),
+            "preprocessing": msgspec.to_builtins(model._preprocessing),
             "missing": list(model._missing),
             "rows": model.n_rows,
-            "validation": to_record(model.validation),
+            "validation": msgspec.to_builtins(model.validation),
         }
         model = model.estimator
     document["estimator"] = _estimator_record(model)
-    _read_model(Fields(document, "model"))  # a file that would not open is better never written
+    _read_model(Fields(document, "model"))  # Never write a file that would not load.
     archive.write(path, document)
 
 
@@ -119,7 +119,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     """
     try:
         return _read_model(Fields(archive.read(path), "model"))
-    except archive.RefusalError as error:
+    except archive.BadFileError as error:
         raise ValueError(f"{os.fspath(path)!r} {error}") from None
     except (ValueError, RecursionError) as error:
         raise ValueError(f"{os.fspath(path)!r} is malformed: {error}") from None
@@ -143,17 +143,17 @@ def _estimator_record(model: Any) -> Record:
     parameters = {
         key: value_record(_portable(key, value), f"its {key}")
         for key, value in model.get_params(deep=False).items()
-        if key not in _LOCAL
+        if key not in _MACHINE_PARAMETERS
     }
     return {"kind": name, "parameters": parameters, "fitted": fitted}
 
 
 def _portable(name: str, value: object) -> object:
-    """Stand in for the objects that only another fit would use."""
+    """Replace the parameters that cannot be saved and that only another fit would use."""
     if isinstance(value, np.random.Generator | np.random.RandomState):
         return None
     if name == "cv" and not isinstance(value, str | Integral):
-        return f"{type(value).__name__} (not saved)"  # a fit refuses this, and says why
+        return f"{type(value).__name__} (not saved)"  # A later fit refuses this value.
     return value
 
 
@@ -165,26 +165,26 @@ def _read_model(document: Fields) -> BaseEstimator | TableModel:
     return TableModel(
         estimator,
         table.count("rows", 1),
-        table.plain("validation", Validation) if "validation" in table else None,
-        Preprocessing.from_json(table.record.get("preprocessing")),
-        table.plain("missing", tuple[str, ...]),
+        table.value("validation", Validation) if "validation" in table else None,
+        table.value("preprocessing", Preprocessing),
+        table.value("missing", tuple[str, ...]),
     )
 
 
 def _read_estimator(fields: Fields) -> BaseEstimator:
     kind = _KINDS[fields.choice("kind", _KINDS)]
     given, fitted = fields.section("parameters"), fields.section("fitted")
-    if not given.record.keys() <= kind.estimator().get_params().keys() - _LOCAL:
+    if not given.record.keys() <= kind.estimator().get_params().keys() - _MACHINE_PARAMETERS:
         raise fields.error("parameters", f"those of {kind.estimator.__name__}")
     model = kind.estimator(
         **{name: read_value(value, f"{given.where}.{name}") for name, value in given.record.items()}
     )
     model.n_features_in_ = fitted.count("features", 1)
     if "feature_names" in fitted:
-        model.feature_names_in_ = np.array(fitted.plain("feature_names", tuple[str, ...]), object)
+        model.feature_names_in_ = np.array(fitted.value("feature_names", tuple[str, ...]), object)
         if len(model.feature_names_in_) != model.n_features_in_:
             raise fitted.error("feature_names", "one for each feature")
-    model._flat = fitted.plain("flat", bool)
+    model._flat = fitted.value("flat", bool)
     intercept = fitted.numbers("intercept", 1 if model._flat else None)
     if not len(intercept):
         raise fitted.error("intercept", "one for each target")

@@ -1,4 +1,4 @@
-"""The fitted state of the estimators that hold a certified model."""
+"""Write and restore the fitted state of the estimators that hold a certified model."""
 
 from typing import Any
 
@@ -10,14 +10,8 @@ from trueridge._certify.certificate import STATUSES, Certificate
 from trueridge._certify.problem import Bound, Problem
 from trueridge._estimators.labels import OneVersusRest
 from trueridge._estimators.tuned import TunedEstimator
+from trueridge._io.model_file import values
 from trueridge._io.model_file.fields import Fields, Record, matrix_record
-from trueridge._io.model_file.values import (
-    kernel_record,
-    read_kernel,
-    read_strings,
-    read_value,
-    value_record,
-)
 from trueridge._solve.models import DualModel, PrimalModel
 from trueridge.kernels._custom import Precomputed
 
@@ -35,7 +29,7 @@ _RESULT_COLUMNS: dict[str, type] = {
 
 
 def exact_record(model: Any) -> Record:
-    problem, proof = model._problem, model.certificate_
+    problem, certificate = model._problem, model.certificate_
     record = {
         "training": {
             "X": matrix_record(model.X_fit_),
@@ -49,45 +43,45 @@ def exact_record(model: Any) -> Record:
         "iterations": int(model.n_iter_),
         "predictor": _predictor_record(model._model, model.X_fit_),
         "certificate": {
-            "status": proof.status,
-            "bound": proof.bound,
-            "tolerance": proof.tolerance,
-            "scope": proof.scope,
-            "assumptions": list(proof.assumptions),
-            "reason": proof.reason,
+            "status": certificate.status,
+            "bound": certificate.bound,
+            "tolerance": certificate.tolerance,
+            "scope": certificate.scope,
+            "assumptions": list(certificate.assumptions),
+            "reason": certificate.reason,
         },
     }
     if isinstance(model, OneVersusRest):
-        record["classes"] = value_record(model.classes_, "classes_")
+        record["classes"] = values.value_record(model.classes_, "classes_")
     if isinstance(model, TunedEstimator):
         record["search"] = _search_record(model)
     return record
 
 
 def restore_exact(model: Any, fields: Fields, targets: int) -> None:
-    training, proof = fields.section("training"), fields.section("certificate")
+    training, certificate = fields.section("training"), fields.section("certificate")
     model.X_fit_ = training.matrix("X", None, model.n_features_in_)
     rows = model.X_fit_.shape[0]
     model._problem = Problem(
         training.numbers("y", rows, targets),
-        training.sizes("weights", rows),
-        training.sizes("alpha", targets),
-        training.plain("fit_intercept", bool),
+        training.non_negative("weights", rows),
+        training.non_negative("alpha", targets),
+        training.value("fit_intercept", bool),
     )
     model.dual_coef_ = model._shaped(fields.numbers("dual_coef", rows, targets))
     model._method = fields.choice("method", ("primal", "direct", "iterative"))
     model.n_iter_, model._history = fields.count("iterations"), []
     model._model = _read_predictor(fields.section("predictor"), model.X_fit_, targets)
     model.certificate_ = Certificate(
-        proof.choice("status", STATUSES),
-        proof.sizes("bound", targets),
-        proof.sizes("tolerance", targets),
-        proof.plain("scope", str),
-        proof.plain("assumptions", tuple[str, ...]),
-        proof.plain("reason", str),
+        certificate.choice("status", STATUSES),
+        certificate.non_negative("bound", targets),
+        certificate.non_negative("tolerance", targets),
+        certificate.value("scope", str),
+        certificate.value("assumptions", tuple[str, ...]),
+        certificate.value("reason", str),
     )
     if isinstance(model, OneVersusRest):
-        classes = read_value(fields.record.get("classes"), f"{fields.where}.classes")
+        classes = values.read_value(fields.record.get("classes"), f"{fields.where}.classes")
         count = 2 if model._flat else targets
         if not (isinstance(classes, np.ndarray) and classes.shape == (count,)):
             raise fields.error("classes", f"{count} labels")
@@ -105,14 +99,14 @@ def _predictor_record(model: DualModel | PrimalModel, X: Rows) -> Record:
     }
     if isinstance(model, PrimalModel):
         return {"form": "primal", "centre": model.centre, **shared}
-    kernel = kernel_record(model.kernel)
-    rows = model.centres if isinstance(model.kernel, Precomputed) else _find(model.centres, X)
+    kernel = values.kernel_record(model.kernel)
+    rows = model.centres if isinstance(model.kernel, Precomputed) else _find_rows(model.centres, X)
     centres = {"centres": matrix_record(model.centres)} if rows is None else {"centre_rows": rows}
     return {"form": "dual", "kernel": kernel, **centres, "weights": model.weights, **shared}
 
 
-def _find(centres: Rows, X: Rows) -> Array | None:
-    """Return the rows of a dense X that the centres are, which halves the file."""
+def _find_rows(centres: Rows, X: Rows) -> Array | None:
+    """Return the centres' row numbers in a dense X, so that they need not be stored twice."""
     if sparse.issparse(X):
         return None
     places = {hash(row.tobytes()): i for i, row in enumerate(X)}
@@ -123,11 +117,11 @@ def _find(centres: Rows, X: Rows) -> Array | None:
 def _read_predictor(fields: Fields, X: Rows, targets: int) -> DualModel | PrimalModel:
     n, d = X.shape
     intercept = fields.numbers("intercept", targets)
-    bound = Bound(fields.sizes("slope", targets), fields.sizes("offset", targets))
+    bound = Bound(fields.non_negative("slope", targets), fields.non_negative("offset", targets))
     if fields.choice("form", ("dual", "primal")) == "primal":
         theta = fields.numbers("coefficients", d, targets)
         return PrimalModel(fields.numbers("centre", d), theta, intercept, bound)
-    kernel = read_kernel(fields.section("kernel"))
+    kernel = values.read_kernel(fields.section("kernel"))
     coefficients = fields.numbers("coefficients", None, targets)
     if not 1 <= (count := len(coefficients)) <= n:
         raise fields.error("coefficients", f"of 1 to {n} rows")
@@ -141,7 +135,7 @@ def _read_predictor(fields: Fields, X: Rows, targets: int) -> DualModel | Primal
         centres = centres.astype(np.float64, copy=False)
         kernel.check(centres)
     return DualModel(
-        kernel, centres, fields.sizes("weights", count), coefficients, intercept, bound
+        kernel, centres, fields.non_negative("weights", count), coefficients, intercept, bound
     )
 
 
@@ -163,8 +157,8 @@ def _search_record(model: Any) -> Record:
 def _restore_search(model: Any, fields: Fields, targets: int) -> None:
     def one_or_each(name: str, length: int) -> float | Array:
         if getattr(fields.record.get(name), "ndim", 0) == 0:
-            return float(fields.sizes(name))
-        return fields.sizes(name, length)
+            return float(fields.non_negative(name))
+        return fields.non_negative(name, length)
 
     model.alpha_ = one_or_each("alpha", targets)
     model.gamma_ = one_or_each("gamma", model.n_features_in_) if "gamma" in fields else None
@@ -174,7 +168,9 @@ def _restore_search(model: Any, fields: Fields, targets: int) -> None:
     model.cv_mse_ = float(mse[0]) if model._flat else mse
     results = fields.section("results")
     model.cv_results_ = {
-        name: read_strings(results, name) if kind is str else results.array(name, (None,), kind)
+        name: values.read_strings(results, name)
+        if kind is str
+        else results.array(name, (None,), kind)
         for name, kind in _RESULT_COLUMNS.items()
     }
     if len(set(map(len, model.cv_results_.values()))) > 1:

@@ -1,13 +1,13 @@
-"""Reads the fields of a document, trusting nothing of their types and shapes."""
+"""Read the fields of a document, checking every type, shape and index."""
 
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Annotated, Any, TypeAlias
 
+import msgspec
 import numpy as np
 from scipy import sparse
 
 from trueridge._arrays import Array, Rows
-from trueridge._io.records import from_record
 from trueridge.kernels._base import as_rows
 
 Record: TypeAlias = dict[str, Any]
@@ -19,7 +19,7 @@ Shape: TypeAlias = tuple[int | None, ...]
 
 @dataclass(frozen=True)
 class Fields:
-    """A record and its place in the document. Whatever is amiss raises a ValueError."""
+    """A record and its path in the document. A bad field raises a ValueError that names it."""
 
     record: Record
     where: str
@@ -35,17 +35,23 @@ class Fields:
             raise self.error(name, "an object")
         return Fields(record, f"{self.where}.{name}")
 
-    def plain(self, name: str, expected: Any) -> Any:
-        """Return a string, flag or finite number, or a tuple or dataclass of those."""
-        return from_record(expected, self.record.get(name), f"{self.where}.{name}")
+    def value(self, name: str, expected: Any) -> Any:
+        """Return the field as the `expected` type, which may be any that msgspec supports."""
+        try:
+            return msgspec.convert(self.record.get(name), expected)
+        except (IndexError, UnicodeError):
+            # msgspec raises these for an array in place of an object, and for invalid text.
+            raise ValueError(f"{self.where}.{name} is malformed.") from None
+        except msgspec.ValidationError as error:
+            reason, _, path = str(error).partition(" - at `$")
+            place = f"{self.where}.{name}{path.removesuffix('`')}"
+            raise ValueError(f"{place} is malformed: {reason.rstrip('.')}.") from None
 
     def count(self, name: str, least: int = 0) -> int:
-        if (value := self.plain(name, int)) < least:
-            raise self.error(name, f"at least {least}")
-        return int(value)
+        return self.value(name, Annotated[int, msgspec.Meta(ge=least)])
 
     def choice(self, name: str, options: Any) -> Any:
-        if (value := self.plain(name, str)) not in options:
+        if (value := self.value(name, str)) not in options:
             raise self.error(name, f"one of {', '.join(options)}")
         return value
 
@@ -62,14 +68,14 @@ class Fields:
         raise self.error(name, f"an array of {np.dtype(types[0])} with shape ({lengths})")
 
     def numbers(self, name: str, *shape: int | None, single: bool = False) -> Array:
-        """Return finite doubles, or singles where they are allowed."""
-        array = self.array(name, shape, np.float64, *[np.float32] * single)
+        """Return a finite array of float64, or also of float32 if `single` is set."""
+        array = self.array(name, shape, np.float64, np.float32 if single else np.float64)
         if not np.isfinite(array).all():
             raise self.error(name, "finite")
         return array
 
-    def sizes(self, name: str, *shape: int | None) -> Array:
-        """Return doubles from 0 to infinity, as weights and bounds are."""
+    def non_negative(self, name: str, *shape: int | None) -> Array:
+        """Return an array of float64 from 0 to infinity, such as weights or bounds."""
         if not np.all((array := self.array(name, shape, np.float64)) >= 0):
             raise self.error(name, "0 or more")
         return array
@@ -81,7 +87,7 @@ class Fields:
         return array
 
     def matrix(self, name: str, rows: int | None, columns: int | None) -> Rows:
-        """Undo `matrix_record`. SciPy would follow a bad index out of its arrays."""
+        """Undo `matrix_record`. Indices are checked here, since SciPy would read out of bounds."""
         if not isinstance(self.record.get(name), dict):
             return self.numbers(name, rows, columns, single=True)
         parts = self.section(name)

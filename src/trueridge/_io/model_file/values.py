@@ -1,4 +1,4 @@
-"""Kernels, activations and the values of parameters, by the names that they have in a file."""
+"""Write and read kernels, activations and the values of parameters."""
 
 import math
 from collections.abc import Mapping
@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from trueridge import kernels
+from trueridge._io.encoding.encoders import Finite
 from trueridge._io.model_file.archive import ARRAY_KINDS
 from trueridge._io.model_file.fields import Fields, Record, matrix_record
 from trueridge.kernels._activations import ActivationLike, freeze
@@ -28,10 +29,16 @@ KERNELS: dict[str, tuple[type[Kernel], tuple[str, ...]]] = {
     "ntk": (kernels.NTK, ("activation", "depth")),
     "precomputed": (Precomputed, ()),
 }
-_SCALARS = {"nu": float, "degree": float, "coef0": float, "depth": int}
+_SETTING_TYPES = {
+    "gamma": Finite | tuple[Finite, ...] | None,
+    "nu": Finite,
+    "degree": Finite,
+    "coef0": Finite,
+    "depth": int,
+}
 
 
-def unsavable(what: str, value: object) -> ValueError:
+def cannot_save(what: str, value: object) -> ValueError:
     name = getattr(value, "__name__", type(value).__name__)
     if not callable(value):
         return ValueError(f"The model cannot be saved: {what} is a {name}, not plain data.")
@@ -45,14 +52,14 @@ def unsavable(what: str, value: object) -> ValueError:
 def kernel_record(kernel: Kernel) -> Record:
     for name, (kind, fields) in KERNELS.items():
         if type(kernel) is kind:
-            return {"name": name} | {key: setting(getattr(kernel, key), key) for key in fields}
-    raise unsavable("its kernel", kernel.function if isinstance(kernel, Function) else kernel)
+            return {"name": name} | {key: json_setting(getattr(kernel, key), key) for key in fields}
+    raise cannot_save("its kernel", kernel.function if isinstance(kernel, Function) else kernel)
 
 
-def setting(value: Any, name: str) -> Any:
+def json_setting(value: Any, name: str) -> Any:
     """Write a field of a kernel, or an activation."""
     if callable(value):
-        raise unsavable(f"its {name}", value)
+        raise cannot_save(f"its {name}", value)
     return list(value) if isinstance(value, tuple) else value
 
 
@@ -62,22 +69,17 @@ def read_kernel(fields: Fields) -> Kernel:
     def read(name: str) -> Any:
         if name == "activation":
             return read_activation(fields)
-        if name == "gamma":
-            several = isinstance(fields.record.get(name), list)
-            expected = tuple[float, ...] if several else float
-            return fields.plain(name, expected) if name in fields else None
-        return fields.plain(name, _SCALARS[name])
+        return fields.value(name, _SETTING_TYPES[name])
 
     return kind(**{name: read(name) for name in names})
 
 
 def read_activation(fields: Fields) -> ActivationLike:
-    named = isinstance(fields.record.get("activation"), str)
-    return freeze(fields.plain("activation", str if named else tuple[float, ...]))
+    return freeze(fields.value("activation", str | tuple[Finite, ...]))
 
 
 def value_record(value: Any, what: str) -> Any:
-    """Write a parameter or some labels. What JSON lacks is an object whose one key says what."""
+    """Write a parameter or labels. A type that JSON lacks becomes an object keyed by a tag."""
     if isinstance(value, np.generic):
         value = value.item()
     if value is None or isinstance(value, bool | int | str):
@@ -100,7 +102,7 @@ def value_record(value: Any, what: str) -> Any:
         if array.dtype.kind in "UO" and array.ndim == 1:
             tag = "strings" if array.dtype.kind == "U" else "objects"
             return {tag: value_record(array.tolist(), what)}
-    raise unsavable(what, value)
+    raise cannot_save(what, value)
 
 
 def read_value(value: Any, where: str) -> Any:
@@ -127,8 +129,8 @@ def read_value(value: Any, where: str) -> Any:
 
 
 def read_strings(fields: Fields, name: str) -> Any:
-    """Return an array of text. Each item takes the room of the longest, hence the limit."""
-    items = fields.plain(name, tuple[str, ...])
+    """Read an array of text. Its size is limited, since NumPy pads each item to the longest."""
+    items = fields.value(name, tuple[str, ...])
     if len(items) * max(map(len, items), default=0) > 10**8:
         raise fields.error(name, "shorter")
     return np.array(items, dtype=str)

@@ -1,0 +1,1 @@
+"""Encoding the columns of a `Table` as features and targets. Nothing here reads a file."""

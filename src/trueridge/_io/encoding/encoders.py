@@ -1,0 +1,280 @@
+"""Encoders, which turn one column into features for a kernel.
+
+A kernel adds up squared differences over features, so columns are given equal weight. Two random
+values of a standardised number differ by 2 in the mean square; so do two different categories
+coded as plain 0/1 indicators, and so do two random points of a cycle coded as (cos, sin).
+Standardising an indicator instead would let one rare level outweigh all the other columns.
+"""
+
+import math
+import re
+import sys
+from dataclasses import dataclass
+from typing import Annotated, ClassVar, Literal
+
+import numpy as np
+from msgspec import Meta, Struct, field
+
+from trueridge._arrays import Array
+from trueridge._io.tables.cells import categories
+from trueridge._io.tables.cells.dates import compact_days, format_date, holds_dates, read_dates
+from trueridge._io.tables.cells.numbers import Numbers, holds_numbers, read_numbers
+from trueridge._io.tables.cells.patterns import normalize
+from trueridge._io.tables.options import pluralize
+from trueridge._io.tables.table import Column
+
+Cycle = Literal["year", "week", "day"]
+Finite = Annotated[float, Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
+
+MAX_CATEGORIES = 100_000
+_MAX_UNGROUPED_LEVELS, _KEPT_LEVELS = 100, 50
+_PERIODS: dict[Cycle, float] = {"year": 365.2425, "week": 7.0, "day": 1.0}
+_ROW_LABEL = re.compile(r"(.*[ _])?id|index|row|unnamed: \d+|__index_level_\d+__")
+
+
+@dataclass(frozen=True)
+class Anomalies:
+    """Counts of cells in one column that a user should hear about.
+
+    Attributes
+    ----------
+    missing : missing values.
+    unseen : categories that the training rows did not have.
+    out_of_range : values beyond the training range by more than its width, as with new units.
+    """
+
+    missing: int = 0
+    unseen: int = 0
+    out_of_range: int = 0
+
+    def __add__(self, other: "Anomalies") -> "Anomalies":
+        return Anomalies(
+            self.missing + other.missing,
+            self.unseen + other.unseen,
+            self.out_of_range + other.out_of_range,
+        )
+
+
+class Scale(Struct, frozen=True, forbid_unknown_fields=True):
+    """Standardises values. Missing ones get the median, and an indicator if training had any."""
+
+    low: Finite
+    high: Finite
+    median: Finite
+    mean: Finite
+    spread: Annotated[float, Meta(gt=0, le=sys.float_info.max)]
+    n_missing: int = field(name="n_gaps")
+
+    @classmethod
+    def fit(cls, values: Array) -> "Scale":
+        known = values[~np.isnan(values)]
+        low, high = float(known.min()), float(known.max())
+        if ((known == low) | (known == high)).all():
+            # Put the only two values as far apart as two categories.
+            spread = (high - low) / math.sqrt(2)
+        else:
+            # Dividing first keeps the squares from overflowing or underflowing.
+            spread = (high - low) * float(np.std(known / (high - low)))
+        median, mean = float(np.median(known)), float(known.mean())
+        return cls(low, high, median, mean, spread or 1.0, len(values) - len(known))
+
+    @property
+    def width(self) -> int:
+        return 1 + (self.n_missing > 0)
+
+    def encode(self, values: Array, out: Array) -> Anomalies:
+        missing = np.isnan(values)
+        out[:, 0] = (np.where(missing, self.median, values) - self.mean) / self.spread
+        if self.n_missing:
+            out[:, 1] = missing
+        margin = self.high - self.low
+        out_of_range = (values < self.low - margin) | (values > self.high + margin)
+        return Anomalies(missing=int(missing.sum()), out_of_range=int(out_of_range.sum()))
+
+    def describe_missing(self, median: str) -> str:
+        return (
+            f"; {pluralize(self.n_missing, 'gap')} filled with {median}" if self.n_missing else ""
+        )
+
+
+class _Encoder(Struct, frozen=True, forbid_unknown_fields=True, tag_field="kind"):
+    """The encoding of one column. A subclass's tag and fields are those of the model file.
+
+    `encode` writes the column's `width` features into `out`, which starts as zeros.
+    """
+
+    name: str
+
+    @property
+    def kind(self) -> str:
+        return str(self.__struct_config__.tag)
+
+
+class Number(_Encoder, frozen=True, tag="number"):
+    scale: Scale
+    unit: str
+
+    @property
+    def width(self) -> int:
+        return self.scale.width
+
+    def encode(self, column: Column, out: Array) -> Anomalies:
+        numbers = read_numbers(column, self.unit)
+        if {self.unit, numbers.unit} == {"%", ""}:
+            # A workbook stores as 0.12 what its CSV export writes as 12%.
+            sizes = np.abs(np.nan_to_num(numbers.values))
+            fitted = max(-self.scale.low, self.scale.high)
+            bare = sizes.max() if self.unit else fitted
+            if sizes.any() and bare <= 1 < max(sizes.max(), fitted):
+                raise column.error(
+                    f"the model was fitted on {'percentages' if self.unit else 'fractions'}, "
+                    f"unlike {column.locate(sizes > 0)}. Write the column as it was for the fit."
+                )
+        return self.scale.encode(numbers.values, out)
+
+    def describe(self) -> str:
+        span = f"{self.scale.low:,.7g} to {self.scale.high:,.7g} {self.unit}".rstrip()
+        return span + self.scale.describe_missing(f"{self.scale.median:,.7g}")
+
+
+class Date(_Encoder, frozen=True, tag="date"):
+    """Encodes a trend, and the phase of each cycle that the training rows span at least twice."""
+
+    scale: Scale
+    cycles: tuple[Cycle, ...]
+
+    @classmethod
+    def fit(cls, name: str, days: Array) -> "Date":
+        scale, known = Scale.fit(days), np.unique(days[~np.isnan(days)])
+        step = np.median(np.diff(known)) if len(known) > 1 else math.inf
+        # A cycle shows only in data sampled within it: monthly rows have no weekdays to learn.
+        cycles = (
+            cycle
+            for cycle, period in _PERIODS.items()
+            if scale.high - scale.low >= 1.99 * period
+            and (step < 0.9 * period or (cycle == "day" and np.ptp(known % 1) > 0.05))
+        )
+        return cls(name, scale, tuple(cycles))
+
+    @property
+    def width(self) -> int:
+        return self.scale.width + 2 * len(self.cycles)
+
+    def encode(self, column: Column, out: Array) -> Anomalies:
+        days = read_dates(column)
+        for i, cycle in enumerate(self.cycles):
+            angle = 2 * np.pi * (days / _PERIODS[cycle] % 1)
+            first = self.scale.width + 2 * i
+            # A missing date is put at the centre of the circle, equally far from every phase.
+            out[:, first] = np.nan_to_num(np.cos(angle))
+            out[:, first + 1] = np.nan_to_num(np.sin(angle))
+        return self.scale.encode(days, out)
+
+    def describe(self) -> str:
+        low, high, median = (
+            format_date(days) for days in (self.scale.low, self.scale.high, self.scale.median)
+        )
+        if self.scale.low >= 0 and self.scale.high < 1:  # These are times with no date.
+            low, high, median = (text[11:] or "00:00" for text in (low, high, median))
+        cycles = f"; a trend and the time of {', '.join(self.cycles)}" if self.cycles else ""
+        return f"{low} to {high}{cycles}{self.scale.describe_missing(median)}"
+
+
+class Category(_Encoder, frozen=True, tag="category"):
+    """Encodes an indicator for each of `levels`, one for all of `rare`, and one for missing cells.
+
+    An unseen category counts as rare, or sets no indicator if there were no rare ones.
+    """
+
+    levels: tuple[str, ...]
+    rare: tuple[str, ...]
+    n_missing: int = field(name="n_gaps")
+
+    @classmethod
+    def fit(cls, name: str, found: categories.LevelCounts) -> "Category":
+        kept = len(found.levels) if len(found.levels) <= _MAX_UNGROUPED_LEVELS else _KEPT_LEVELS
+        levels = tuple(sorted(found.levels[:kept], key=normalize))
+        return cls(name, levels, found.levels[kept:], found.n_missing)
+
+    @property
+    def width(self) -> int:
+        return len(self.levels) + bool(self.rare) + (self.n_missing > 0)
+
+    def encode(self, column: Column, out: Array) -> Anomalies:
+        codes = categories.read_codes(column, self.levels + self.rare)
+        missing, unseen, kept = (
+            codes == categories.MISSING,
+            codes == categories.UNSEEN,
+            len(self.levels),
+        )
+        common = (codes >= 0) & (codes < kept)
+        out[np.flatnonzero(common), codes[common]] = 1
+        if self.rare:
+            out[:, kept] = ~common & ~missing
+        if self.n_missing:
+            out[:, -1] = missing
+        return Anomalies(missing=int(missing.sum()), unseen=int(unseen.sum()))
+
+    def describe(self) -> str:
+        text = pluralize(len(self.levels) + len(self.rare), "level")
+        if self.rare:
+            text += f"; the {len(self.rare):,} rarest grouped as one"
+        if self.n_missing:
+            text += f"; {pluralize(self.n_missing, 'gap')} as one more level"
+        return text
+
+
+class LeftOut(_Encoder, frozen=True, tag="left out"):
+    width: ClassVar[int] = 0
+
+    reason: str
+
+    def describe(self) -> str:
+        return self.reason
+
+
+Encoder = Number | Date | Category | LeftOut
+
+
+def fit_encoder(column: Column, *, categorical: bool) -> Encoder:
+    """Fit the encoder that suits most of the column's cells. The other cells must then parse."""
+    name = column.name.strip()
+    if not categorical:
+        if holds_numbers(column):
+            return _fit_numbers(name, read_numbers(column))
+        if holds_dates(column):
+            days = read_dates(column)
+            return _uninformative(name, days) or Date.fit(name, days)
+    found = categories.count_levels(column)
+    if len(found.levels) + (found.n_missing > 0) < 2:
+        return LeftOut(name, "the same in every row" if found.levels else "empty")
+    if found.is_identifier and not categorical:
+        return LeftOut(name, f"like an identifier: {len(found.levels):,} different values")
+    if len(found.levels) > MAX_CATEGORIES:
+        raise column.error(
+            f"it has {len(found.levels):,} categories; the limit is {MAX_CATEGORIES:,}. "
+            "Leave it out with --drop."
+        )
+    return Category.fit(name, found)
+
+
+def _fit_numbers(name: str, numbers: Numbers) -> Encoder:
+    values = numbers.values
+    if useless := _uninformative(name, values):
+        return useless
+    # Distinct whole numbers alone prove nothing: they may be years, or the steps of a series.
+    if _ROW_LABEL.fullmatch(normalize(name)) and len(np.unique(values[values % 1 == 0])) == len(
+        values
+    ):
+        return LeftOut(name, "like an identifier: it numbers the rows")
+    if not numbers.unit and (days := compact_days(values)) is not None:
+        return Date.fit(name, days)
+    return Number(name, Scale.fit(values), numbers.unit)
+
+
+def _uninformative(name: str, values: Array) -> LeftOut | None:
+    if np.isnan(values).all():
+        return LeftOut(name, "empty")
+    if (values == values[0]).all():
+        return LeftOut(name, "the same in every row")
+    return None

@@ -1,0 +1,77 @@
+"""The columns that a model learns to predict, and the weights of the rows."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from trueridge._arrays import Array
+from trueridge._io.tables.cells.categories import MISSING, UNSEEN, count_levels, read_codes
+from trueridge._io.tables.cells.dates import holds_dates
+from trueridge._io.tables.cells.numbers import holds_numbers, read_numbers
+from trueridge._io.tables.cells.patterns import Mask, normalize
+from trueridge._io.tables.table import Column
+
+MAX_CLASSES = 1_000
+
+
+class Target(Struct, frozen=True, forbid_unknown_fields=True):
+    """A column to predict: numbers in `unit`, or one of `labels` if there are any."""
+
+    name: str
+    unit: str
+    labels: tuple[str, ...]
+
+    def describe(self) -> str:
+        if self.labels:
+            return f"{len(self.labels):,} classes"
+        return f"numbers in {self.unit}" if self.unit else "numbers"
+
+
+def fit_target(column: Column, *, categorical: bool) -> Target:
+    name = column.name.strip()
+    if not categorical:
+        if holds_numbers(column):
+            return Target(name, unit=read_numbers(column).unit, labels=())
+        if holds_dates(column):
+            raise column.error("a date cannot be a target. Turn it into a number, such as days.")
+    found = count_levels(column)
+    if len(found.levels) < 2:
+        raise column.error("the target has fewer than two different labels.")
+    if len(found.levels) > MAX_CLASSES:
+        raise column.error(
+            f"the target has {len(found.levels):,} different labels; the limit is {MAX_CLASSES:,}."
+        )
+    if found.is_identifier:
+        raise column.error(
+            "the target is text, and nearly every row has a label of its own, such as "
+            f"{column.locate(column.filled)}. Choose a column of numbers or of classes."
+        )
+    return Target(name, unit="", labels=tuple(sorted(found.levels, key=normalize)))
+
+
+def read_targets(targets: Sequence[Target], columns: Sequence[Column]) -> tuple[NDArray[Any], Mask]:
+    """Return y, of shape (n,) or (n, n_targets), and a mask of the rows with every target."""
+    if len(targets) == 1 and targets[0].labels:
+        codes = read_codes(columns[0], targets[0].labels)
+        if (unseen := codes == UNSEEN).any():
+            raise columns[0].error(f"{columns[0].locate(unseen)} is not one of the model's labels.")
+        return np.array(targets[0].labels)[codes], codes != MISSING
+    values = []
+    for target, column in zip(targets, columns, strict=True):
+        if target.labels:
+            raise column.error("a target of labels must be the only target. Fit it on its own.")
+        values.append(read_numbers(column, target.unit).values)
+    y = np.column_stack(values)
+    return y[:, 0] if len(targets) == 1 else y, ~np.isnan(y).any(axis=1)
+
+
+def read_weights(column: Column) -> Array:
+    weights = read_numbers(column).values
+    if (invalid := ~(weights >= 0)).any():
+        raise column.error(f"{column.locate(invalid)} is not a weight: a number, zero or more.")
+    if not weights.any():
+        raise column.error("every weight is zero.")
+    return weights

@@ -1,0 +1,1 @@
+"""Reading tables from files, parsing their cells, and writing them with predictions."""

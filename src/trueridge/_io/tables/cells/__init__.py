@@ -1,0 +1,1 @@
+"""Parsing the cells of a column as numbers, dates or categories."""

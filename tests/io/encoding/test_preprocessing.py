@@ -1,0 +1,224 @@
+import json
+
+import msgspec
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import pdist
+
+from trueridge._io.encoding.encoders import Anomalies
+from trueridge._io.encoding.preprocessing import Preprocessing, prepare
+from trueridge._io.model_file.fields import Fields
+from trueridge._io.tables.options import TableError
+from trueridge._io.tables.reading import from_frame
+
+
+@pytest.fixture
+def houses():
+    return pd.DataFrame(
+        {
+            "id": range(6),
+            "owner": list("abcdef"),
+            "area": [50, 70, np.nan, 90, 60, 80],
+            "town": pd.Categorical(["Ely", "Rye", "ely ", None, "Ely", "Rye"]),
+            "garden": [True, False, True, True, False, False],
+            "sold": pd.date_range("2020-01-01", periods=6, freq="200D", tz="Europe/Paris"),
+            "country": "UK",
+            "remarks": None,
+            "price": [1.0, 2, 3, 4, 5, 6],
+        }
+    )
+
+
+def test_each_column_is_described(houses):
+    summaries = prepare(from_frame(houses), ["price"]).preprocessing.describe()
+    assert [(s.name, s.kind, s.n_features) for s in summaries] == [
+        ("id", "left out", 0),
+        ("owner", "left out", 0),
+        ("area", "number", 2),
+        ("town", "category", 3),
+        ("garden", "category", 2),
+        ("sold", "date", 3),
+        ("country", "left out", 0),
+        ("remarks", "left out", 0),
+        ("price", "target", 0),
+    ]
+    assert summaries[2].detail == "50 to 90; 1 gap filled with 70"
+
+
+def test_a_frame_and_its_file_give_the_same_matrix(houses, read):
+    fitted = prepare(from_frame(houses), ["price"])
+    assert_array_equal(fitted.preprocessing.transform(read(houses.to_csv())).X, fitted.X)
+
+
+@pytest.mark.parametrize(
+    ("values", "kind"),
+    [
+        (pd.period_range("2020-01", periods=3, freq="M"), "date"),
+        (pd.to_timedelta([1, 2, None], unit="h"), "number"),
+        (pd.arrays.SparseArray([0.0, 1, 2]), "number"),
+        ([1.5, "2", None], "number"),
+        ([b"\xff", b"a", b"a"], "category"),
+    ],
+)
+def test_unusual_frame_columns_are_understood(values, kind):
+    assert prepare(from_frame(pd.DataFrame({"a": values}))).preprocessing.describe()[0].kind == kind
+
+
+def test_numbers_are_standardised_at_any_magnitude():
+    values = np.array([1.0, 2, 4, 8])
+    X = prepare(
+        from_frame(pd.DataFrame({"a": values, "b": values * 1e-200, "c": values * 1e140}))
+    ).X
+    assert_allclose(X.T, [(values - values.mean()) / values.std()] * 3)
+
+
+@pytest.mark.parametrize(("common", "rare"), [("no", "yes"), (0, 1), (False, True)])
+def test_a_rare_value_is_no_further_off_than_any_other_category(common, rare):
+    X = prepare(from_frame(pd.DataFrame({"a": [common] * 99 + [rare]}))).X
+    assert_allclose(pdist(X[-2:], "sqeuclidean"), 2)
+
+
+@pytest.mark.parametrize(
+    ("step", "n", "cycles"),
+    [("h", 100, ("day",)), ("D", 800, ("year", "week")), ("MS", 36, ("year",)), ("YS", 9, ())],
+)
+def test_dates_get_the_cycles_that_their_rows_can_show(step, n, cycles):
+    frame = pd.DataFrame({"t": pd.date_range("2020-01-01", periods=n, freq=step)})
+    assert prepare(from_frame(frame)).preprocessing.encoders[0].cycles == cycles
+
+
+def test_dates_written_as_eight_digits_are_dates():
+    days = pd.date_range("2020-01-01", periods=60)
+    fitted = prepare(from_frame(pd.DataFrame({"t": days.strftime("%Y%m%d").astype(float)})))
+    assert_array_equal(fitted.X, prepare(from_frame(pd.DataFrame({"t": days}))).X)
+    assert_allclose(fitted.X[0, 1:], fitted.X[7, 1:], atol=1e-9)
+
+
+def test_rare_levels_are_grouped_and_unseen_ones_join_them():
+    shops = [f"shop-{i}" for i in range(300)]
+    fitted = prepare(from_frame(pd.DataFrame({"shop": shops * 2 + shops[-50:]}))).preprocessing
+    assert set(fitted.encoders[0].levels) == set(shops[-50:])
+    features = fitted.transform(from_frame(pd.DataFrame({"shop": ["shop-0", "new", "SHOP-299"]})))
+    assert features.X[:, -1].tolist() == [1, 1, 0]
+    assert features.X.sum(axis=1).tolist() == [1, 1, 1]
+    assert features.anomalies == {"shop": Anomalies(unseen=1)}
+
+
+def test_codes_can_be_declared_categories(read):
+    fitted = prepare(read("zone,y\n1,0\n2,1\n3,0\n"), ["y"], categories=["zone", "y"])
+    assert fitted.y.tolist() == ["0", "1", "0"]
+    assert fitted.preprocessing.transform(read("zone\n3.0\n")).X.tolist() == [[0, 0, 1]]
+
+
+def test_columns_are_matched_by_name_and_surprises_counted(houses):
+    fitted = prepare(from_frame(houses), ["price"], drop=["sold", "garden"]).preprocessing
+    new = pd.DataFrame({"extra": 0, " TOWN": ["RYE", "Bath", "Ely"], "Area": [70, None, 7000]})
+    features = fitted.transform(from_frame(new))
+    assert features.X[:2].tolist() == [[0, 0, 0, 1, 0], [0, 1, 0, 0, 0]]
+    assert features.anomalies == {
+        "area": Anomalies(missing=1, out_of_range=1),
+        "town": Anomalies(unseen=1),
+    }
+    with pytest.raises(TableError, match=r"no column 'area'\. Did you mean 'aera'"):
+        fitted.transform(from_frame(new.rename(columns={"Area": "aera"})))
+
+
+def test_names_that_differ_only_in_case_are_not_confused(read):
+    fitted = prepare(read("t,T,y\n1,5,0\n2,3,1\n"), ["y"])
+    assert_array_equal(fitted.preprocessing.transform(read("T,t\n5,1\n3,2\n")).X, fitted.X)
+    with pytest.raises(TableError, match="no column 't'"):
+        fitted.preprocessing.transform(read("T\n5\n"))
+
+
+def test_another_unit_at_prediction_is_refused(read):
+    fitted = prepare(read("cost,n\n$1,1\n$2,2\n")).preprocessing
+    with pytest.raises(TableError, match=r"numbers in '\$', unlike '€1' in row 2"):
+        fitted.transform(read("cost,n\n€1,1\n"))
+    with pytest.raises(TableError, match="bare numbers, unlike '5 dozen'"):
+        fitted.transform(read("cost,n\n1,5 dozen\n"))
+
+
+def test_fractions_and_percentages_are_not_taken_for_each_other(read):
+    fractions, percentages = read("rate\n0.1\n0.5\n"), read("rate\n10%\n50%\n")
+    with pytest.raises(TableError, match="fitted on fractions, unlike '10%'"):
+        prepare(fractions).preprocessing.transform(percentages)
+    fitted = prepare(percentages)
+    with pytest.raises(TableError, match="fitted on percentages"):
+        fitted.preprocessing.transform(fractions)
+    assert_array_equal(fitted.preprocessing.transform(read("rate\n10\n50\n")).X, fitted.X)
+
+
+def test_rows_without_every_target_are_left_out(read):
+    table = read("x,a,b,w\n1,1,2,1\n100,,3,\n3,4,5,0.5\n")
+    fitted = prepare(table, ["a", "b"], weight="w")
+    assert fitted.y.tolist() == [[1, 2], [4, 5]]
+    assert (fitted.weights.tolist(), fitted.rows.tolist()) == ([1, 0.5], [2, 4])
+    assert fitted.notes == ("Left out 1 row with no target.",)
+    assert fitted.preprocessing.encoders[0].scale.high == 3
+
+
+def test_labels_take_their_commonest_spelling(read):
+    fitted = prepare(read("x,y\n1,MILD\n2,Mild\n3,Mild \n4,none\n5,NA\n6,Mild\n"), ["y"])
+    assert fitted.y.tolist() == ["Mild", "Mild", "Mild", "none", "Mild"]
+    assert fitted.preprocessing.labels == ("Mild", "none")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"targets": ["prise"]}, "Did you mean 'price'"),
+        ({"drop": ["zzz"]}, "Its columns are 'id', 'owner'"),
+        ({"targets": ["price"], "drop": ["PRICE"]}, "named twice"),
+        ({"targets": ["price", "town"]}, "only target"),
+        ({"targets": ["sold"]}, "date cannot be a target"),
+        ({"targets": ["owner"]}, "label of its own"),
+        ({"targets": ["country"]}, "fewer than two"),
+        ({"targets": ["remarks"]}, "no row has a value"),
+        ({"weight": "area"}, "row 3 is not a weight"),
+        ({"drop": ["area", "town", "garden", "sold", "price"]}, "no column to learn from"),
+    ],
+)
+def test_a_mistaken_request_is_refused(houses, arguments, message):
+    with pytest.raises(TableError, match=message):
+        prepare(from_frame(houses), **arguments)
+
+
+@pytest.mark.parametrize(
+    "limit", ["encoders.MAX_CATEGORIES", "preprocessing.MAX_FEATURES", "targets.MAX_CLASSES"]
+)
+def test_limits_are_enforced(houses, monkeypatch, limit):
+    monkeypatch.setattr(f"trueridge._io.encoding.{limit}", 1)
+    with pytest.raises(TableError, match="the limit is 1"):
+        prepare(from_frame(houses), ["garden"])
+
+
+def from_json(text):
+    return Fields({"preprocessing": json.loads(text)}, "table").value(
+        "preprocessing", Preprocessing
+    )
+
+
+def test_json_restores_it_exactly(houses):
+    fitted = prepare(from_frame(houses), ["garden"], weight="price").preprocessing
+    text = json.dumps(msgspec.to_builtins(fitted), allow_nan=False)
+    assert from_json(text) == fitted
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('"kind": "date"', '"kind": "code"', r"encoders\[5\]\.kind is malformed"),
+        ('"low": 50.0', '"low": NaN', r"scale\.low is malformed"),
+        ('"n_gaps": 1', '"n_gaps": "1"', "n_gaps is malformed"),
+        ('"weight"', '"weigh"', "preprocessing is malformed"),
+        (', "labels": []', "", r"targets\[0\] is malformed.*labels"),
+        ('"spread": ', '"spread": -', r"spread is malformed.* > 0"),
+        ('"year"', '"era"', r"cycles\[0\] is malformed.*era"),
+    ],
+)
+def test_altered_json_is_refused(houses, old, new, message):
+    text = json.dumps(msgspec.to_builtins(prepare(from_frame(houses), ["price"]).preprocessing))
+    with pytest.raises(ValueError, match=message):
+        from_json(text.replace(old, new))

@@ -1,0 +1,246 @@
+import gzip
+import io
+import sys
+import zipfile
+from datetime import date
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+
+from trueridge._io.encoding.preprocessing import prepare
+from trueridge._io.tables.cells.dates import read_dates
+from trueridge._io.tables.cells.numbers import read_numbers
+from trueridge._io.tables.options import MAX_CELL_LENGTH, MAX_COLUMNS, ReadOptions, TableError
+from trueridge._io.tables.reading import from_frame, read_table, stream_table
+
+CLEAN = """town,area,sold,price
+Évry,1250.5,2024-01-15,310000
+Lyon,80,2024-03-04,95000
+Lyon,,2024-12-25,120500
+Évry,64.125,2024-07-01,88000
+"""
+FRAME = pd.read_csv(io.StringIO(CLEAN), parse_dates=["sold"])
+HEADER, BODY = CLEAN.split("\n", 1)
+
+SAME_TABLE = {
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "spaces": CLEAN.replace(",", " , "),
+    "full stop": CLEAN.replace("Lyon", "Lyon.", 1),
+    "capitals": CLEAN.upper(),
+    "separate accents": CLEAN.replace("É", "E\u0301", 1),
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "no last newline": CLEAN.rstrip(),
+    "byte-order mark": CLEAN.encode("utf-8-sig"),
+    "utf-16": CLEAN.encode("utf-16"),
+    "windows-1252": CLEAN.encode("cp1252"),
+    "gzip": gzip.compress(CLEAN.encode()),
+    "title": "Sales, by town\n\n" + CLEAN,
+    "padded title": "Sales,,,\n,,,\n" + CLEAN,
+    "group names": "Where,What,When,\n" + CLEAN,
+    "excel hint": "sep=;\n" + CLEAN.replace(",", ";"),
+    "empty rows": HEADER + "\n\n  \n" + BODY + ",,,\n\n",
+    "empty columns": "".join(f",{line},,\n" for line in CLEAN.splitlines()),
+    "row labels": FRAME.to_csv(),
+    "gap spelled out": CLEAN.replace(",,", ",N/A,"),
+    "thousands": CLEAN.replace("310000", '"$310,000"').replace("95000", '"$95,000"'),
+}
+
+
+def assert_same_model(table):
+    actual, expected = prepare(table, ["price"]), prepare(from_frame(FRAME), ["price"])
+    assert_array_equal(actual.X, expected.X)
+    assert_array_equal(actual.y, expected.y)
+
+
+def save_workbook(path, **sheets):
+    book = openpyxl.Workbook()
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(path)
+    return path
+
+
+@pytest.mark.parametrize("content", SAME_TABLE.values(), ids=SAME_TABLE)
+def test_each_way_of_saving_text_gives_the_same_model(read, content):
+    assert_same_model(read(content))
+
+
+@pytest.mark.parametrize("piped", [False, True])
+@pytest.mark.parametrize("kind", ["csv", "xlsx", "parquet"])
+def test_each_format_gives_the_same_model_from_a_file_or_a_pipe(tmp_path, monkeypatch, kind, piped):
+    path = tmp_path / f"table.{kind}"
+    getattr(FRAME, "to_excel" if kind == "xlsx" else f"to_{kind}")(path, index=False)
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(path.read_bytes())))
+    assert_same_model(read_table("-" if piped else path))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize(
+    "word", ["é", "½", "£3", "×", "°C", "ÅÄÖ", "§§§§", "\x1b[2J", "coding: cp1252 é"]
+)
+def test_a_very_short_file_is_decoded(read, word, encoding):
+    table = read(f"{word}x,b\n1,{word}".encode(encoding))
+    assert (table.names[0], table.column("b").cells.to_pylist()) == (f"{word}x", [word])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_the_only_accent_may_come_after_megabytes(read, encoding):
+    text = "a,b\n" + f"{'x' * 999},1\n" * 3000 + "Évry,2\n"
+    assert read(text.encode(encoding)).column("a").cells[-1].as_py() == "Évry"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("name", ["a", "ab"])
+def test_a_character_may_straddle_the_sample_that_gives_the_encoding(read, name, encoding):
+    word = "😊" * 1000
+    table = read((f"\ufeff{name},c\n" + f"{word},1\n" * 300).encode(encoding))
+    assert table.column(name).cells.to_pylist() == [word] * 300
+
+
+def test_guesses_are_noted(read):
+    notes = read(("Sales\n" + CLEAN).encode("cp1252")).notes
+    assert "Windows-1252" in notes[0]
+    assert "row 2" in notes[1]
+
+
+def test_rows_are_numbered_as_in_a_spreadsheet(read):
+    assert read('Title\n\na,b\n1,"two\nlines"\n\n3,x\n').rows.tolist() == [4, 6]
+
+
+def test_export_details_above_a_narrow_table_are_skipped(read):
+    assert read("Exported,2024-01-15\nx,y\n1,2\n3,4\n").names == ("x", "y")
+
+
+def test_one_column_may_have_decimal_commas(read):
+    assert read_numbers(read("x\n1,5\n2\n3,25\n").column("x")).values.tolist() == [1.5, 2, 3.25]
+
+
+@pytest.mark.parametrize(
+    ("content", "message", "options", "names", "n_rows"),
+    [
+        ("a,a\n1,2\n", "--rename-duplicates", {"rename_duplicates": True}, ("a", "a (2)"), 1),
+        ("1,2\n3,4\n", "--header-row 0", {"header_row": 0}, ("x1", "x2"), 2),
+        ("1,2\n3,4\n", "--header-row 1", {"header_row": 1}, ("1", "2"), 1),
+        ("a,b\nx,1\nTotal,1\n", r"\(3\).*--skip-footer 1", {"skip_footer": 1}, ("a", "b"), 1),
+        ("a,b\nx,1\nTotal,1\n", "--skip-footer 0", {"skip_footer": 0}, ("a", "b"), 2),
+        ("a,b\n1,2\n3,4\nSource: us\n", "row 4.*--skip-footer", {"skip_footer": 1}, ("a", "b"), 2),
+        ("a,b\n1,2\n".encode("utf-16-le"), "--encoding", {"encoding": "utf-16-le"}, ("a", "b"), 1),
+    ],
+)
+def test_the_flag_in_the_message_settles_it(read, content, message, options, names, n_rows):
+    with pytest.raises(TableError, match=message):
+        read(content)
+    table = read(content, **options)
+    assert (table.names, len(table)) == (names, n_rows)
+
+
+REFUSED = {
+    "is empty": "\n\n",
+    "no rows of data": "a,b\n",
+    "row 3.* cell 3, not 2": "a,b\n1,2\n3,4,5\n6,7\n",
+    "row 4.* cell 2, not 3": "a,b,c\n1,2,3\n4,5,6\n7,8",
+    "row 2 has a stray or unclosed quote": 'a,b\n1,"x\n2,y\n',
+    "cannot be read": gzip.compress(CLEAN.encode())[:-20],
+    "Name its encoding": b"a,b\n\x81,1\n",
+    "limit is 20,000": "a," * MAX_COLUMNS + "a\n",
+    "row 2 has 100,001 characters": "a,b\n1," + "x" * (MAX_CELL_LENGTH + 1),
+    "more than 100,000 characters": "a,b\n1," + "x" * 2 * MAX_CELL_LENGTH,
+}
+
+
+@pytest.mark.parametrize("message", REFUSED)
+def test_a_broken_file_is_refused(read, message):
+    with pytest.raises(TableError, match=message):
+        read(REFUSED[message])
+
+
+def test_a_wrong_path_is_refused(tmp_path):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        archive.writestr("a.csv", CLEAN)
+    for name, message in [
+        ("no.csv", "cannot be read"),
+        ("", "cannot be read"),
+        ("a.zip", "Unpack"),
+    ]:
+        with pytest.raises(TableError, match=message):
+            read_table(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"decimal": ","}, {"date_order": "uk"}, {"delimiter": ";;"}, {"encoding": "klingon"}],
+)
+def test_a_wrong_option_is_refused_by_its_flag(options):
+    with pytest.raises(TableError, match="--" + next(iter(options)).replace("_", "-")):
+        ReadOptions(**options)
+
+
+def test_a_workbook_keeps_its_numbers_and_row_numbers(tmp_path):
+    rows = [[], [], [None, "x", "day"], [None, 1.234, date(1970, 1, 3)], [None, "n/a", None]]
+    path = save_workbook(tmp_path / "a.xlsx", data=rows)
+    for decimal in (None, "comma"):
+        table = read_table(path, ReadOptions(decimal=decimal))
+        assert table.rows.tolist() == [4, 5]
+        assert_array_equal(read_numbers(table.column("x")).values, [1.234, np.nan])
+        assert_array_equal(read_dates(table.column("day")), [2, np.nan])
+
+
+def test_a_workbook_with_two_sheets_needs_a_choice(tmp_path):
+    path = save_workbook(tmp_path / "a.xlsx", old=[["a"], [1]], new=[["b"], [2]])
+    with pytest.raises(TableError, match="'old', 'new' with --sheet"):
+        read_table(path)
+    assert read_table(path, ReadOptions(sheet="NEW")).names == ("b",)
+
+
+def test_arrays_become_named_columns(tmp_path):
+    X = np.arange(6.0).reshape(3, 2)
+    np.save(tmp_path / "a.npy", X.astype(">f8"))
+    assert read_table(tmp_path / "a.npy").column("x2").cells.to_pylist() == [1, 3, 5]
+    np.savez(tmp_path / "a.npz", X=X, y=X, fold=X[:, 0])
+    table = read_table(tmp_path / "a.npz")
+    assert (table.names, table.notes) == (("x1", "x2", "y1", "y2"), ("Arrays not read: 'fold'.",))
+    np.savez(tmp_path / "a.npz", X=X, y=X[:, 0], feature_names=["x", "y"])
+    assert read_table(tmp_path / "a.npz").names == ("x", "y", "target")
+
+
+def test_pickled_arrays_are_not_loaded(tmp_path):
+    np.savez(tmp_path / "a.npz", X=np.array([{}], dtype=object))
+    with pytest.raises(TableError, match="cannot be read"):
+        read_table(tmp_path / "a.npz")
+
+
+@pytest.fixture
+def long_file(save, monkeypatch):
+    """Its last row alone shows that the commas are decimal marks and the days come first."""
+    monkeypatch.setattr("trueridge._io.tables.formats.layout.block_rows", lambda width: 64)
+    rows = "".join(f"{i};1,250;02/01/1970\n" for i in range(999))
+    return save(f"i;x;day\n{rows}999;1,25;13/01/1970\n")
+
+
+def test_chunks_cover_the_rows_in_order_and_share_the_evidence(long_file):
+    with stream_table(long_file) as reader:
+        assert reader.n_rows == 1000
+        chunks = list(reader)
+    assert max(map(len, chunks)) == 64
+    numbers = [read_numbers(chunk.column("i")).values for chunk in chunks]
+    assert_array_equal(np.concatenate(numbers), np.arange(1000))
+    assert set(read_numbers(chunks[0].column("x")).values) == {1.25}
+    assert set(read_dates(chunks[0].column("day"))) == {1}
+
+
+def test_a_subsample_is_seeded_ordered_and_spread_over_the_file(long_file):
+    table = read_table(long_file, max_rows=100)
+    assert_array_equal(read_numbers(table.column("i")).values, table.rows - 2)
+    keys = np.random.default_rng(0).random(1000)
+    assert_array_equal(table.rows - 2, np.sort(np.argsort(keys)[:100]))
+    assert table.notes == ("Using a random 100 of the 1,000 rows.",)
+    assert set(read_table(long_file, max_rows=100, seed=1).rows) != set(table.rows)
+    assert read_table(long_file, max_rows=5000).notes == ()
