@@ -13,7 +13,7 @@ demo: $(VENV)/.product
 
 test: $(VENV)/.dev
 	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile \
-		--ignore tests/gpu --ignore src/trueridge/_backends/gpu
+		--ignore tests/gpu --ignore src/trueridge/_products/cuda
 
 test-gpu: $(VENV)/.gpu
 	$(BIN)/pytest -q tests/gpu

@@ -16,9 +16,9 @@ from distributed import Client, LocalCluster
 from benchmarks import workloads
 from benchmarks.harness import in_fresh_process, peak_gb, print_table, timed
 from trueridge import KernelRidge
-from trueridge._backends.cluster.crew import Member
-from trueridge._backends.cluster.factor import ClusterFactor
-from trueridge._backends.cluster.operator import ClusterOperator
+from trueridge._products.dask.crew import Member
+from trueridge._products.dask.factor import ClusterFactor
+from trueridge._products.dask.operator import ClusterOperator
 from trueridge._solve.krylov import Krylov
 
 WORKERS = 2

@@ -6,6 +6,7 @@ from flint import arb, arb_mat, ctx
 from trueridge import kernels
 
 ctx.prec = 1000
+precision = ctx.workprec
 
 
 def balls(array):
@@ -17,8 +18,9 @@ def entry(kernel, x, z):
     """Return k(x, z) for rows of balls."""
     gamma = getattr(kernel, "gamma", 1.0)
     if gamma is None:
-        gamma = 1.0 if isinstance(kernel, kernels.Chi2) else 1 / len(x)
-    terms = list(zip(map(arb, np.broadcast_to(gamma, len(x)).tolist()), x, z, strict=True))
+        gamma = 1.0 if isinstance(kernel, kernels.Chi2) else arb(1) / len(x)
+    gammas = map(arb, gamma) if isinstance(gamma, tuple) else [arb(gamma)] * len(x)
+    terms = list(zip(gammas, x, z, strict=True))
     match kernel:
         case kernels.RBF():
             return (-sum(g * (a - b) * (a - b) for g, a, b in terms)).exp()
@@ -51,7 +53,11 @@ def gram(kernel, X, Z):
 def predictions(kernel, X, y, Z, alpha, weights=None, intercept=False):
     """Return the exact model's predictions for one target, as a column of balls."""
     n = len(X)
-    w = [row[0] for row in balls(np.ones(n) if weights is None else weights)]
+    w = (
+        [1] * n
+        if weights is None
+        else [w if isinstance(w, arb) else arb(float(w)) for w in weights]
+    )
     # Each equation is multiplied by its weight, so that a weight may be zero.
     rows = gram(kernel, X, X).tolist()
     A = [[w[i] * k + (alpha if i == j else 0) for j, k in enumerate(rows[i])] for i in range(n)]

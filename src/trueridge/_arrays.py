@@ -10,9 +10,13 @@ from scipy import sparse
 Array: TypeAlias = NDArray[Any]
 Rows: TypeAlias = Any
 """One sample a row: a float64 array or a CSR matrix."""
+Index: TypeAlias = Array | slice
 
 UNIT = 2.0**-53
 """The unit roundoff of double precision."""
+
+UNDERFLOW = 2.0**-1070
+"""More than any one operation loses to underflow."""
 
 LARGEST = 1e100
 """The limit on inputs and on gamma. The rounding analysis rests on it."""
@@ -36,3 +40,23 @@ def check_magnitude(values: Rows, name: str) -> None:
             f"{name} holds a value of size {largest:.3g}, beyond the limit of {LARGEST:g}. "
             f"Rescale {name}."
         )
+
+
+def row_width(X: Rows) -> int:
+    """Return the most values that a row stores."""
+    return int(max(np.diff(X.indptr).max(), 1) if sparse.issparse(X) else X.shape[1])
+
+
+def read_only(values: Rows) -> Rows:
+    """Return a view of an array or a CSR matrix through which nothing can be written."""
+    if sparse.issparse(values):
+        parts = map(read_only, (values.data, values.indices, values.indptr))
+        return sparse.csr_array(tuple(parts), shape=values.shape)
+    view = values.view()
+    view.setflags(write=False)
+    return view
+
+
+def size_in_bytes(X: Rows) -> int:
+    """Return the memory that an array or a CSR matrix takes."""
+    return int(X.data.nbytes + X.indices.nbytes if sparse.issparse(X) else X.nbytes)

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from typer.main import get_command
 
-from trueridge._backends.operator import UnavailableError
 from trueridge._cli.commands import app
 from trueridge._cli.terminal import with_flags
+from trueridge._products.interfaces import UnavailableError
 
 ROOT = Path(__file__).parents[2]
 COMMANDS = get_command(app).commands
@@ -64,7 +64,7 @@ def test_too_little_memory_names_the_flag(run):
 @pytest.mark.parametrize(
     ("line", "step"),
     [
-        (FIT, "trueridge._cli.compute_options.open_backend"),
+        (FIT, "trueridge._cli.compute_options.open_device"),
         (FIT, "trueridge.KernelRidgeCV.fit"),
         (FIT, "trueridge.KernelRidge.fit"),
         ("diagnose houses.csv", "trueridge._cli.diagnosing.diagnose"),

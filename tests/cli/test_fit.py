@@ -167,3 +167,11 @@ def test_a_cluster_gives_a_model_that_predicts_without_it(fit, run, houses):
     remote = tr.load("m")
     gap = np.abs(remote.predict(houses) - local.predict(houses))
     assert np.all(gap <= remote.error_bound(houses) + local.error_bound(houses))
+
+
+def test_copies_of_a_row_are_never_on_both_sides_of_the_validation(run, houses):
+    houses["price"] = np.random.default_rng(0).normal(size=len(houses))  # nothing can be learnt
+    pd.concat([houses] * 3).to_csv("copies.csv", index=False)
+    result = run("fit copies.csv -t price -o m --alpha 1e-4 --gamma 1e4 --json")
+    (score,) = json.loads(result.out)["validation"]["scores"]
+    assert score["error"] > 0.9 * score["baseline"]

@@ -24,7 +24,7 @@ class Page(HTMLParser):
 
 
 def test_the_page_stands_alone_and_has_every_part(run, houses, monkeypatch):
-    monkeypatch.setattr("trueridge._solve.plan.direct_fits", lambda *_: False)
+    monkeypatch.setattr("trueridge._solve.plan.Planner.direct_cost", lambda *_: float("inf"))
     houses.rename(columns={"price": HOSTILE}).to_csv("houses.csv", index=False)
     assert run("fit houses.csv -o m --report fit.html -t", HOSTILE).status == 0
     page = Page("fit.html")

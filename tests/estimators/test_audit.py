@@ -25,7 +25,7 @@ from trueridge import (
     compress,
     kernels,
 )
-from trueridge._certify.distance import Audit
+from trueridge._proof.audit import Audit
 
 RNG = np.random.default_rng(0)
 X, Z = RNG.normal(size=(400, 2)), RNG.normal(size=(30, 2))

@@ -210,12 +210,15 @@ def test_evidence_outside_the_sampled_rows_is_found(hidden):
         KernelRidge(kernel="precomputed", solver="iterative").fit(K, y)
 
 
-def test_the_certificate_covers_a_precomputed_row_of_weight_zero():
+def test_a_precomputed_row_of_weight_zero_is_out_of_scope_but_has_its_own_bound():
     X, y, _ = sample(30)
     K, weights = kernels.RBF()(X), np.minimum(np.arange(30), 1)
     K[0, 1:] *= 1e6
     model = KernelRidge(0.1, kernel="precomputed").fit(K, y, weights)
-    assert model.error_bound(K).max() <= model.certificate_.bound * (1 + 1e-9)
+    assert model.certificate_.scope == "at the training rows (leaving out rows of weight 0)"
+    assert model.error_bound(K[1:]).max() <= model.certificate_.bound * (1 + 1e-9)
+    exact = oracle.predictions("precomputed", K, y, K, 0.1, weights)
+    assert np.all(oracle.distance(exact, model.predict(K)) <= model.error_bound(K))
 
 
 def test_extreme_parameters_end_in_a_status_or_a_refusal():

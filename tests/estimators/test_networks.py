@@ -9,7 +9,7 @@ from sklearn.base import clone
 from tests import oracle
 from tests.kernels.test_network import truth
 from trueridge import HermiteRidge, KernelRidge, RandomFeatureRidge, diagnose, kernels, ridge_path
-from trueridge._backends import cpu
+from trueridge._products import cpu
 
 RNG = np.random.default_rng(0)
 X, Z = RNG.normal(size=(40, 5)), RNG.normal(size=(6, 5))

@@ -142,8 +142,8 @@ def test_the_shortcuts_of_large_fits_keep_the_model_and_its_bounds(monkeypatch, 
     rows = np.random.default_rng(1).normal(size=(1000, features))
     data = rows, np.sin(rows[:, 0]), np.tile(WEIGHTS, 10)
     with monkeypatch.context() as patch:
-        patch.setattr(nystrom, "WORTH_HURRYING", 0)
-        patch.setattr(moments, "WORTH_HURRYING", 0)
+        patch.setattr(nystrom, "LARGE_WORK", 0)
+        patch.setattr(moments, "LARGE_WORK", 0)
         quick = NystromRidge(0.01, n_components=150, fit_intercept=True).fit(*data)
     careful = NystromRidge(0.01, sketch=quick.component_indices_, fit_intercept=True).fit(*data)
     np.testing.assert_allclose(quick.predict(rows), careful.predict(rows), atol=1e-7)

@@ -9,8 +9,10 @@ import pytest
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
+from tests import oracle
 from trueridge import KernelRidge
 from trueridge._estimators import resume
+from trueridge.kernels._custom import Precomputed
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 
@@ -27,11 +29,14 @@ def ridge(**changes):
 
 
 def assert_exact(model, X, y):
-    changes = {"solver": "direct", "max_memory": None, "checkpoint": None}
-    exact = KernelRidge(**model.get_params() | changes).fit(X, y)
+    K, y = model._model.kernel(X), y.reshape(len(y), -1)
+    exact = [
+        oracle.dense_predictions(K, K, column, alpha, intercept=model.fit_intercept)
+        for column, alpha in zip(y.T, np.broadcast_to(model.alpha, y.shape[1]), strict=True)
+    ]
     assert model.certificate_.status == "certified"
-    gap = np.abs(model.predict(X) - exact.predict(X))
-    assert np.all(gap <= model.error_bound(X) + exact.error_bound(X))
+    gap = np.abs(model.predict(X).reshape(y.shape) - np.transpose(exact))
+    assert np.all(gap <= model.error_bound(X).reshape(y.shape))
 
 
 @pytest.mark.parametrize("fit_intercept", [False, True])
@@ -109,7 +114,7 @@ def test_writes_are_spaced_by_what_they_cost(tmp_path, monkeypatch):
     ticks = iter([0, 1, 19, 20, 21])
     monkeypatch.setattr(resume, "time", type("Clock", (), {"monotonic": lambda: next(ticks)}))
     problem = resume.Problem(Y, np.ones(600), np.ones(2), intercept=False)
-    checkpoint = resume.Checkpoint(tmp_path / "fit.npz", resume.Precomputed(), X @ X.T, problem)
+    checkpoint = resume.Checkpoint(tmp_path / "fit.npz", Precomputed(), X @ X.T, problem)
     seen = []
     for value in (1.0, 2.0, 3.0):
         checkpoint.offer(lambda value=value: np.full(Y.shape, value))

@@ -26,7 +26,7 @@ def compiled(cases, cache):
     import torch
     import triton
 
-    from trueridge._backends.gpu.fused import Fused
+    from trueridge._products.cuda.launch import TritonTiles
 
     triton.runtime.driver.set_active(_Driver())
     run, found = triton.JITFunction.run, []
@@ -38,7 +38,7 @@ def compiled(cases, cache):
     for kernel, kind, features, vectors in cases:
         dtype = getattr(torch, kind)
         X, V = torch.ones(features, 20, dtype=dtype), torch.ones(20, vectors, dtype=dtype)
-        fused = Fused(kernel, X[:, 0].clone() if kind == "float64" else None, 2**20)
+        fused = TritonTiles(kernel, X[:, 0].clone() if kind == "float64" else None, 2**20)
         fused.block(X, X[:, :1])
         fused.sums(X[:, :1], X, V)
     return list(zip(found[::2], found[1::2], strict=True))

@@ -12,18 +12,22 @@ import torch
 from distributed import Client, LocalCluster
 from scipy import sparse
 from torch.utils._python_dispatch import TorchDispatchMode
+from trueridge._products.dask.device import open_cluster
 
-from tests.gpu.cards import DEVICE, gpu
+from tests import oracle
+from tests.gpu.devices import DEVICE, gpu
 from trueridge import KernelRidge, KernelRidgeClassifier, kernels
-from trueridge._backends import registry
-from trueridge._backends.cluster.backend import open_cluster
-from trueridge._backends.gpu.card import Card
-from trueridge._backends.operator import UnavailableError
-from trueridge._backends.precision import Precision
-from trueridge._backends.resources import Resources
-from trueridge._certify.problem import Problem
+from trueridge._products import devices
+from trueridge._products.cuda import device as cuda
+from trueridge._products.cuda import launch
+from trueridge._products.cuda.gpu import Gpu
+from trueridge._products.interfaces import UnavailableError
+from trueridge._products.precision import Precision, Storage
+from trueridge._proof.problem import Problem
 from trueridge._solve.fit import fit
 from trueridge._solve.settings import Settings
+from trueridge._system.resources import Resources
+from trueridge.kernels._gram import Gram
 
 rng = np.random.default_rng(0)
 X = rng.normal(size=(500, 4))
@@ -34,15 +38,16 @@ y = np.sin(X[:, 0]) + 0.1 * rng.normal(size=500)
 def card(monkeypatch):
     """Let "cuda" name the tests' device."""
     found = SimpleNamespace(memory=10**9)
-    monkeypatch.setattr(registry, "_card", lambda name, cpu: gpu(cpu, memory=found.memory))
+    monkeypatch.setattr(devices, "_cuda", lambda name, cpu: gpu(cpu, memory=found.memory))
     return found
 
 
-def assert_exact(model, X, y):
-    exact = KernelRidge(**model.get_params() | {"solver": "direct", "backend": "cpu"}).fit(X, y)
+def assert_exact(model, X, y, slack=1e-12):
+    kernel = model._model.kernel
+    K = X if model.kernel == "precomputed" else kernel(X)
     assert model.certificate_.status == "certified"
-    gap = np.abs(model.predict(X) - exact.predict(X))
-    assert np.all(gap <= model.error_bound(X) + exact.error_bound(X))
+    gap = np.abs(model.predict(X) - oracle.dense_predictions(K, K, y, model.alpha))
+    assert np.all(gap <= model.error_bound(X) + slack)
 
 
 @pytest.mark.parametrize("solver", ["direct", "iterative"])
@@ -63,14 +68,14 @@ def test_other_kernels_and_rows(card, kernel, rows, solver):
 
 
 def test_a_tiny_alpha_is_certified_in_the_hosts_extended_precision(card):
-    assert_exact(KernelRidge(3e-8, kernel="rbf", gamma=0.02, backend="cuda").fit(X, y), X, y)
+    model = KernelRidge(3e-8, kernel="rbf", gamma=0.02, backend="cuda").fit(X[:250], y[:250])
+    exact = oracle.predictions(kernels.RBF(0.02), X[:250], y[:250], X[:9], 3e-8)
+    assert np.all(oracle.distance(exact, model.predict(X[:9])) <= model.error_bound(X[:9]))
 
 
 def test_the_card_tells_whether_a_matrix_is_definite():
-    with registry.open_cpu(Resources(1, 10**9)) as cpu:
-        roomy, tight = (
-            gpu(cpu, memory=m).operator(kernels.RBF(), X, np.arange(9)) for m in (10**9, 2000)
-        )
+    with devices.open_cpu(Resources(1, 10**9)) as cpu:
+        roomy, tight = gpu(cpu), gpu(cpu, memory=2000)
     A = np.array([[4.0, np.nan], [2.0, 5.0]])
     assert roomy.cholesky(A)
     np.testing.assert_array_equal(np.tril(A), [[2, 0], [1, 2]])
@@ -105,7 +110,7 @@ def test_a_fit_keeps_within_the_cards_budget(card):
     assert model.certificate_.status == "certified"
     assert card.memory / 10 < peak.most <= card.memory
     card.memory = 5 * 10**4
-    with pytest.raises(MemoryError, match="on the card"):
+    with pytest.raises(MemoryError, match="on the GPU"):
         model.fit(rows, rows[:, 0])
 
 
@@ -117,9 +122,38 @@ def test_the_users_reduced_precision_is_set_aside_and_restored(card, request):
     matmul.fp32_precision = "tf32"
     with torch.autocast(DEVICE.type):
         np.testing.assert_array_equal(model.fit(X, y).dual_coef_, plain)
-    with Card(DEVICE, 10**9, 1).working():
+    with Gpu(DEVICE, 10**9, 1).working():
         assert matmul.fp32_precision == "ieee"
     assert matmul.fp32_precision == "tf32"
+
+
+def test_an_inherited_precision_is_still_inherited_afterwards(request):
+    matmul = torch.backends.cuda.matmul
+    request.addfinalizer(partial(setattr, torch.backends, "fp32_precision", "none"))
+    torch.backends.fp32_precision = "tf32"
+    with Gpu(DEVICE, 10**9, 1).working():
+        assert matmul.fp32_precision == "ieee"
+    assert matmul.fp32_precision == "tf32"
+    torch.backends.fp32_precision = "ieee"
+    assert matmul.fp32_precision == "ieee"
+
+
+def test_without_a_c_compiler_triton_gives_way_with_a_warning(monkeypatch, request):
+    launches, found = [], Gpu(DEVICE, 10**9, 1)
+    assert cuda.triton_works(found)
+
+    def fail(*_):
+        launches.append(None)
+        raise RuntimeError("Failed to find C compiler.")
+
+    cuda._triton_failure.cache_clear()
+    request.addfinalizer(cuda._triton_failure.cache_clear)
+    monkeypatch.setattr(launch.TritonTiles, "block", fail)
+    monkeypatch.setattr(Gpu, "named", lambda *_: found)
+    for _ in range(2):
+        with pytest.warns(UserWarning, match="Failed to find C compiler"):
+            assert_exact(KernelRidge(kernel="rbf", backend="cuda").fit(X, y), X, y)
+    assert len(launches) == 1
 
 
 def test_a_checkpoint_moves_between_back_ends(card, tmp_path):
@@ -144,7 +178,7 @@ def test_tensors_are_accepted(convert):
 
 def test_a_missing_card_stops_a_fit_but_not_a_fitted_model(monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(registry, "_card", lambda name, cpu: gpu(cpu))
+        patch.setattr(devices, "_cuda", lambda name, cpu: gpu(cpu))
         model = KernelRidge(kernel="rbf", backend="cuda").fit(X, y)
         expected, pickled = model.predict(X), pickle.dumps(model)
     assert b"torch" not in pickled
@@ -167,10 +201,10 @@ def test_cards_are_found_by_name_and_given_a_budget(monkeypatch):
     }
     for name, answer in answers.items():
         monkeypatch.setattr(torch.cuda, name, lambda *_, answer=answer: answer)
-    assert Card.named("cuda", Resources.of()) == Card(torch.device("cuda:0"), 56 * 10**9, 792)
-    assert Card.named("cuda:1", Resources.of(1, "2GB")) == Card(torch.device("cuda:1"), 2e9, 792)
-    with pytest.raises(UnavailableError, match="no card 'cuda:2'"):
-        Card.named("cuda:2", Resources.of())
+    assert Gpu.named("cuda", Resources.of()) == Gpu(torch.device("cuda:0"), 56 * 10**9, 792)
+    assert Gpu.named("cuda:1", Resources.of(1, "2GB")) == Gpu(torch.device("cuda:1"), 2e9, 792)
+    with pytest.raises(UnavailableError, match="no GPU 'cuda:2'"):
+        Gpu.named("cuda:2", Resources.of())
 
 
 def test_dask_workers_each_use_a_card():
@@ -179,14 +213,14 @@ def test_dask_workers_each_use_a_card():
     with (
         LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
         Client(cluster),
-        registry.open_cpu(Resources(1, 10**9)) as cpu,
+        devices.open_cpu(Resources(1, 10**9)) as cpu,
         open_cluster(cpu, gpu) as backend,
     ):
         for kernel in kernels.RBF(), kernels.Chi2():
-            operator, K = backend.operator(kernel, X**2, np.arange(len(X))), kernel(X**2)
-            for stored in None, Precision.DOUBLE:
-                operator.store(stored)
-                np.testing.assert_allclose(operator.product(X, Precision.DOUBLE), K @ X, atol=1e-12)
+            gram, K = Gram.of(kernel, X**2), kernel(X**2)
+            for matrix in gram, backend.store(gram, Storage.DOUBLE):
+                found = backend.product(matrix, Precision.DOUBLE).apply(X)
+                np.testing.assert_allclose(found, K @ X, atol=1e-12)
             solution = fit(kernel, X**2, problem, Settings(solver="iterative"), backend)
             exact = K @ np.linalg.solve(K + 0.01 * np.eye(len(K)), problem.y)
             assert solution.certificate.status == "certified"

@@ -9,12 +9,12 @@ import torch
 
 from benchmarks.harness import in_fresh_process
 from tests.gpu import h100
-from tests.gpu.cards import DEVICE
+from tests.gpu.devices import DEVICE
 from trueridge import kernels
 from trueridge._arrays import UNIT
-from trueridge._backends.gpu import fused
-from trueridge._backends.gpu.tiles import Tiles
-from trueridge._backends.precision import SUM_ROUNDINGS
+from trueridge._products.cuda import launch
+from trueridge._products.cuda.tiles import Tiles
+from trueridge._products.precision import SUM_ROUNDINGS
 
 CASES = [
     (kernels.RBF(), "float32", 8, 1),
@@ -49,7 +49,7 @@ class EveryOperation(kernels.RBF):
         return xp.where(t < 0.9, low, high) + xp.where(t > 1.7, 0.1, 0.7)
 
 
-@pytest.mark.parametrize("kind", [Tiles, fused.Fused])
+@pytest.mark.parametrize("kind", [Tiles, launch.TritonTiles])
 def test_profiles_run_in_true_double_precision(kind):
     X, kernel = np.random.default_rng(0).normal(size=(40, 1)), EveryOperation(1.0)
     points = torch.tensor(X.T, device=DEVICE)
@@ -57,11 +57,11 @@ def test_profiles_run_in_true_double_precision(kind):
     np.testing.assert_allclose(block.cpu(), kernel(X[:7], X), rtol=0, atol=1e-14)
 
 
-@pytest.mark.parametrize("kind", [Tiles, fused.Fused])
-@pytest.mark.parametrize("stretch", [64, fused.LONGEST_STRETCH])
+@pytest.mark.parametrize("kind", [Tiles, launch.TritonTiles])
+@pytest.mark.parametrize("stretch", [64, launch.LONGEST_STRETCH])
 def test_long_sums_lose_nothing_to_a_large_term(kind, stretch, monkeypatch):
-    monkeypatch.setattr(fused, "LONGEST_STRETCH", stretch)
-    monkeypatch.setattr(fused, "PROGRAMS", 1)
+    monkeypatch.setattr(launch, "LONGEST_STRETCH", stretch)
+    monkeypatch.setattr(launch, "PROGRAMS", 1)
     # Summed plainly, by terms or by runs, every small term would be lost.
     V = torch.full((2500, 1), UNIT / 17, dtype=torch.float64, device=DEVICE)
     V[0] = 1.0
@@ -74,5 +74,5 @@ def test_many_vectors_and_little_memory():
     rng = np.random.default_rng(0)
     X, V, kernel = rng.normal(size=(37, 10)), rng.normal(size=(37, 11)), kernels.Laplacian(1.0)
     points, vectors = (torch.tensor(x, device=DEVICE) for x in (X.T.copy(), V))
-    sums = fused.Fused(kernel, None, 400).sums(points, points, vectors)
+    sums = launch.TritonTiles(kernel, None, 400).sums(points, points, vectors)
     np.testing.assert_allclose(sums[0].cpu(), kernel(X) @ V, rtol=0, atol=1e-14)

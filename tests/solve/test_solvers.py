@@ -15,15 +15,17 @@ from threadpoolctl import threadpool_info
 from tests import oracle
 from trueridge import KernelRidge, kernels
 from trueridge._approximate.pivots import Pivoting
-from trueridge._backends.fused.machine import Sweep
-from trueridge._backends.precision import Precision
-from trueridge._backends.registry import open_cpu
-from trueridge._backends.resources import Resources
-from trueridge._backends.threads import Workers
 from trueridge._estimators import progress
-from trueridge._solve import direct, plan
+from trueridge._products.devices import open_cpu
+from trueridge._products.fused.compiler import Sweep
+from trueridge._products.precision import Precision
+from trueridge._solve import plan
+from trueridge._solve.costs import CostModel
 from trueridge._solve.krylov import Krylov
-from trueridge._solve.settings import Progress, ignore
+from trueridge._solve.settings import Progress
+from trueridge._system.resources import Resources
+from trueridge._system.threads import WorkerPool
+from trueridge.kernels._gram import Gram
 
 
 def sample(rows, features=4, targets=1):
@@ -57,7 +59,9 @@ def test_krylov_solves_several_shifts_on_a_hyperplane(capacity):
     rng = np.random.default_rng(0)
     A, right = np.cov(rng.normal(size=(80, 60))), rng.normal(size=(80, 2))
     normal, alpha = np.full(80, 80**-0.5), np.array([0.1, 2.0])
-    krylov = Krylov(lambda V: A @ V, lambda alpha: lambda V: V, normal, (capacity, 80), Workers(1))
+    krylov = Krylov(
+        lambda V: A @ V, lambda alpha: lambda V: V, normal, (capacity, 80), WorkerPool(1)
+    )
     krylov.start(right, alpha)
     sizes = []
     while len(sizes) < 150 and krylov.step(np.arange(2)):
@@ -68,17 +72,17 @@ def test_krylov_solves_several_shifts_on_a_hyperplane(capacity):
     np.testing.assert_allclose(normal @ krylov.solution, 0, atol=1e-12)
 
 
-def test_a_leap_gains_nearly_what_a_step_would_with_no_product():
+def test_an_extrapolation_gains_nearly_what_a_step_would_with_no_product():
     rng = np.random.default_rng(0)
     values, right = rng.uniform(0, 2, (2000, 1)), rng.normal(size=(2000, 1))
     multiply = mock.Mock(side_effect=lambda V: values * V)
-    krylov = Krylov(multiply, lambda alpha: lambda V: V, None, (20, 2000), Workers(1))
+    krylov = Krylov(multiply, lambda alpha: lambda V: V, None, (20, 2000), WorkerPool(1))
     krylov.start(right, np.ones(1))
-    assert krylov.leap_rate == np.inf
+    assert krylov.expected_reduction == np.inf
     for _ in range(6):
         krylov.step(np.arange(1))
-    before, promised = np.linalg.norm(krylov.residual), krylov.leap_rate
-    krylov.leap()
+    before, promised = np.linalg.norm(krylov.residual), krylov.expected_reduction
+    krylov.extrapolate()
     assert multiply.call_count == 6
     assert np.linalg.norm(right - (values + 1) * krylov.solution) / before < promised < 0.4
 
@@ -86,28 +90,26 @@ def test_a_leap_gains_nearly_what_a_step_would_with_no_product():
 def test_neighbours_cut_the_iterations_of_a_rough_kernel():
     X, y = sample(3000, 2)
 
-    def iterations(share):
-        with mock.patch.object(plan.Iteration, "with_neighbours", lambda *a: share * a[3]):
+    def iterations(neighbours_cost):
+        with mock.patch.object(CostModel, "neighbours", return_value=neighbours_cost):
             model = KernelRidge(0.001, kernel=kernels.Matern(1.0, 0.5), solver="iterative")
             return model.fit(X, y).n_iter_
 
-    assert iterations(0.999) < 0.6 * iterations(1)
+    assert iterations(0) < 0.6 * iterations(np.inf)
 
 
-def test_single_precision_gives_way_to_double_when_it_stalls():
-    X, y = sample(600, 2)
-    with mock.patch.object(plan, "SINGLE_CONDITION", np.inf):
-        model = KernelRidge(1e-7, kernel="rbf", solver="iterative", tol=0.01).fit(X, y)
+def test_single_precision_gives_way_to_double_when_it_stalls(monkeypatch):
+    (X, y), plans, iterative = sample(600, 2), [], plan.Planner.iterative
+
+    def recorded(*arguments, **options):
+        plans.append(iterative(*arguments, **options))
+        return plans[-1]
+
+    monkeypatch.setattr(plan, "SINGLE_CONDITION", np.inf)
+    monkeypatch.setattr(plan.Planner, "iterative", recorded)
+    model = KernelRidge(1e-7, kernel="rbf", solver="iterative", tol=0.01).fit(X, y)
+    assert [each.factor for each in plans] == [Precision.SINGLE, Precision.DOUBLE]
     assert model.certificate_.status == "certified"
-
-
-def test_cholesky_by_panels(monkeypatch):
-    monkeypatch.setattr(direct, "PANEL", 7)
-    A = np.cov(np.random.default_rng(0).normal(size=(100, 300)))
-    factor = np.tril(A)
-    assert direct.cholesky(factor, ignore)
-    np.testing.assert_allclose(np.tril(factor), np.linalg.cholesky(A), atol=1e-13)
-    assert not direct.cholesky(A - 0.5 * np.eye(100), ignore)
 
 
 def test_the_same_seed_gives_the_same_model():
@@ -187,10 +189,10 @@ def test_more_rows_than_32_bit_offsets_allow():
 def test_the_sketch_stops_at_the_rank_of_the_matrix():
     X = sample(5)[0].repeat(60, axis=0)
     with open_cpu(Resources(1, 10**8)) as cpu:
-        operator = cpu.operator(kernels.RBF(), X, np.arange(300))
+        gram, scale = Gram.of(kernels.RBF(), X), np.ones(300)
         for precision in (Precision.SINGLE, Precision.DOUBLE):
-            factor = operator.factor(np.ones(300), precision)
-            pivoting = Pivoting(factor, precision, np.random.default_rng(0))
+            factor, block = cpu.factor(gram, precision, scale), cpu.product(gram, precision).block
+            pivoting = Pivoting(factor, block, scale, precision, np.random.default_rng(0))
             while pivoting.grow(20, 20):
                 pass
             assert sorted(pivoting.pivots // 60) == [0, 1, 2, 3, 4]
@@ -198,7 +200,7 @@ def test_the_sketch_stops_at_the_rank_of_the_matrix():
 
 @pytest.mark.parametrize("call", [2, 9, 20])
 def test_an_interrupt_leaves_no_thread_and_no_limit_behind(call):
-    calls, original = [], Sweep._call
+    calls, original = [], Sweep._run
 
     def interrupting(*arguments):
         if threading.current_thread() is threading.main_thread():
@@ -210,7 +212,7 @@ def test_an_interrupt_leaves_no_thread_and_no_limit_behind(call):
     model = KernelRidge(0.01, kernel="laplacian", solver="iterative", n_jobs=3, verbose=True)
     before = set(threading.enumerate()), threadpool_info()
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)
-    with mock.patch.object(Sweep, "_call", interrupting), pytest.raises(KeyboardInterrupt):
+    with mock.patch.object(Sweep, "_run", interrupting), pytest.raises(KeyboardInterrupt):
         model.fit(*sample(4000))
     signal.signal(signal.SIGINT, handler)
     assert set(threading.enumerate()) <= before[0]
@@ -229,7 +231,7 @@ def test_an_interrupt_during_the_start_of_a_thread_leaves_none_behind():
         mock.patch.object(threading.Thread, "_bootstrap_inner", late),
         mock.patch.object(threading.Event, "wait", side_effect=KeyboardInterrupt),
         pytest.raises(KeyboardInterrupt),
-        Workers(2) as workers,
+        WorkerPool(2) as workers,
     ):
         workers.run(abs, [1, 2])
     assert set(threading.enumerate()) <= before

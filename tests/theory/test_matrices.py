@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 from trueridge._approximate.features import features, first_layer
-from trueridge._approximate.training_bounds import TrainingBounds
+from trueridge._proof.training_bounds import TrainingBounds
 from trueridge._solve.spectrum import Spectrum
 from trueridge.kernels import Conjugate, Cosine, Linear
 from trueridge.kernels._activations import resolve

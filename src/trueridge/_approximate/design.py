@@ -8,7 +8,7 @@ from math import isqrt
 import numpy as np
 
 from trueridge._arrays import Array, spans
-from trueridge._backends.cpu import Cpu
+from trueridge._products.cpu import Cpu
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Design:
 
     def blocks(self, cpu: Cpu) -> Iterator[tuple[slice, Array]]:
         """Yield consecutive blocks, each made in parallel. They share one buffer."""
-        step = int(np.clip(cpu.resources.piece // max(self.width, self.depth, 1), 1, 2048))
+        step = int(np.clip(cpu.resources.chunk // max(self.width, self.depth, 1), 1, 2048))
         buffer = np.empty((min(4 * cpu.resources.threads * step, self.height), self.width))
         for span in spans(self.height, len(buffer)):
             block = buffer[: span.stop - span.start]
@@ -33,7 +33,7 @@ class Design:
             def fill(part: slice, start: int = span.start) -> None:
                 buffer[part] = self.rows(slice(start + part.start, start + part.stop))
 
-            cpu.workers.run(fill, spans(len(block), step))
+            cpu.pool.run(fill, spans(len(block), step))
             yield span, block
 
     def times(self, right: Array) -> "Design":
@@ -52,12 +52,12 @@ class Design:
         return matrix
 
 
-class Gram:
+class CrossProduct:
     """The sum of AᵀA over blocks A. Threads take tiles of it, so none needs a copy."""
 
     def __init__(self, width: int, cpu: Cpu) -> None:
-        self._sum, self._workers = np.zeros((width, width)), cpu.workers
-        side = min(isqrt(cpu.resources.piece), max(-(-width // (2 * cpu.resources.threads)), 64))
+        self._sum, self._workers = np.zeros((width, width)), cpu.pool
+        side = min(isqrt(cpu.resources.chunk), max(-(-width // (2 * cpu.resources.threads)), 64))
         self._tiles = list(combinations_with_replacement(spans(width, side), 2))
 
     def add(self, block: Array) -> None:

@@ -6,16 +6,15 @@ from math import isqrt
 
 import numpy as np
 
-from trueridge._approximate.design import Design, Gram
+from trueridge._approximate.design import CrossProduct, Design
 from trueridge._approximate.features import features, first_layer
-from trueridge._arrays import Array, Rows, spans
-from trueridge._backends.cpu import Cpu
-from trueridge._backends.tiled import row_width
+from trueridge._arrays import Array, Rows, row_width, spans
+from trueridge._products.cpu import Cpu
 from trueridge.kernels._activations import ActivationLike, resolve
 from trueridge.kernels._callables import check_unchanged, owned
 from trueridge.kernels._measures import unit_rows
 
-_WITNESSES = 4 * np.sin(np.arange(256.0))
+_PROBES = 4 * np.sin(np.arange(256.0))
 """The points at which an activation's values are remembered."""
 
 
@@ -30,7 +29,7 @@ class Network:
 
     def __post_init__(self) -> None:
         activation = owned(self.activation)
-        values = resolve(activation).apply(_WITNESSES.copy())
+        values = resolve(activation).apply(_PROBES.copy())
         vars(self).update(activation=activation, _remembered=values)
 
     def design(self, X: Rows, cpu: Cpu) -> Design:
@@ -48,7 +47,7 @@ class Network:
 
     def kernel_matrix(self, X: Rows, cpu: Cpu, report: Callable[[float], None]) -> Array:
         """Return ΦΦᵀ, reporting the share that is done."""
-        gram = Gram(X.shape[0], cpu)
+        gram = CrossProduct(X.shape[0], cpu)
         for neurons, block in self._by_neuron(X).blocks(cpu):
             report(neurons.start / self.width)
             gram.add(block)
@@ -62,8 +61,8 @@ class Network:
 
     def outputs(self, Z: Rows, theta: Array, cpu: Cpu) -> Array:
         """Return Φ @ theta."""
-        activation, piece = resolve(self.activation), cpu.resources.piece
-        check_unchanged(self._remembered, activation.apply(_WITNESSES.copy()), "activation")
+        activation, piece = resolve(self.activation), cpu.resources.chunk
+        check_unchanged(self._remembered, activation.apply(_PROBES.copy()), "activation")
         total = np.zeros((Z.shape[0], theta.shape[1]))
         height = min(isqrt(piece), piece // row_width(Z) + 1, max(len(total) // 8, 64))
         for neurons, weights in self._layer(Z.shape[1]).blocks(cpu):
@@ -73,7 +72,7 @@ class Network:
                 for some in spans(len(weights), min(piece // height, 1024)):
                     total[rows] += features(unit, weights[some], activation) @ theta[some]
 
-            cpu.workers.run(add, spans(len(total), height))
+            cpu.pool.run(add, spans(len(total), height))
         return np.asarray(total / self.width**0.5)
 
     def _layer(self, n_features: int) -> Design:

@@ -12,29 +12,26 @@ from scipy.linalg import lapack
 
 from trueridge._approximate.design import Design
 from trueridge._approximate.pivots import Pivoting
-from trueridge._arrays import Array, Rows, spans
-from trueridge._backends.cpu import Cpu
-from trueridge._backends.factor import ShardedFactor
-from trueridge._backends.precision import Precision
-from trueridge._backends.threads import blas_threads
-from trueridge._backends.tiled import row_width
-from trueridge.kernels._base import Kernel
-from trueridge.kernels._custom import Precomputed
+from trueridge._arrays import Array, Rows, row_width, spans
+from trueridge._products.cpu import Cpu
+from trueridge._products.precision import Precision
+from trueridge._system.blas import blas_threads, pivoted_cholesky
+from trueridge.kernels._gram import Gram
 from trueridge.kernels._measures import unit_rows
 
 POOL_WORK = 2**36
 """Pivots are drawn from a sample of the rows, if all would take more multiply-adds than this."""
 
-POOL_SHARE = 8
+POOL_ROWS = 8
 """The sample still has so many rows for each pivot, if they fit in `POOL_BYTES`."""
 
 POOL_BYTES = 2**30
 
-WORTH_HURRYING = 2**32
+LARGE_WORK = 2**32
 """Under so many multiply-adds, shortcuts that cost digits save too little."""
 
 _SINGLE_FLOOR = 3e-5
-"""The share of the trace under which single precision picks poorly."""
+"""The fraction of the trace under which single precision picks poorly."""
 
 _PANEL = 256
 _ADVICE = ", or lower n_components"
@@ -58,22 +55,21 @@ class Basis:
 class Sketcher:
     """Makes bases for one training set. Rows of weight 0 serve only where they are asked for."""
 
-    kernel: Kernel
-    X: Rows
+    gram: Gram
     weights: Array
     cpu: Cpu
 
     def points(self, centres: Array) -> Rows:
-        """Return these rows as `Backend.evaluate` takes them."""
-        return centres if isinstance(self.kernel, Precomputed) else self.X[centres]
+        """Return these rows as `Device.evaluate` takes them."""
+        return self.gram.centres[centres]
 
     def pivoted(self, count: int, rng: np.random.Generator) -> Basis:
         """Draw each centre in proportion to the weighted variance that the earlier ones leave."""
         kept, resources = self._kept, self.cpu.resources
         count = min(count, len(kept))
-        per_row, squares = 8.0 * count + 40 * self._depth + 64, 8.0 * count**2
+        per_row, squares = 8.0 * count + 40 * self.gram.width + 64, 8.0 * count**2
         room = min(POOL_BYTES, 0.8 * (resources.memory - resources.scratch - squares))
-        wanted = max(POOL_WORK // count**2, POOL_SHARE * count)
+        wanted = max(POOL_WORK // count**2, POOL_ROWS * count)
         size = min(max(int(room / per_row), 2 * count), wanted, len(kept))
         resources.require(size * per_row + squares, f"Choosing {count:,} centres", _ADVICE)
         pool = kept if size == len(kept) else self._sample(size, count, rng)
@@ -91,20 +87,21 @@ class Sketcher:
 
     def _pivots(self, pool: Array, count: int, rng: np.random.Generator) -> Array:
         """Single precision picks as well as double, until little variance is left."""
-        scale, operator = np.sqrt(self.weights[pool]), self.cpu.operator(self.kernel, self.X, pool)
+        scale, gram, cpu = np.sqrt(self.weights[pool]), self.gram.take(pool), self.cpu
         scale /= scale.max()
 
         def draw(precision: Precision, floor: float) -> Array:
-            factor = ShardedFactor(operator, scale, precision, self.cpu.workers, self.cpu.resources)
+            factor, block = cpu.factor(gram, precision, scale), cpu.product(gram, precision).block
             coarser = precision if precision is Precision.SINGLE else self._precision
-            pivoting = Pivoting(factor, coarser, rng)
+            pivoting = Pivoting(factor, block, scale, coarser, rng)
             least = floor * pivoting.left().sum()
             while factor.rank < count and pivoting.left().sum() > least:
                 pivoting.grow(int(np.clip(factor.rank // 3, 32, 384)), count - factor.rank)
             return pivoting.pivots
 
         with blas_threads(1):  # between blocks too: idle BLAS threads would spin through the next
-            quick = len(pool) * count**2 > WORTH_HURRYING and operator.supports(Precision.SINGLE)
+            large = len(pool) * count**2 > LARGE_WORK
+            quick = large and Precision.SINGLE in cpu.capabilities(gram).density
             if quick and len(pivots := draw(Precision.SINGLE, _SINGLE_FLOOR)) == count:
                 return pivots
             return draw(Precision.DOUBLE, 0.0)
@@ -118,7 +115,7 @@ class Sketcher:
             return self._triangular(centres, np.empty((0, 0)))
         self.cpu.resources.require(24.0 * len(centres) ** 2, f"{len(centres):,} centres", _ADVICE)
         K = self._block(centres, centres).whole(self.cpu)
-        lower, order = pivoted_cholesky(K, self._precision)
+        lower, order = pivoted_cholesky(K, self._precision.value)
         return self._triangular(centres[order[: lower.shape[1]]], lower[: lower.shape[1]])
 
     def gaussian(self, count: int, rng: np.random.Generator) -> Basis:
@@ -172,8 +169,9 @@ class Sketcher:
     def _block(self, rows: Array, centres: Array) -> Design:
         if not len(centres):
             return Design(len(rows), 0, lambda part: np.empty((len(rows[part]), 0)))
-        against = self.cpu.against(self.kernel, self.X, self.points(centres))
-        depth, nbytes = row_width(self.X), 16 * len(centres) * self._depth
+        X = self.gram.queries()
+        against = self.cpu.cross_rows(self.gram.kernel, X, self.points(centres))
+        depth, nbytes = row_width(X), 16 * len(centres) * self.gram.width
         return Design(len(rows), len(centres), lambda part: against(rows[part]), depth, nbytes)
 
     def unexplained(self, explained: float, rank: int) -> float:
@@ -182,38 +180,13 @@ class Sketcher:
         return max(trace - explained, 0.0) + 64 * (rank + 1) * self._precision.value * abs(trace)
 
     def _diagonal(self, rows: Array) -> Array:
-        if isinstance(self.kernel, Precomputed):
-            return np.asarray(self.kernel.diagonal(self.X)[rows])
-        parts = spans(len(rows), self.cpu.resources.piece // self._depth + 1)
-        return np.concatenate([self.kernel.diagonal(self.X[rows[part]]) for part in parts])
+        return np.asarray(self.gram.diagonal()[rows])
 
     @property
     def _kept(self) -> Array:
         return np.flatnonzero(self.weights)
 
     @property
-    def _depth(self) -> int:
-        return 1 if isinstance(self.kernel, Precomputed) else row_width(self.X)
-
-    @property
     def _precision(self) -> Precision:
         """That of K's entries. Only a precomputed matrix can be in single precision."""
-        return Precision.SINGLE if self.X.dtype == np.float32 else Precision.DOUBLE
-
-
-def pivoted_cholesky(A: Array, precision: Precision = Precision.DOUBLE) -> tuple[Array, Array]:
-    """Overwrite A; return L, with as many columns as A's rank, and p with A[p][:, p] = LLᵀ.
-
-    The rank is judged at a unit diagonal, so that it does not depend on the rows' scales.
-    """
-    scale = np.sqrt(np.maximum(A.diagonal(), 0))
-    inverse = np.divide(1, scale, out=np.zeros_like(scale), where=scale > 0)
-    A *= inverse
-    A *= inverse[:, None]
-    noise = 64 * precision.value * max(len(A), 16) ** 0.5
-    upper, order, rank, _ = lapack.dpstrf(A.T, tol=noise, overwrite_a=True)
-    lower = upper.T[:, :rank]
-    for i in range(rank):
-        lower[i, i + 1 :] = 0
-    lower *= scale[order - 1, None]
-    return lower, order - 1
+        return Precision.SINGLE if self.gram.value_type == np.float32 else Precision.DOUBLE

@@ -1,18 +1,28 @@
 """Randomly pivoted Cholesky, in blocks with rejection (Epperly, Tropp and Webber, 2024)."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy.linalg import lapack
 
 from trueridge._arrays import Array
-from trueridge._backends.operator import Factor
-from trueridge._backends.precision import Precision
+from trueridge._products.interfaces import Factor
+from trueridge._products.precision import Precision
 
 
 class Pivoting:
     """Grows a factor by rows drawn in proportion to the variance that it leaves."""
 
-    def __init__(self, factor: Factor, precision: Precision, rng: np.random.Generator) -> None:
-        self.factor, self._rng = factor, rng
+    def __init__(
+        self,
+        factor: Factor,
+        block: Callable[[Array, Array], Array],
+        scale: Array,
+        precision: Precision,
+        rng: np.random.Generator,
+    ) -> None:
+        """The factor is of SKS, with S = diag(scale), and `block` gives parts of K."""
+        self.factor, self._block, self._scale, self._rng = factor, block, scale, rng
         self.pivots = np.empty(0, dtype=np.intp)
         # Below this, what is left of a row is rounding, and dividing by it would spread noise.
         self._noise = 64 * precision.value * np.abs(factor.residual)
@@ -29,14 +39,16 @@ class Pivoting:
         if not left.any():
             return False
         rows = self._rng.choice(len(left), proposals, p=left / left.sum())
-        schur = self.factor.schur(rows)
+        known, scale = self.factor.rows(rows), self._scale[rows]
+        schur = self._block(rows, rows) * np.outer(scale, scale)
+        schur -= (doubles := known.astype(np.float64)) @ doubles.T
         self._spent[rows[schur.diagonal() <= self._noise[rows]]] = True
-        # Rows were drawn by their variance before this block; accepting each by the share
+        # Rows were drawn by their variance before this block; accepting each by the fraction
         # that it still has makes the draw the same as one row at a time.
         chance = self._rng.random(proposals) * np.minimum(left[rows], schur.diagonal())
         accepted, lower = _eliminate(schur, np.maximum(chance, self._noise[rows]), most)
         if accepted:
-            self.factor.extend(rows[accepted], lapack.dtrtri(lower, lower=True)[0])
+            self.factor.extend(rows[accepted], known[accepted], lapack.dtrtri(lower, lower=True)[0])
             self.pivots = np.append(self.pivots, rows[accepted])
             self._spent[rows[accepted]] = True
         return True

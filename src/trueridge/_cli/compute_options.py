@@ -9,8 +9,8 @@ from typing import Any
 
 import psutil
 
-from trueridge._backends.registry import open_backend
-from trueridge._backends.resources import Resources
+from trueridge._products.devices import open_device
+from trueridge._system.resources import Resources
 
 _SCHEDULER_TIMEOUT = 15
 """The seconds to wait for a scheduler."""
@@ -58,7 +58,7 @@ class ComputeOptions:
                 from distributed import Client
 
                 stack.enter_context(Client(self.scheduler, timeout=_SCHEDULER_TIMEOUT))
-            with open_backend(self.name, self.resources):
+            with open_device(self.name, self.resources):
                 pass
             yield
 

@@ -8,7 +8,6 @@ from pathlib import Path
 from sklearn.exceptions import ConvergenceWarning
 
 from trueridge._atomic import check_output
-from trueridge._backends.resources import describe
 from trueridge._cli import time_estimate
 from trueridge._cli.compute_options import ComputeOptions, peak_memory
 from trueridge._cli.data_options import DataOptions
@@ -20,6 +19,7 @@ from trueridge._io.encoding.preprocessing import TrainingSet
 from trueridge._io.model_file.document import save
 from trueridge._io.table_model import TableModel
 from trueridge._io.tables.options import ReadOptions, pluralize
+from trueridge._system.resources import describe
 
 NOT_CERTIFIED = 3
 """The exit status of a model that was saved, but missed the tolerance."""

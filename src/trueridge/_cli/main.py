@@ -38,9 +38,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
             print_message(f"Error: {_line(error) or 'The machine is out of memory.'}")
         except RuntimeError as error:
             # The back ends load NumPy, which --help must not wait for.
-            from trueridge._backends.operator import UnavailableError
+            from trueridge._products.interfaces import UnavailableError
+            from trueridge._proof.problem import ProofError
 
-            if not isinstance(error, UnavailableError):
+            if not isinstance(error, UnavailableError | ProofError):
                 raise
             print_message(f"Error: {_line(error)}")
     return FAILED

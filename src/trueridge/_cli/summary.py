@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from trueridge._certify.certificate import Certificate
 from trueridge._cli.terminal import align_columns, print_json, print_lines, with_flags
 from trueridge._estimators.exact import ExactEstimator
 from trueridge._estimators.hermite_ridge import HermiteRidge
@@ -16,6 +15,7 @@ from trueridge._io.model_file.document import load
 from trueridge._io.model_file.values import kernel_record
 from trueridge._io.table_model import Score, TableModel, Validation
 from trueridge._io.tables.options import pluralize
+from trueridge._proof.certificate import Certificate
 
 NO_CERTIFICATE = "None: nothing is proven of an approximation's distance from the exact model."
 _MAX_LINES = 60

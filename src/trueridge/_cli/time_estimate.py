@@ -3,16 +3,16 @@
 Costs are in the planner's unit, one single-precision multiply-add.
 """
 
-import numpy as np
-
 from trueridge._arrays import Array
-from trueridge._backends.precision import Precision
-from trueridge._backends.registry import open_cpu
 from trueridge._cli.compute_options import ComputeOptions
 from trueridge._cli.model_options import ModelOptions
 from trueridge._cli.terminal import format_duration
 from trueridge._io.tables.options import pluralize
+from trueridge._products.devices import open_cpu
+from trueridge._products.precision import Precision
+from trueridge._solve.costs import CostModel
 from trueridge._solve.plan import ALWAYS_DIRECT
+from trueridge.kernels._gram import Gram
 
 LONG_WAIT = 120
 """A wait of more than this many seconds is announced."""
@@ -43,11 +43,12 @@ def estimate_seconds(
 
 
 def _entry_cost(X: Array, outputs: int, options: ModelOptions, compute: ComputeOptions) -> float:
-    """Ask an operator on a few rows what a product costs, for each entry of K."""
+    """Ask the cost model what a product on a few rows costs, for each entry of K."""
     few = X[:ALWAYS_DIRECT]
     with open_cpu(compute.resources) as cpu:
-        operator = cpu.operator(options.exact_kernel(), few, np.arange(len(few)))
-        return operator.cost(Precision.SINGLE, outputs) / len(few) ** 2
+        gram = Gram.of(options.exact_kernel(), few)
+        costs = CostModel(gram, cpu.capabilities(gram))
+        return costs.product(Precision.SINGLE, outputs) / len(few) ** 2
 
 
 def describe_wait(seconds: float, rows: int, options: ModelOptions, compute: ComputeOptions) -> str:

@@ -1,18 +1,20 @@
 """The trial fit: it tunes on some rows and is scored on others, before the fit on them all."""
 
+import warnings
 from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
 from trueridge._arrays import Array
-from trueridge._certify.problem import Problem
 from trueridge._cli.compute_options import ComputeOptions
 from trueridge._cli.model_options import ModelOptions
 from trueridge._estimators.path import ridge_path
 from trueridge._estimators.tuned import TunedEstimator
 from trueridge._io.encoding.preprocessing import TrainingSet
 from trueridge._io.table_model import Score, Validation, predict_targets
+from trueridge._proof.problem import Problem
+from trueridge._tuning.copies import first_copies, keeps_together, merge_copies
 from trueridge._tuning.curves import ALIKE
 from trueridge._tuning.stages import QUICK
 
@@ -39,6 +41,13 @@ class Dataset:
         rows = np.sort(rows)
         return Dataset(self.X[rows], self.y[rows], self.weights[rows], self.labels)
 
+    def representatives(self) -> Array:
+        """Return the row that stands for each row, where equal rows are to be kept together."""
+        y = 1.0 * (self.y[:, None] == np.array(self.labels)) if self.labels else self.y
+        first = first_copies(self.X, self.weights)
+        together = keeps_together(first, y.reshape(len(y), -1), self.weights, folds=5)
+        return first if together else np.arange(len(first))
+
     def targets(self, options: ModelOptions) -> Array:
         """Return y in the form that the chosen method takes."""
         if self.labels and options.method != "exact":
@@ -55,14 +64,18 @@ class Split:
 
     @classmethod
     def of(cls, sample: Dataset, seed: int) -> "Split":
-        """Hold out a fifth, but never the only row of a class."""
+        """Hold out a fifth, but never the only row of a class. Equal rows stay together."""
         order = np.random.default_rng(seed).permutation(np.flatnonzero(sample.weights))
+        stands_for = sample.representatives()
+        rows, order = order, order[stands_for[order] == order]
         count, first = min(len(order) // 5, MAX_HELD_OUT), order[:0]
         if sample.labels:
             _, first = np.unique(sample.y[order], return_index=True)
             order = np.concatenate([order[first], np.delete(order, first)])
         boundary = max(len(order) - count, len(first))
-        return cls(order[: min(boundary, max(ENOUGH_ROWS, len(order) // 4))], order[boundary:])
+        parts = order[: min(boundary, max(ENOUGH_ROWS, len(order) // 4))], order[boundary:]
+        copies = rows[stands_for[rows] != rows]
+        return cls(*(np.append(part, copies[np.isin(stands_for[copies], part)]) for part in parts))
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,8 +165,13 @@ def _tune_approximation(
     rows = sample.take(order if narrow else order[: 2 * QUICK])
     alphas = rows.weights.sum() * 10 ** (np.arange(-33, 7) / 3)
     estimator = compute.configure(options.estimator())
-    path = ridge_path(estimator, rows.X, rows.targets(options), alphas, rows.weights)
-    errors = path.loo.reshape(len(alphas), -1).mean(axis=1)
+    y = rows.targets(options)
+    y, weights, _ = merge_copies(rows.representatives(), y.reshape(len(y), -1), rows.weights)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Rounding may have spoilt")
+        path = ridge_path(estimator, rows.X, y, alphas, weights)
+    sound = ~path.doubtful | path.doubtful.all()
+    alphas, errors = alphas[sound], path.loo[sound].mean(axis=1)
     alpha = alphas[errors <= errors.min() * (1 + ALIKE)].max()
     results = {
         "scaling": np.full(len(alphas), "none"),

@@ -9,16 +9,16 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from trueridge._arrays import Array, Rows
-from trueridge._backends.cpu import Cpu
-from trueridge._backends.registry import open_cpu
-from trueridge._backends.resources import Resources
-from trueridge._certify.problem import Problem
 from trueridge._estimators.inputs import all_or_nothing, query_rows, training_data
 from trueridge._estimators.kernel_ridge import KernelRidge
 from trueridge._estimators.parameters import KernelEstimator
 from trueridge._estimators.progress import watching
+from trueridge._products.cpu import Cpu
+from trueridge._products.devices import open_cpu
+from trueridge._proof.problem import Problem
 from trueridge._solve.settings import Observer
 from trueridge._solve.spectrum import Scores
+from trueridge._system.resources import Resources
 from trueridge.kernels._base import Kernel
 
 _SHARED = ("alpha", "fit_intercept", "max_memory", "n_jobs", "verbose")

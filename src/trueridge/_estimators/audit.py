@@ -8,9 +8,9 @@ from sklearn.base import is_regressor
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
-from trueridge._certify.distance import Audit
 from trueridge._estimators.exact import ExactEstimator
 from trueridge._estimators.foreign import in_memory
+from trueridge._proof.audit import Audit
 
 
 def audit(approximate: Any, exact: ExactEstimator, Z: ArrayLike) -> Audit:

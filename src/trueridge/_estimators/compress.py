@@ -5,24 +5,21 @@ from numbers import Real
 import numpy as np
 from numpy.typing import ArrayLike
 
-from trueridge._arrays import UNIT, Array, Rows
-from trueridge._backends.cpu import Cpu
-from trueridge._backends.registry import open_cpu
-from trueridge._certify.distance import Audit
-from trueridge._certify.dual import PREDICT_ROUNDINGS
-from trueridge._certify.problem import UNDERFLOW, Bound, norm
+from trueridge._arrays import Array, Rows
 from trueridge._estimators.audit import check_exact
 from trueridge._estimators.exact import ExactEstimator
 from trueridge._estimators.inputs import query_rows
 from trueridge._estimators.nystrom_ridge import NystromRidge, sketcher_for
 from trueridge._estimators.outliers import ordinary_spread
 from trueridge._estimators.progress import watching
-from trueridge._solve.models import DualModel
+from trueridge._products.cpu import Cpu
+from trueridge._products.devices import open_cpu
+from trueridge._proof.audit import Audit
+from trueridge._proof.models import sum_rounding
 from trueridge._solve.nystrom import basis_moments
 from trueridge._solve.selection import by_usefulness
 from trueridge._solve.settings import Observer, Progress, ignore
 from trueridge._solve.streamed import weighted_part
-from trueridge.kernels._base import Definiteness
 from trueridge.kernels._custom import Precomputed
 
 _FIRST_SIZE = 32
@@ -154,16 +151,7 @@ class _Search:
         return bool(np.all(distance <= self._tolerance))
 
     def _rounding(self, model: NystromRidge) -> Array:
-        """Bound the rounding in the model's predictions, as a certifier does for its own."""
-        kernel, centres, a = self._kernel, model.components_, model._columns(model.dual_coef_)
-        b = np.atleast_1d(model.intercept_)
+        a, b = model._columns(model.dual_coef_), np.atleast_1d(model.intercept_)
         if not len(a):
             return np.zeros(len(b))
-        slope = PREDICT_ROUNDINGS * UNIT * norm(a)
-        if kernel.definiteness is not Definiteness.ASSUMED:
-            share = kernel.block_error(centres, centres.shape[1]) + PREDICT_ROUNDINGS * UNIT
-            slope = share * (kernel.magnitude(centres) @ np.abs(a) + len(a) * UNDERFLOW)
-        offset = 2 * UNIT * np.abs(b) + len(a) * UNDERFLOW
-        bound = Bound.of(slope, offset, exact=norm(a) == 0)
-        dual = DualModel(kernel, centres, np.ones(len(a)), a, b, bound)
-        return dual.error_bound(self._Z, self._cpu)
+        return sum_rounding(self._kernel, model.components_, a, b, self._Z, self._cpu)

@@ -10,18 +10,18 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from trueridge._arrays import Array
-from trueridge._backends.operator import UnavailableError
-from trueridge._backends.registry import open_backend, open_cpu
-from trueridge._backends.resources import Resources
-from trueridge._certify.certificate import Certificate
+from trueridge._arrays import Array, size_in_bytes
 from trueridge._estimators.inputs import Training, query_rows
 from trueridge._estimators.outliers import ordinary_spread
 from trueridge._estimators.parameters import KernelEstimator, flag, settings_of
 from trueridge._estimators.progress import watching
 from trueridge._estimators.resume import Checkpoint, carried_over, resumable
+from trueridge._products.devices import open_cpu, open_device
+from trueridge._products.interfaces import UnavailableError
+from trueridge._proof.certificate import Certificate
 from trueridge._solve.fit import fit
 from trueridge._solve.settings import Progress, ignore
+from trueridge._system.resources import Resources
 
 
 class ExactEstimator(KernelEstimator):
@@ -73,14 +73,16 @@ class ExactEstimator(KernelEstimator):
             settings = replace(settings_of(self, observe), start=start, keep=keep)
             if spread is not None:
                 settings = replace(settings, aim=settings.tol * spread)
-            with open_backend(self.backend, self._resources) as backend:
-                solution = fit(kernel, data.X, problem, settings, backend)
-        if checkpoint and resumable(solution.certificate):
-            checkpoint.write(solution.dual_coefficients)
+            with open_device(self.backend, self._resources) as device:
+                solution = fit(kernel, data.X, problem, settings, device)
+        if checkpoint:
+            checkpoint.write(solution.dual_coefficients * resumable(solution.certificate))
 
         self._model, self._flat, self._method = solution.model, data.flat, solution.method
         self._history = list(history.values())
-        self.X_fit_, self._problem = data.X, problem
+        # Predictions never read X_fit_, so it is the caller's own array where memory is short.
+        roomy = size_in_bytes(data.X) <= self._resources.memory / 8
+        self.X_fit_, self._problem = data.X.copy() if roomy else data.X, problem
         self.dual_coef_ = self._shaped(solution.dual_coefficients)
         self.intercept_ = float(solution.intercept[0]) if data.flat else solution.intercept
         self.certificate_ = solution.certificate
@@ -98,8 +100,8 @@ class ExactEstimator(KernelEstimator):
         check_is_fitted(self)
         Z = query_rows(self, self._model.kernel, X)
         try:
-            with open_backend(self.backend, self._resources) as backend:
-                return self._shaped(self._model.predict(Z, backend))
+            with open_device(self.backend, self._resources) as device:
+                return self._shaped(self._model.predict(Z, device))
         except UnavailableError as error:
             message = (
                 f"Predicting on the CPU, within the same bound, because backend={self.backend!r} "

@@ -9,7 +9,7 @@ from trueridge.kernels._warnings import unmasked
 
 
 def in_memory(**named: Any) -> tuple[Any, ...]:
-    """Copy tensors off their card, compute Dask collections, and warn of masks.
+    """Copy tensors off their GPU, compute Dask collections, and warn of masks.
 
     Whoever has such a value has imported its library, so none is imported here.
     """

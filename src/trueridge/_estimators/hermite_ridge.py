@@ -16,12 +16,12 @@ from trueridge._approximate.truncation import (
     estimate_orthogonality,
 )
 from trueridge._arrays import Array, Rows
-from trueridge._backends.cpu import Cpu
-from trueridge._certify.problem import Problem
 from trueridge._estimators.approximate import ApproximateEstimator
 from trueridge._estimators.outliers import ordinary_spread
+from trueridge._products.cpu import Cpu
+from trueridge._proof.models import DualModel
+from trueridge._proof.problem import Problem
 from trueridge._solve.fit import fit
-from trueridge._solve.models import DualModel
 from trueridge._solve.settings import Observer, Settings
 from trueridge._solve.spectrum import Scores
 from trueridge._solve.streamed import fit_features, needs_spectrum, streamed_bytes, weighted_part

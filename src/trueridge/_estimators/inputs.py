@@ -11,9 +11,9 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from trueridge._arrays import Array, Rows, check_magnitude, dense
-from trueridge._certify.problem import Problem
 from trueridge._estimators.foreign import in_memory
 from trueridge._estimators.parameters import alphas_of, flag
+from trueridge._proof.problem import Problem
 from trueridge.kernels._base import Kernel, as_rows
 from trueridge.kernels._custom import Function, Precomputed
 
@@ -45,6 +45,7 @@ class Training:
     weights: Array
     flat: bool
     """Whether y came as a vector, so that predictions should too."""
+    weight_error: float = 0.0
 
     def problem(self, alpha: object, fit_intercept: object) -> Problem:
         alphas, targets = alphas_of(alpha), self.y.shape[1]
@@ -54,7 +55,9 @@ class Training:
                 f"target{'s' * (targets > 1)}. Give one alpha, or one for each target."
             )
         intercept = flag(fit_intercept, "fit_intercept")
-        return Problem(self.y, self.weights, np.resize(alphas, targets), intercept)
+        return Problem(
+            self.y, self.weights, np.resize(alphas, targets), intercept, self.weight_error
+        )
 
 
 def _formats(kernel: Kernel) -> dict[str, Any]:

@@ -10,10 +10,12 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
-from trueridge._arrays import Array
+from trueridge._arrays import UNIT, Array
 from trueridge._estimators.exact import ExactEstimator
 from trueridge._estimators.foreign import in_memory
-from trueridge._estimators.inputs import Training, training_data, weights_of
+from trueridge._estimators.inputs import Training, query_rows, training_data, weights_of
+from trueridge._products.devices import open_cpu
+from trueridge._proof.audit import certain_labels
 from trueridge.kernels._base import Kernel
 
 
@@ -36,17 +38,24 @@ class OneVersusRest(ClassifierMixin, ExactEstimator):
         data = training_data(
             self, kernel, X, targets[:, 1] if count == 2 else targets, sample_weight
         )
-        weights = (
-            data.weights * self._class_weights(labels, np.bincount(codes, data.weights))[codes]
-        )
-        return replace(data, weights=weights_of(weights, len(weights))), labels
+        if self.class_weight is None:
+            return data, labels
+        factors = self._class_weights(labels, np.bincount(codes, data.weights))[codes]
+        weights = data.weights * factors
+        if np.any((weights < 1e-300) & (data.weights > 0) & (factors > 0)):
+            raise ValueError("sample_weight times class_weight underflows. Rescale the weights.")
+        # "balanced" takes two sums over the rows, two quotients and a product.
+        error = (2 * len(weights) + 3) * UNIT
+        return replace(data, weights=weights_of(weights, len(weights)), weight_error=error), labels
 
     def _class_weights(self, labels: Array, totals: Array) -> Array:
         given = self.class_weight
         if isinstance(given, str) and given == "balanced":
-            share = totals.sum() / np.count_nonzero(totals)
-            return np.asarray(np.divide(share, totals, out=np.zeros_like(totals), where=totals > 0))
-        if given is None or isinstance(given, dict):
+            average = totals.sum() / np.count_nonzero(totals)
+            return np.asarray(
+                np.divide(average, totals, out=np.zeros_like(totals), where=totals > 0)
+            )
+        if isinstance(given, dict):
             weights = compute_class_weight(given, classes=self.classes_, y=labels)
             if np.all((weights >= 0) & (weights < np.inf)) and weights.any():
                 return np.asarray(weights)
@@ -99,10 +108,6 @@ class OneVersusRest(ClassifierMixin, ExactEstimator):
         ndarray of bool, of shape (n_queries,)
         """
         scores, bound = self.decision_function(X), self.error_bound(X)
-        if scores.ndim == 1:
-            return np.asarray(np.abs(scores) > bound)
-        top = np.arange(len(scores)), scores.argmax(axis=1)
-        least, most = scores[top] - bound[top], scores + bound
-        most[top] = -np.inf
-        # Rounding is monotonic, so a strict inequality between rounded sums holds unrounded.
-        return np.asarray(least > most.max(axis=1))
+        with open_cpu(self._resources) as cpu:
+            rounding = self._model.rounding_bound(query_rows(self, self._model.kernel, X), cpu)
+        return certain_labels(scores, bound, self._shaped(rounding))

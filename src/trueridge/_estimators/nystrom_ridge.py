@@ -8,21 +8,20 @@ from numpy.typing import ArrayLike
 from sklearn.utils import Tags, check_array
 
 from trueridge._approximate.nystrom import Basis, Sketcher
-from trueridge._approximate.training_bounds import TrainingBounds
 from trueridge._arrays import Array, Rows, dense
-from trueridge._backends.cpu import Cpu
-from trueridge._backends.precision import Precision
-from trueridge._backends.tiled import workers_for
-from trueridge._certify import evidence
-from trueridge._certify.problem import Problem
 from trueridge._estimators.approximate import ApproximateEstimator
 from trueridge._estimators.parameters import kernel_of, seed_of, whole_number
+from trueridge._products.cpu import Cpu
+from trueridge._proof.definiteness import Assumption, eigenvalue_allowance
+from trueridge._proof.problem import Problem
+from trueridge._proof.training_bounds import TrainingBounds
 from trueridge._solve.nystrom import basis_moments
 from trueridge._solve.settings import Observer, Progress
 from trueridge._solve.spectrum import Scores
 from trueridge._solve.streamed import weighted_part
 from trueridge._tuning.path import feature_scores
 from trueridge.kernels._base import Definiteness, Kernel
+from trueridge.kernels._gram import Gram
 from trueridge.kernels._warnings import unmasked, warn
 
 _KERNEL_PARAMETERS = ("kernel", "gamma", "degree", "coef0", "kernel_params")
@@ -148,7 +147,7 @@ class NystromRidge(ApproximateEstimator):
         sketcher = sketcher_for(kernel, X, problem, cpu)
         basis = self._basis(sketcher, observer)
         kept, part = weighted_part(np.arange(X.shape[0]), problem)
-        moments, doubt = basis_moments(basis, part, sketcher.cpu, observer)
+        moments, rounding = basis_moments(basis, part, sketcher.cpu, observer)
         theta, intercept = moments.solve(part.alpha, observer)
         coefficients = basis.mixing @ theta
         self.component_indices_, self.components_ = basis.centres, sketcher.points(basis.centres)
@@ -158,7 +157,7 @@ class NystromRidge(ApproximateEstimator):
         if part.alpha.all():
             # K - K̃ is positive semidefinite, so its trace bounds its norm.
             explained = moments.gram.trace() + part.weights.sum() * (moments.mean @ moments.mean)
-            delta = sketcher.unexplained(float(explained), self.rank_) + doubt
+            delta = sketcher.unexplained(float(explained), self.rank_) + rounding
             residual = part.y - self._outputs(X, cpu)[kept] - intercept
             norms = part.norm(part.y - moments.level), part.norm(residual) / part.alpha
             alpha, targets, solved = map(self._per_target, (part.alpha, *norms))
@@ -186,16 +185,14 @@ def sketcher_for(kernel: Kernel, X: Rows, problem: Problem, cpu: Cpu) -> Sketche
     """Return a sketcher, unless the kernel is indefinite or a few rows show it to be."""
     if kernel.definiteness is Definiteness.INDEFINITE:
         raise ValueError(_INDEFINITE.format("this one is indefinite"))
+    gram = Gram.of(kernel, X)
     if kernel.definiteness is Definiteness.ASSUMED:
-        rows = np.arange(0, X.shape[0], X.shape[0] // _EXAMINED_ROWS + 1)
-        block = cpu.operator(kernel, X, rows).block(np.s_[:], np.s_[:], Precision.DOUBLE).copy()
-        try:
-            evidence.examine(block, evidence.slack(abs(block.trace()), np.inf, single=False))
-        except evidence.NotDefiniteError as error:
-            raise ValueError(_INDEFINITE.format(error)) from None
-    return Sketcher(
-        kernel, X, problem.weights, replace(cpu, workers=workers_for(kernel, cpu.workers))
-    )
+        few = gram.take(np.arange(0, gram.size, gram.size // _EXAMINED_ROWS + 1))
+        eta = eigenvalue_allowance(abs(few.diagonal().sum()), np.inf, single=False)
+        assumption = Assumption(few, np.ones(few.size), eta)
+        if evidence := assumption.test_block(few.size, cpu.resources.chunk):
+            raise ValueError(_INDEFINITE.format(evidence))
+    return Sketcher(gram, problem.weights, replace(cpu, pool=cpu.pool_for(kernel)))
 
 
 def _checked_sketch(sketch: Any, rows: int) -> Array:

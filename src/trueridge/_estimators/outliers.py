@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from trueridge._arrays import Array
-from trueridge._certify.problem import Problem
+from trueridge._proof.problem import Problem
 from trueridge.kernels._warnings import warn
 
 GAP = 100

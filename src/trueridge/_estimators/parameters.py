@@ -43,7 +43,7 @@ class KernelEstimator(BaseEstimator):
         names = [name for name in params if name.startswith("kernel__")]
         if names and isinstance(kernel, Kernel):
             changes = {name.removeprefix("kernel__"): params.pop(name) for name in names}
-            params["kernel"] = kernel.with_params(**changes)
+            params["kernel"] = kernel._with_params(**changes)
         super().set_params(**params)
         return self
 

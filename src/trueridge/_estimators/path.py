@@ -6,13 +6,13 @@ from numpy.typing import ArrayLike
 from sklearn.base import clone
 
 from trueridge._arrays import Array
-from trueridge._backends.registry import open_cpu
-from trueridge._backends.resources import Resources
 from trueridge._estimators.approximate import ApproximateEstimator
 from trueridge._estimators.inputs import training_data
 from trueridge._estimators.kernel_ridge import KernelRidge
 from trueridge._estimators.parameters import alphas_of, kernel_of
 from trueridge._estimators.progress import watching
+from trueridge._products.devices import open_cpu
+from trueridge._system.resources import Resources
 from trueridge._tuning.path import kernel_scores
 from trueridge.kernels._warnings import warn
 

@@ -8,12 +8,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from trueridge._approximate.features import first_layer
 from trueridge._approximate.network import Network
-from trueridge._arrays import Array, Rows
-from trueridge._backends.cpu import Cpu
-from trueridge._backends.tiled import row_width
-from trueridge._certify.problem import Problem
+from trueridge._arrays import Array, Rows, row_width
 from trueridge._estimators.approximate import ApproximateEstimator
 from trueridge._estimators.parameters import seed_of, whole_number
+from trueridge._products.cpu import Cpu
+from trueridge._proof.problem import Problem
 from trueridge._solve.fit import fit
 from trueridge._solve.settings import Observer, Progress, Settings
 from trueridge._solve.spectrum import Scores

@@ -1,6 +1,6 @@
 """Where a fit starts from: the estimator's last coefficients, or those in a checkpoint.
 
-A start is only a guess. The certifier judges it like any other coefficients, so no
+A start is only a guess. The checker judges it like any other coefficients, so no
 file can make a bound wrong.
 """
 
@@ -17,8 +17,8 @@ from scipy import sparse
 
 from trueridge._arrays import Array, Rows, spans
 from trueridge._atomic import atomic_write, check_output
-from trueridge._certify.certificate import Certificate
-from trueridge._certify.problem import Problem
+from trueridge._proof.certificate import Certificate
+from trueridge._proof.problem import Problem
 from trueridge.kernels._base import Kernel
 from trueridge.kernels._custom import Precomputed
 
@@ -29,7 +29,10 @@ WRITING_SHARE = 0.05
 
 
 def resumable(certificate: Certificate) -> bool:
-    """A start at the answer would skip the iterations that showed a kernel to be indefinite."""
+    """Tell whether a later fit may start at this one's answer.
+
+    If not, it starts at zero, and so repeats the iterations that showed a kernel to be indefinite.
+    """
     return certificate.status != "uncertifiable"
 
 

@@ -1,5 +1,6 @@
 """Turns the parameter `cv` into the rows on which a search trains and scores."""
 
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
@@ -8,7 +9,7 @@ from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, check_cv
 
 from trueridge._arrays import Array
 from trueridge._estimators.parameters import whole_number
-from trueridge._tuning.copies import first_copies, joined, merged
+from trueridge._tuning.copies import first_copies, joined, keeps_together, merge_copies
 from trueridge._tuning.stages import whole_stage
 from trueridge._tuning.task import Stage, Task
 from trueridge.kernels._base import Kernel
@@ -43,7 +44,9 @@ def staged(
         splitter = GroupKFold(folds) if labels is None else StratifiedGroupKFold(folds)
         return task, _split(splitter, task, groups, labels)
 
-    task = merged(task, first, folds)
+    if keeps_together(first, task.y, task.weights, folds):
+        y, weights, scatter = merge_copies(first, task.y, task.weights)
+        task = replace(task, y=y, weights=weights, scatter=scatter)
     if named:
         return task, whole_stage(task, kernel, None if cv == "auto" else cv)
     if task.scatter is None:

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from trueridge._arrays import Array
-from trueridge._backends.registry import open_backend
 from trueridge._estimators.exact import ExactEstimator
 from trueridge._estimators.foreign import in_memory
 from trueridge._estimators.inputs import Training
@@ -16,7 +15,8 @@ from trueridge._estimators.parameters import alphas_of, flag, make_kernel, setti
 from trueridge._estimators.progress import watching
 from trueridge._estimators.resume import writable
 from trueridge._estimators.splits import staged
-from trueridge._solve.fit import filled
+from trueridge._products.devices import open_device
+from trueridge._solve.plan import densified
 from trueridge._tuning import results
 from trueridge._tuning.curves import Preference
 from trueridge._tuning.grids import gamma_grids, has_free_gamma
@@ -66,10 +66,10 @@ class TunedEstimator(ExactEstimator):
             writable(self.checkpoint)  # now, and not after the search
         intercept = flag(self.fit_intercept, "fit_intercept")
         preference = Preference(data.problem(0, intercept).spread() ** 2, per_target)
-        with watching(self.verbose) as show, open_backend(self.backend, self._resources) as backend:
+        with watching(self.verbose) as show, open_device(self.backend, self._resources) as device:
             settings = settings_of(self, show)
-            X = filled(kernel, data.X, backend.resources.memory)
-            task = Task(X, data.y, data.weights, intercept, preference, settings, backend)
+            X = densified(kernel, data.X, device.resources.memory)
+            task = Task(X, data.y, data.weights, intercept, preference, settings, device)
             task, stage = staged(self.cv, task, kernel, in_memory(groups=groups)[0], labels)
             search = Search(task, alphas, stage)
             winner = search.run(gamma_grids(task, kernel, gammas, self.scaling))

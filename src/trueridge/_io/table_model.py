@@ -10,11 +10,11 @@ import pandas as pd
 from sklearn.base import is_classifier
 
 from trueridge._arrays import Array
-from trueridge._certify.certificate import Certificate
 from trueridge._io.encoding.encoders import Anomalies, Finite
 from trueridge._io.encoding.preprocessing import Preprocessing
 from trueridge._io.tables.options import ReadOptions, pluralize, quote
 from trueridge._io.tables.reading import from_frame
+from trueridge._proof.certificate import Certificate
 
 
 @dataclass(frozen=True)

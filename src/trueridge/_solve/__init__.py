@@ -1,1 +1,1 @@
-"""Solvers. They propose coefficients; only the certifier vouches for them."""
+"""The planner and the solvers. They only propose coefficients, so no bound depends on them."""

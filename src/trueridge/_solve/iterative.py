@@ -1,4 +1,4 @@
-"""The iterative corrector: a sketch, then conjugate gradients in the cheapest precision."""
+"""The iterative solver: a sketch, then conjugate gradients in the cheapest precision."""
 
 from collections.abc import Callable
 from math import inf, log
@@ -6,201 +6,166 @@ from math import inf, log
 import numpy as np
 
 from trueridge._arrays import Array
-from trueridge._backends.operator import Operator
-from trueridge._backends.precision import Precision
-from trueridge._backends.resources import Resources
-from trueridge._backends.threads import blas_threads
-from trueridge._certify.problem import Problem, norm
+from trueridge._products.interfaces import Device
+from trueridge._products.precision import Precision, Storage
+from trueridge._proof.problem import Problem
+from trueridge._proof.rounding import norm
 from trueridge._solve.krylov import BreakdownError, Krylov
-from trueridge._solve.plan import plan_iteration
+from trueridge._solve.plan import Planner
 from trueridge._solve.settings import Keeper, Progress, Settings, ignore
-from trueridge._solve.sketch import Preconditioner, Sketch
+from trueridge._solve.sketch import Sketch, TooSlowError
+from trueridge._system.blas import blas_threads
+from trueridge.kernels._gram import Gram
 
 MAX_ITER = 1000
 """For each group of targets, unless the user sets a limit."""
 
-AIM = 0.85
-"""The share of the room to aim at; the rest is for the rounding of the products."""
-
-LEEWAY = 0.125
-"""The share of the tolerance that is worth giving up for a quicker proof."""
+UNDERSHOOT = 0.85
+"""The fraction of a goal at which to stop. The rest is for the rounding of the products."""
 
 
-class TooSlowError(Exception):
-    """A factorisation would be quicker than going on."""
+class IterativeSolver:
+    """Solves in the variables a/√w, in which the weighted problem is symmetric.
 
-
-class Iterative:
-    """Solves the weighted problem in the variables a/√w, where it is symmetric.
-
-    `gain` gives the bound that one unit of residual makes, and `rival` is the cost of
-    solving directly, or infinity if that is ruled out. `keep` is offered the correction
-    so far after each iteration.
+    `matrix(storage)` gives K, stored in that way. The problem's alphas and the number of its
+    targets shape the plan, but `solve` takes any. As soon as iterating looks more expensive than
+    `direct_cost`, a `TooSlowError` is raised.
     """
 
     def __init__(
         self,
-        operator: Operator,
+        matrix: Callable[[Storage | None], Gram],
         problem: Problem,
-        gain: Callable[[Problem], Array],
+        planner: Planner,
+        device: Device,
         settings: Settings,
-        resources: Resources,
-        rival: float = inf,
-        keep: Keeper = ignore,
+        direct_cost: float = inf,
     ) -> None:
-        self._keep = keep
-        self._operator, self._problem, self._gain = operator, problem, gain
-        self._settings, self._resources, self._rival = settings, resources, rival
-        self._scale = np.sqrt(problem.weights)
-        self._limit = settings.max_iter or MAX_ITER
-        self._passes = 0
-        self._lowest = 0.0
+        self._matrix, self._problem, self._planner, self._device = matrix, problem, planner, device
+        self._settings, self._direct_cost = settings, direct_cost
+        self._scale, self._passes = np.sqrt(problem.weights), 0
+        self.planned_alpha = problem.alpha.min(keepdims=True)
         self.iterations = 0
-        """For the present group of targets."""
+        """Since the last `reset`. They count against `max_iter`."""
         self._prepare(single=True)
 
-    @blas_threads(1)
     def _prepare(self, *, single: bool) -> None:
-        operator, problem, scale = self._operator, self._problem, self._scale
-        alpha = float(problem.alpha.min())
-        trace = float(problem.weights @ np.abs(operator.diagonal()))
-        single = single and 1e-12 < problem.weights.max() < 1e12
-        self.plan = plan = plan_iteration(
-            operator, self._resources, len(problem.alpha), trace / alpha, single=single
-        )
-        if plan.stored and plan.column_cost * operator.size > 100 * plan.pass_cost:
-            operator.store(plan.stored)  # entries this dear should not be computed twice
-        self._steady = trace / alpha * plan.sketch.value < 0.3
-        """Whether the preconditioner's rounding is small enough for a step to go unchecked."""
-        self._sketch = Sketch(operator, scale, plan, self._settings.seed)
-        typical = float(np.exp((np.log(problem.alpha).mean() + log(alpha)) / 2))
-        if not self._sketch.grow(typical, self._settings.observer, self._rival):
-            raise TooSlowError
-        operator.store(plan.stored)
-        self._preconditioners: dict[float, Preconditioner] = {}
+        problem, scale = self._problem, self._scale
+        self.plan = plan = self._planner.iterative(problem, single=single)
+        gram = self._matrix(plan.storage if plan.stores_first else None)
+        self._sketch = Sketch(gram, problem, plan, self._device, self._settings.seed)
+        self._sketch.grow(self._settings.observer, self._direct_cost)
+        if plan.storage and not plan.stores_first:
+            gram = self._matrix(plan.storage)
+        self._product = self._device.product(gram, plan.products)
+        # A step may go unchecked only if the preconditioner's own rounding is small.
+        self._may_extrapolate = self._planner.condition(problem) * plan.factor.value < 0.3
 
-        # A product's rounding is noise in each entry, in proportion to a row's norm.
-        sample = np.arange(0, operator.size, operator.size // 128 + 1)
-        block = operator.block(sample, sample, plan.sketch) * np.outer(scale[sample], scale[sample])
-        row_norm = norm(block.reshape(-1, 1))[0] * np.sqrt(operator.size / block.size)
+        # A product's rounding is noise in each entry, in proportion to the norm of a row.
+        sample = np.arange(0, gram.size, gram.size // 128 + 1)
+        block = gram.block(sample, sample) * np.outer(scale[sample], scale[sample])
+        row_norm = norm(block.reshape(-1, 1))[0] * np.sqrt(gram.size / block.size)
         self._noise = 2 * plan.products.value * float(row_norm)
-        self._forget()
+        self._new_basis()
 
-    def begin_group(self) -> None:
-        """Start afresh for other targets, with the same sketch."""
-        self.iterations = 0
-        self._forget()
-
-    def lowest_eigenvalue(self) -> float:
-        """Return the lowest curvature of √w K √w, below 0, that this group has met."""
-        return float(np.linalg.eigvalsh(self.krylov.projection).min(initial=self._lowest))
-
-    def _forget(self) -> None:
-        scale = self._scale[:, None]
-        operator, precision = self._operator, self.plan.products
-        vars(self).pop("krylov", None)  # its memory is needed for the next
-        self.krylov = Krylov(
-            lambda V: scale * operator.product(scale * V, precision),
-            _Ladder(self._sketch, self._problem.alpha, self._preconditioners),
+    def _new_basis(self) -> None:
+        scale, product = self._scale[:, None], self._product
+        vars(self).pop("_krylov", None)  # its memory is needed for the next
+        self._krylov = Krylov(
+            lambda V: scale * product.apply(scale * V),
+            self._sketch.preconditioner,
             self._scale / np.linalg.norm(scale) if self._problem.intercept else None,
-            (self.plan.directions, operator.size),
-            operator.workers,
+            (self.plan.directions, len(scale)),
+            self._device.pool,
         )
+        self._suspects = np.empty((len(scale), 0))
+
+    def reset(self) -> None:
+        """Start afresh for other right-hand sides, with the same sketch."""
+        self.iterations = 0
+        self._new_basis()
+
+    def negative_directions(self, limit: float) -> Array:
+        """Return the directions met so far along which √w K √w seems to curve below -limit."""
+        return np.hstack([self._suspects, self._krylov.lowest_direction(-limit)])
 
     @property
     def exhausted(self) -> bool:
-        return self.iterations >= self._limit
+        return self.iterations >= (self._settings.max_iter or MAX_ITER)
 
     def strengthen(self) -> bool:
-        if self.plan.sketch is Precision.DOUBLE:
-            if self._rival < inf:
+        if self.plan.factor is Precision.DOUBLE:
+            if self._direct_cost < inf:
                 raise TooSlowError
             return False
-        del self.krylov, self._sketch, self._preconditioners
-        self._operator.store(None)
+        del self._krylov, self._sketch, self._product
         self._prepare(single=False)
         return True
 
-    @blas_threads(1)
-    def correct(self, problem: Problem, residual: Array, room: Array) -> Array:
-        scale = self._scale[:, None]
+    def solve(self, B: Array, alpha: Array, goal: Array, keep: Keeper = ignore) -> Array:
+        scale, krylov = self._scale[:, None], self._krylov
+        for value in np.unique(alpha[goal < norm(B, self._scale)]):
+            self._sketch.preconditioner(float(value))  # here it may use all of BLAS's threads
         try:
-            self.krylov.start(scale * residual, problem.alpha)
-            self._iterate(AIM * room / self._gain(problem), problem.alpha)
+            with blas_threads(1):
+                krylov.start(scale * B, alpha)
+                self._iterate(UNDERSHOOT * goal, alpha, keep)
         except BreakdownError:
-            self._lowest = min(self._lowest, -float(problem.alpha.min()))
-            step = scale * self.krylov.solution
-            self._forget()
-            return step
-        return np.asarray(scale * self.krylov.solution)
+            solution, suspects = krylov.solution, self.negative_directions(0.0)
+            del krylov
+            self._new_basis()
+            self._suspects = suspects
+            return np.asarray(scale * solution)
+        return np.asarray(scale * krylov.solution)
 
-    def _iterate(self, goal: Array, alpha: Array) -> None:
-        krylov = self.krylov
-        # A leap may fall short, which matters least after a long way.
-        may_leap = self._steady and len(goal) == 1 and norm(krylov.residual) > 8 * goal
+    def _iterate(self, goal: Array, alpha: Array, keep: Keeper) -> None:
+        krylov = self._krylov
+        # An extrapolated step may fall short, which matters least after a long way.
+        extrapolates = self._may_extrapolate and len(goal) == 1 and norm(krylov.residual) > 8 * goal
         while not self.exhausted:
-            size, aim = norm(krylov.residual), self._aim(goal, alpha)
-            (unmet,) = np.nonzero(size > aim)
+            size, enough = norm(krylov.residual), self._stopping_size(goal, alpha)
+            (unmet,) = np.nonzero(size > enough)
             with np.errstate(divide="ignore", invalid="ignore"):
-                self._report(float(np.nan_to_num(AIM * size / goal).max()))
-            if len(unmet) and may_leap and size * krylov.leap_rate < aim:
-                krylov.leap()
+                self._report(float(np.nan_to_num(UNDERSHOOT * size / goal).max()))
+            if len(unmet) and extrapolates and size * krylov.expected_reduction < enough:
+                krylov.extrapolate()
                 break
             if not (len(unmet) and krylov.step(unmet)):
                 break
             self.iterations += 1
             self._passes += 1
-            self._keep(lambda: self._scale[:, None] * krylov.solution)
+            keep(lambda: self._scale[:, None] * krylov.solution)
             spent = self._passes * self._step_cost * self.plan.group / len(self._problem.alpha)
-            if spent > self._rival:
+            if spent > self._direct_cost:
                 raise TooSlowError
         self._settings.observer(Progress("verifying", self.iterations))
 
-    def _aim(self, goal: Array, alpha: Array) -> Array:
-        """Return the residual at which to have the solution judged.
+    def _stopping_size(self, goal: Array, alpha: Array) -> Array:
+        """Return the norm of the residual at which to have the solution checked.
 
-        Past the noise of the products the recurrence goes on falling, but the true residual does
-        not. Then the verdict's residual starts a second round, which loses nothing by starting
-        well above that noise, as long as its own stays below the goal.
+        Below the noise of the products the recurrence goes on falling, but the true residual does
+        not. The checker's residual then starts a second round. That round loses nothing by starting
+        well above the noise, as long as its own noise stays below the goal.
         """
-        noise = self._noise * norm(self.krylov.solution)
+        noise = self._noise * norm(self._krylov.solution)
         with np.errstate(all="ignore"):
             early = np.fmin(16 * noise, goal * alpha / (4 * self._noise))
         return np.where(noise < goal / 2, goal, np.maximum(np.maximum(noise, goal), early))
 
     @property
     def _step_cost(self) -> float:
-        return self.plan.step_cost(self._operator.size, self._sketch.factor.rank)
+        return self.plan.step_cost(self._sketch.forecast.rank)
 
     def _report(self, excess: float) -> None:
         if self.iterations == 0:
             self._first_excess = excess
-        expected = self._sketch.iterations
+        forecast = self._sketch.forecast
+        expected = forecast.iterations
         if self.iterations >= 3 and 0 < excess < self._first_excess:
             rate = log(self._first_excess / excess) / self.iterations
             expected = self.iterations + max(log(excess), 0) / rate
-        spent = self._sketch.spent + self.iterations * self._step_cost
+        spent = self.plan.factor_cost(forecast.rank) + self.iterations * self._step_cost
         rest = max(expected - self.iterations, 0) * self._step_cost + self.plan.fixed_cost
         self._settings.observer(
             Progress("solving", self.iterations, excess, spent / (spent + rest))
         )
-
-
-class _Ladder:
-    """Preconditioners for many alphas: those within a factor of ten share one."""
-
-    def __init__(self, sketch: Sketch, alphas: Array, made: dict[float, Preconditioner]) -> None:
-        self._sketch, self._alphas, self._made = sketch, np.unique(alphas), made
-
-    def __call__(self, alpha: float) -> Preconditioner:
-        if alpha in self._alphas:
-            rungs = np.floor(np.log10(self._alphas) - np.log10(self._alphas[0]))
-            peers = self._alphas[rungs == rungs[np.searchsorted(self._alphas, alpha)]]
-            middle = float(peers[len(peers) // 2])
-        else:
-            # A search comes to alphas that it did not foresee, and solves them only roughly.
-            middle = float(self._alphas[0] * 30.0 ** round(log(alpha / self._alphas[0], 30)))
-        if middle not in self._made:
-            alone = alpha in self._alphas and self._alphas[-1] < 10 * self._alphas[0]
-            self._made[middle] = self._sketch.preconditioner(middle, alone=alone)
-        return self._made[middle]

@@ -16,9 +16,10 @@ import numpy as np
 from scipy import linalg
 
 from trueridge._arrays import Array, spans
-from trueridge._backends.threads import Workers
-from trueridge._certify.problem import norm
+from trueridge._proof.rounding import norm
+from trueridge._solve.direct import orthogonal_to
 from trueridge._solve.sketch import Preconditioner
+from trueridge._system.threads import WorkerPool
 
 
 class BreakdownError(Exception):
@@ -26,14 +27,14 @@ class BreakdownError(Exception):
 
 
 @dataclass(frozen=True)
-class _Stride:
+class _Step:
     """What a step did for a lone column. These numbers change slowly from step to step."""
 
     length: float
     """The multiple of the conjugate direction that it took."""
     smoothing: float
     rate: float
-    """By which the residual's norm fell."""
+    """The factor by which the norm of the residual fell."""
 
 
 class Krylov:
@@ -48,34 +49,34 @@ class Krylov:
         preconditioner: Callable[[float], Preconditioner],
         normal: Array | None,
         shape: tuple[int, int],
-        workers: Workers,
+        pool: WorkerPool,
     ) -> None:
         """`shape` is the most directions to keep, and the number of rows."""
         self._multiply, self._preconditioner, self._normal = multiply, preconditioner, normal
-        self._workers = workers
+        self._pool = pool
         self._basis, self._images = np.empty(shape), np.empty(shape)
-        self.projection = np.empty((0, 0))
+        self._projection = np.empty((0, 0))
         """A, seen from the basis."""
-        self._strides: deque[_Stride] = deque(maxlen=2)
+        self._steps: deque[_Step] = deque(maxlen=2)
 
     def start(self, residual: Array, alpha: Array) -> None:
         """Take new right-hand sides, and remove from them what the directions in hand can."""
         self._alpha = alpha
         self._unit = np.where((size := norm(residual)) > 0, size, 1.0)
-        self._residual = self._constrained(residual / self._unit)
+        self._residual = orthogonal_to(self._normal, residual / self._unit)
         self._solution = np.zeros(residual.shape)
-        self._smooth = np.stack([self._solution, self._residual])
-        self._settle(np.arange(len(alpha)))
+        self._smoothed = np.stack([self._solution, self._residual])
+        self._minimise(np.arange(len(alpha)))
         self._stepped = False
 
     @property
     def solution(self) -> Array:
-        return np.asarray(self._smooth[0] * self._unit)
+        return np.asarray(self._smoothed[0] * self._unit)
 
     @property
     def residual(self) -> Array:
         """As the recurrence has it, which ignores the rounding of the products."""
-        return np.asarray(self._smooth[1] * self._unit)
+        return np.asarray(self._smoothed[1] * self._unit)
 
     def step(self, columns: Array) -> bool:
         """Improve some columns with one product. Return False if there is no new direction."""
@@ -84,67 +85,69 @@ class Krylov:
         for apply in dict.fromkeys(wanted):
             same = np.array([other is apply for other in wanted])
             directions[:, same] = self._precondition(apply, self._residual[:, columns[same]])
-        if len(self.projection) + len(columns) > len(self._basis):
+        if len(self._projection) + len(columns) > len(self._basis):
             self._restart()
         new = self._orthonormal(directions)
         if not new.size:
             return False
-        known, size = len(self.projection), len(self.projection) + new.shape[1]
+        known, size = len(self._projection), len(self._projection) + new.shape[1]
         self._basis[known:size] = new.T
-        self._images[known:size] = images = self._constrained(self._multiply(new)).T
+        self._images[known:size] = images = orthogonal_to(self._normal, self._multiply(new)).T
         border = self._dots(self._basis[:size], images.T)
         corner = (border[known:] + border[known:].T) / 2
-        self.projection = np.block([[self.projection, border[:known]], [border[:known].T, corner]])
-        before = self._solution[:, 0].copy(), self._residual[:, 0].copy(), norm(self._smooth[1])
-        smoothing, self._stepped = self._settle(columns), True
+        self._projection = np.block(
+            [[self._projection, border[:known]], [border[:known].T, corner]]
+        )
+        before = self._solution[:, 0].copy(), self._residual[:, 0].copy(), norm(self._smoothed[1])
+        smoothing, self._stepped = self._minimise(columns), True
         if len(self._alpha) == 1:
             solution, residual, size = before
             length = (self._solution[:, 0] - solution) @ residual / (directions[:, 0] @ residual)
-            rate = norm(self._smooth[1]) / size
-            self._strides.append(
-                _Stride(length / norm(residual[:, None])[0], smoothing[0], rate[0])
-            )
+            rate = norm(self._smoothed[1]) / size
+            self._steps.append(_Step(length / norm(residual[:, None])[0], smoothing[0], rate[0]))
         else:
-            self._strides.clear()
+            self._steps.clear()
         return True
 
     @property
-    def leap_rate(self) -> float:
-        """A cautious guess at the factor by which `leap` would shrink the residual."""
-        if len(self._strides) < 2 or not self._stepped:
+    def expected_reduction(self) -> float:
+        """A cautious guess at the factor by which `extrapolate` would shrink the residual."""
+        if len(self._steps) < 2 or not self._stepped:
             return inf
-        rate = max(stride.rate for stride in self._strides)
+        rate = max(step.rate for step in self._steps)
         return 1.1 * rate + 0.03
 
-    def leap(self) -> None:
+    def extrapolate(self) -> None:
         """Take a last step for a lone column with no product, as far as the step before went.
 
         The residual is then unknown, until `start` is called again.
         """
-        size, alpha, stride = len(self.projection), float(self._alpha[0]), self._strides[-1]
-        basis, shifted = self._basis[:size], self.projection + alpha * np.eye(size)
+        size, alpha, step = len(self._projection), float(self._alpha[0]), self._steps[-1]
+        basis, shifted = self._basis[:size], self._projection + alpha * np.eye(size)
         z = self._precondition(self._preconditioner(alpha), self._residual)
         z -= basis.T @ np.linalg.solve(shifted, self._images[:size] @ z + alpha * (basis @ z))
-        iterate = self._solution + stride.length * norm(self._residual) * z
-        self._smooth[0] += stride.smoothing * (iterate - self._smooth[0])
+        iterate = self._solution + step.length * norm(self._residual) * z
+        self._smoothed[0] += step.smoothing * (iterate - self._smoothed[0])
 
-    def _shares(self, length: int, stack: Array) -> list[slice]:
+    def lowest_direction(self, limit: float) -> Array:
+        """Return the vector in the span along which A curves least, if that is below the limit."""
+        values, vectors = np.linalg.eigh(np.nan_to_num(self._projection))
+        return np.asarray(self._basis[: len(values)].T @ vectors[:, :1][:, values[:1] < limit])
+
+    def _parts(self, length: int, stack: Array) -> list[slice]:
         """Cut a length for the threads, as far as the stack is large enough to repay them."""
-        count = min(self._workers.count, stack.size // 2**19 + 1)
+        count = min(self._pool.count, stack.size // 2**19 + 1)
         return list(spans(length, -(-length // count))) if length else [np.s_[:]]
 
     def _dots(self, stack: Array, V: Array) -> Array:
         """Return stack @ V."""
-        parts = self._shares(len(stack), stack)
-        return np.vstack(list(self._workers.map(lambda part: np.dot(stack[part], V), parts)))
+        parts = self._parts(len(stack), stack)
+        return np.vstack(list(self._pool.map(lambda part: np.dot(stack[part], V), parts)))
 
     def _combined(self, stack: Array, C: Array) -> Array:
         """Return stack.T @ C."""
-        parts = self._shares(stack.shape[1], stack)
-        return np.hstack(list(self._workers.map(lambda part: C.T @ stack[:, part], parts))).T
-
-    def _constrained(self, V: Array) -> Array:
-        return V if self._normal is None else V - np.outer(self._normal, self._normal @ V)
+        parts = self._parts(stack.shape[1], stack)
+        return np.hstack(list(self._pool.map(lambda part: C.T @ stack[:, part], parts))).T
 
     def _precondition(self, apply: Preconditioner, residual: Array) -> Array:
         size = norm(residual)
@@ -160,10 +163,10 @@ class Krylov:
         """Return an orthonormal basis for what V adds to the span. Twice is enough."""
         if not np.isfinite(V).all():
             raise BreakdownError
-        basis, size = self._basis[: len(self.projection)], norm(V)
+        basis, size = self._basis[: len(self._projection)], norm(V)
         V = V[:, size > 0] / size[size > 0]
         for least in (1e-24, 0.25):
-            V = self._constrained(V - self._combined(basis, self._dots(basis, V)))
+            V = orthogonal_to(self._normal, V - self._combined(basis, self._dots(basis, V)))
             values, vectors = np.linalg.eigh(V.T @ V)
             keep = values > max(least, 1e-13 * values.max(initial=0.0))
             V = V @ (vectors[:, keep] / np.sqrt(values[keep]))
@@ -171,13 +174,13 @@ class Krylov:
                 break
         return V
 
-    def _settle(self, columns: Array) -> Array:
+    def _minimise(self, columns: Array) -> Array:
         """Move the columns to the best point in the span. Return how far the answers followed."""
-        size = len(self.projection)
+        size = len(self._projection)
         basis, alphas = self._basis[:size], self._alpha[columns]
         C = self._dots(basis, self._residual[:, columns])
         for alpha in np.unique(alphas) if size else ():
-            shifted = self.projection + alpha * np.eye(size)
+            shifted = self._projection + alpha * np.eye(size)
             lower, failed = linalg.lapack.dpotrf(shifted.T, lower=True, overwrite_a=True)
             if failed or not np.isfinite(lower).all():
                 raise BreakdownError
@@ -189,17 +192,17 @@ class Krylov:
 
         # The bound goes by the residual's norm, which conjugate gradients does not minimise.
         # So the answer is the point of least residual between the last answer and the iterate.
-        smooth = self._smooth[:, :, columns]
+        smooth = self._smoothed[:, :, columns]
         way = np.stack([self._solution[:, columns], self._residual[:, columns]]) - smooth
         length = np.maximum(np.sum(way[1] ** 2, axis=0), 1e-300)
-        share = -np.sum(way[1] * smooth[1], axis=0) / length
-        self._smooth[:, :, columns] = smooth + way * share
-        return np.asarray(share)
+        fraction = -np.sum(way[1] * smooth[1], axis=0) / length
+        self._smoothed[:, :, columns] = smooth + way * fraction
+        return np.asarray(fraction)
 
     def _restart(self) -> None:
         """Keep only the last move, as the textbook recurrence does."""
-        size = len(self.projection)
+        size = len(self._projection)
         kept, _ = np.linalg.qr(self._last_move)
         for stack in (self._basis, self._images):
             stack[: kept.shape[1]] = kept.T @ stack[:size]
-        self.projection = kept.T @ self.projection @ kept
+        self._projection = kept.T @ self._projection @ kept

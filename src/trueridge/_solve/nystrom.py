@@ -3,16 +3,16 @@
 import numpy as np
 from scipy.linalg import lapack
 
-from trueridge._approximate.nystrom import WORTH_HURRYING, Basis
+from trueridge._approximate.nystrom import LARGE_WORK, Basis
 from trueridge._arrays import UNIT
-from trueridge._backends.cpu import Cpu
-from trueridge._certify.problem import Problem
+from trueridge._products.cpu import Cpu
+from trueridge._proof.problem import Problem
 from trueridge._solve.settings import Observer
 from trueridge._solve.streamed import Moments, needs_spectrum
 
 _SAMPLE = 128
 _HARMLESS = 1e-4
-"""An error in the Gram matrix may reach this share of alpha."""
+"""An error in the Gram matrix may reach this fraction of alpha."""
 
 
 def basis_moments(
@@ -24,7 +24,7 @@ def basis_moments(
     rounding by the square of the mixing, so it serves only well separated centres.
     """
     K, lower, spectral = basis.unmixed, basis.lower, needs_spectrum(problem.alpha)
-    if K is not None and lower is not None and K.height * K.width**2 > WORTH_HURRYING:
+    if K is not None and lower is not None and K.height * K.width**2 > LARGE_WORK:
         sample = K.rows(slice(0, K.height, K.height // _SAMPLE + 1))
         diagonal = problem.weights.sum() * np.mean(sample**2, axis=0)
         error = UNIT * diagonal @ np.einsum("ij,ij->i", basis.mixing, basis.mixing)

@@ -1,15 +1,27 @@
-"""How to solve: pure functions of sizes, the budget and numbers computed from the data.
+"""The planner, which makes every decision about how to solve.
 
-Costs are in the operator's unit, one single-precision multiply-add.
+Each is a pure function of sizes, the budget and numbers computed from the data.
 """
 
-from dataclasses import dataclass
-from math import log, sqrt
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from math import inf, sqrt
 
-from trueridge._backends.operator import Operator
-from trueridge._backends.precision import Precision
-from trueridge._backends.resources import Resources
-from trueridge._backends.slabs import SPARE
+import numpy as np
+from scipy import sparse
+
+from trueridge._arrays import Array, Rows, dense
+from trueridge._products.cpu import Cpu
+from trueridge._products.interfaces import Capabilities, Device
+from trueridge._products.lowrank.tall import OVERHEAD
+from trueridge._products.precision import Precision, Storage
+from trueridge._proof.problem import Problem
+from trueridge._solve.costs import CostModel, Decay
+from trueridge._system.blas import LARGEST_CALL, PANEL
+from trueridge._system.resources import Resources
+from trueridge.kernels import Linear
+from trueridge.kernels._base import Definiteness, Kernel, ProfileKernel
+from trueridge.kernels._gram import Gram
 
 ALWAYS_DIRECT = 1500
 """Up to so many rows, a factorisation is too quick to be worth avoiding."""
@@ -17,11 +29,11 @@ ALWAYS_DIRECT = 1500
 LARGEST_DENSE = 46_340
 """Past this, n² overflows the 32-bit offsets in LAPACK."""
 
+LARGEST_SPECTRAL = 32_000
+"""Past this, the workspace of an eigendecomposition does."""
+
 FEW_ALPHAS = 10
 """One eigendecomposition costs about as much as this many Cholesky factorisations."""
-
-PANEL = 512
-"""The width of a step in a large Cholesky factorisation."""
 
 GROUP = 32
 """The most targets that iterate together."""
@@ -29,161 +41,245 @@ GROUP = 32
 SINGLE_CONDITION = 1e8
 """The largest trace/alpha at which single precision still makes progress."""
 
+QUICK_PROOF = 0.125
+"""The fraction of the tolerance that an iterative fit gives up for a quicker proof."""
+
+SINGLE, DOUBLE = Precision.SINGLE, Precision.DOUBLE
+
 
 def vector_bytes(rows: int, targets: int) -> float:
-    """Return what the targets, coefficients, residuals and their passing copies take."""
+    """Return what the targets, coefficients, residuals and their temporary copies take."""
     return 8.0 * rows * (20 * targets + 16)
 
 
-def direct_bytes(operator: Operator, targets: int, *, spectral: bool = False) -> float:
-    n = operator.size
-    dense = 3 * n**2 if spectral else n**2 + 2 * PANEL * n * (n > 12 * PANEL)
-    return 8.0 * dense + vector_bytes(n, targets) + operator.nbytes
+def uses_primal(kernel: Kernel, X: Rows, problem: Problem, resources: Resources) -> bool:
+    """Tell whether to solve for the weights of a linear model, which needs no K."""
+    n, d = X.shape
+    narrow = isinstance(kernel, Linear) and d < np.count_nonzero(problem.weights)
+    return narrow and resources.fits(8.0 * 5 * d**2 + vector_bytes(n, len(problem.alpha)) / 2)
 
 
-def direct_fits(operator: Operator, targets: int, resources: Resources) -> bool:
-    return operator.size <= LARGEST_DENSE and resources.fits(direct_bytes(operator, targets))
+def densified(kernel: Kernel, X: Rows, memory: int) -> Rows:
+    """Fill in rows that are not very sparse, since the compiled products are then quicker."""
+    n, d = X.shape
+    fillable = sparse.issparse(X) and isinstance(kernel, ProfileKernel)
+    return dense(X) if fillable and n * d < 100 * max(X.nnz, n) and 160 * n * d < memory else X
 
 
-def direct_cost(operator: Operator, targets: int, alphas: int) -> float:
-    n = operator.size
-    each = operator.cholesky_cost() + operator.cost(Precision.DOUBLE, 0)
-    solves = 5 * n**2 * targets * operator.lead
-    return min(alphas, FEW_ALPHAS) * each + solves + operator.cost(Precision.DOUBLE, targets)
+def stores_values(gram: Gram, problem: Problem, device: Device) -> bool:
+    """Tell whether to call a user's kernel just once for each pair of rows, before all else."""
+    n, slow = int(np.count_nonzero(problem.weights)), gram.definiteness is Definiteness.ASSUMED
+    fits = device.resources.fits(32.0 * n**2 + vector_bytes(n, len(problem.alpha)))
+    return slow and fits and not gram.in_memory and isinstance(device, Cpu)
 
 
-@dataclass(frozen=True)
-class Decay:
-    """How the trace that a sketch leaves has fallen over its latest columns."""
-
-    ranks: tuple[int, int]
-    traces: tuple[float, float]
-
-    def iterations(self, rows: int, alpha: float) -> float:
-        """Predict the passes to the default tolerance.
-
-        A random pivot removes, on average, a typical eigenvalue of what is left, and passes grow
-        as the root of that over alpha. The constants were fitted to smooth and rough kernels on
-        real tables, where they are mostly right within a third.
-        """
-        (start, rank), (before, left) = self.ranks, self.traces
-        eigenvalue = (
-            min(max(before - left, 0.0) / (rank - start), 8 * left / rank) if rank else left
-        )
-        condition = eigenvalue / (alpha + 1e-3 * left / rows)
-        return 1 + 5.8 * sqrt(condition)
-
-    @property
-    def power(self) -> float:
-        """Passes are expected to fall like the rank to this power."""
-        (start, rank), (before, left) = self.ranks, self.traces
-        return 0.4 * (1 + max(log(before / left), 0.0) / log(rank / start))
+def alpha_groups(alpha: Array, *, together: bool = False) -> list[Array]:
+    """Return the targets that share each alpha, or else all of them as one group."""
+    if together:
+        return [np.arange(len(alpha))]
+    return [np.flatnonzero(alpha == value) for value in np.unique(alpha)]
 
 
 @dataclass(frozen=True)
-class Iteration:
-    """How to run the iterative solver."""
+class DirectPlan:
+    """How to solve by factorisation."""
 
+    storage: Storage | None
+    groups: list[Array]
+    """The targets that are solved together."""
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """What is expected of an iterative fit with a low-rank factor of some rank."""
+
+    rank: int = 0
+    iterations: float = inf
+    neighbours: bool = False
+    """Whether each row should also be regressed on its neighbours."""
+    screening: float = 1.0
+    screened_rank: int = 0
+    """The rank at which `screening` was measured."""
+
+
+@dataclass(frozen=True)
+class IterativePlan:
+    """How to solve by conjugate gradients."""
+
+    costs: CostModel
     products: Precision
-    sketch: Precision
-    stored: Precision | None
-    """How K is kept, if at all."""
+    factor: Precision
+    storage: Storage | None
     group: int
+    """The targets that iterate together."""
     directions: int
-    """The most that are kept before a restart."""
-    rank: int
-    """The most that the budget allows."""
+    """The most search directions that are kept before a restart."""
+    largest_rank: int
     pass_cost: float
     """Of one iteration's products, for all the targets."""
-    column_cost: float
-    """Of one column of K in the sketch's precision."""
     fixed_cost: float
     """Of storing K and of the proofs."""
 
-    def sketch_cost(self, rows: int, rank: int) -> float:
-        """Return the cost of building a sketch, and then its Gram matrix."""
-        width = self.sketch.dtype.itemsize / 4
-        return rank * self.column_cost + width * 1.05 * rows * rank * (rank + 400) + 1.2 * rank**3
+    @property
+    def stores_first(self) -> bool:
+        """Whether the factor's columns should be read from the stored K too."""
+        return self.costs.device.engine == "numpy"
 
-    def step_cost(self, rows: int, rank: int) -> float:
-        """Return the cost of an iteration. The sketch and the directions come from memory."""
-        sketch = rank * (6.5 * self.sketch.dtype.itemsize + 2 * self.group)
-        return self.pass_cost + rows * (sketch + 1e4 * self.group)
+    def factor_cost(self, rank: int) -> float:
+        return self.costs.factor(self.factor, rank)
 
-    def with_neighbours(self, rows: int, rank: int, iterations: float, screening: float) -> float:
-        """Return the iterations expected with the sparse factor, or as before if it cannot pay."""
-        fewer = iterations * min(0.3 + 1.2 * screening, 1.0)
-        saved = (iterations - fewer) * self.step_cost(rows, rank)
-        return fewer if saved > rows * (1.2e6 + 400 * rank) else iterations
+    def step_cost(self, rank: int) -> float:
+        return self.pass_cost + self.costs.preconditioning(self.factor, rank, self.group)
 
+    def remaining_cost(self, forecast: Forecast) -> float:
+        return forecast.iterations * self.step_cost(forecast.rank) + self.fixed_cost
 
-def plan_iteration(
-    operator: Operator, resources: Resources, targets: int, condition: float, *, single: bool = True
-) -> Iteration:
-    """Divide the budget. `condition` is the trace of √w K √w over the least alpha."""
-    n = operator.size
-    least = operator.nbytes + vector_bytes(n, targets) + 8.0 * n * 64
-    needed = 1.2 * least  # which leaves the factor its spare part
-    resources.require(needed, f"Fitting {n:,} rows", ", or fit fewer targets at once")
-    free = resources.memory - resources.scratch - least + 8.0 * n * 32
+    def forecast(
+        self, last: Forecast, decay: Decay, trace: float, alpha: float, screen: Callable[[], float]
+    ) -> Forecast:
+        """Update a forecast for a factor that has grown. `screen` measures `Factor.screening`."""
+        rank, plain = decay.ranks[1], self.costs.iterations(decay, alpha)
+        now = replace(last, rank=rank, iterations=plain, neighbours=False)
+        # What a factor leaves of a smooth kernel is small, and is not local.
+        if plain <= 15 or rank < min(256, self.largest_rank) or decay.traces[1] <= 0.01 * trace:
+            return now
+        # Neighbours only lose ground as the rank grows, and they lose it slowly.
+        if not last.screened_rank or (last.neighbours and rank > 3 * last.screened_rank):
+            now = replace(now, screening=screen(), screened_rank=rank)
+        fewer = self.costs.with_neighbours(plain, now.screening)
+        pays = (plain - fewer) * self.step_cost(rank) > self.costs.neighbours(rank)
+        return replace(now, iterations=fewer, neighbours=True) if pays else now
 
-    single = single and condition < SINGLE_CONDITION and operator.supports(Precision.SINGLE)
-    sketch = Precision.SINGLE if single else Precision.DOUBLE
-    groups, group = -(-targets // GROUP), min(targets, GROUP)
+    def worth_growing(self, forecast: Forecast, decay: Decay) -> bool:
+        """Tell whether a larger factor would save more than it costs."""
+        rank, iterations = forecast.rank, forecast.iterations
+        if rank >= self.largest_rank or iterations < 2:
+            return False
+        if not decay.ranks[0] or rank < (256 if forecast.neighbours or iterations > 15 else 128):
+            return True  # it is too early to tell
+        # Neighbours already catch some of what more columns would.
+        power = decay.power * (0.7 if forecast.neighbours else 1.0)
 
-    def costs(products: Precision, stored: Precision | None) -> tuple[float, float]:
-        proofs = 2 if products is Precision.SINGLE else 1
-        kept = stored in (Precision.COARSE, Precision.DOUBLE)
-        fixed = proofs * operator.cost(Precision.DOUBLE, targets, stored=kept)
-        if stored:  # to fill K, and to touch its memory for the first time
-            fixed += 1.2 * operator.cost(stored.arithmetic, 0)
-            fixed += 40 * operator.storage(stored) if operator.room is None else 0
-        return groups * operator.cost(products, group, stored=stored is not None), fixed
+        def total(size: int) -> float:
+            steps = iterations * (rank / size) ** power * self.step_cost(size)
+            # Time is flat near its best, so each gigabyte must save a twentieth of it.
+            gigabytes = self.costs.gram.size * size * self.factor.dtype.itemsize / 1e9
+            return float((self.factor_cost(size) + steps) * 1.05**gigabytes)
 
-    def overall(choice: tuple[Precision, Precision | None]) -> float:
-        # Storing must win clearly, since it gives up the saving in memory.
-        per_pass, fixed = costs(*choice)
-        return (25 * per_pass + fixed) * (1.5 if choice[1] else 1.0)
+        return total(rank + rank // 6 + 1) < total(rank)
 
-    room = operator.room
-    far = room.places * (room.size - vector_bytes(n, group) / 2) if room else free
-    ways = [(sketch, sketch), (Precision.DOUBLE, Precision.DOUBLE)]
-    ways += [(Precision.SINGLE, Precision.COARSE)] if single else []
-    fitting = [way for way in ways if operator.storage(way[1]) < 0.8 * far]
-    products, stored = min([(sketch, None), *fitting], key=overall)
-    far -= operator.storage(stored) if stored else 0
-    free = free if room else far
-
-    directions = int(min(max(free / 4 / (16 * n), 4), max(128, 40 * group), 768, n + 2))
-    group = min(group, directions // 4 + 1)
-    free -= 16.0 * n * directions
-    linear = n * sketch.dtype.itemsize
-    if room:  # the factor is there, and only matrices of rank × rank are here
-        there = _largest_rank(far / room.places, linear / room.places, room.threads)
-        rank = min(there, _largest_rank(free, 0, 2))
-    else:
-        free -= resources.memory / SPARE
-        rank = _largest_rank(free, linear, resources.threads)
-    per_pass, fixed = costs(products, stored)
-    column = 2.5 * operator.cost(sketch, 0) / n
-    return Iteration(
-        products, sketch, stored, group, directions, min(int(rank), n), per_pass, column, fixed
-    )
+    def loses_to(self, direct_cost: float, forecast: Forecast, *, growing: bool) -> bool:
+        """Tell whether to factorise instead. While the factor grows, the case must be clear."""
+        if growing and self.factor_cost(forecast.rank) <= direct_cost / 16:
+            return False
+        return self.remaining_cost(forecast) > direct_cost * (4 if growing else 1)
 
 
-def _largest_rank(free: float, linear: float, threads: int) -> float:
-    """The factor takes `linear` bytes a column; its Gram matrices, `square` times rank²."""
+class Planner:
+    """Chooses between the solvers for one matrix on one device, and divides the budget."""
+
+    def __init__(self, gram: Gram, device: Capabilities, resources: Resources) -> None:
+        self.costs, self._device, self._resources = CostModel(gram, device), device, resources
+        self._rows = gram.size
+
+    def direct_cost(self, alpha: Array, solver: str) -> float:
+        """Return the cost of factorising: 0 if that is settled, and infinity if it is ruled out."""
+        if solver != "auto":
+            return 0.0 if solver == "direct" else inf
+        if self._rows > LARGEST_DENSE or not self._resources.fits(self._direct_bytes(len(alpha))):
+            return inf
+        if self._rows <= ALWAYS_DIRECT:
+            return 0.0
+        return self.costs.direct(len(alpha), min(len(np.unique(alpha)), FEW_ALPHAS))
+
+    def _direct_bytes(self, targets: int, *, spectral: bool = False) -> float:
+        n = self._rows
+        entries = 3 * n**2 if spectral else n**2 + 2 * PANEL * n * (n > LARGEST_CALL)
+        return 8.0 * entries + vector_bytes(n, targets) + self._device.host_bytes
+
+    def require_direct(self, targets: int, *, spectral: bool = False) -> None:
+        """Raise a MemoryError unless a dense solve, or an eigendecomposition, is possible."""
+        needed = self._direct_bytes(targets, spectral=spectral)
+        purpose = f"A dense {'eigendecomposition' if spectral else 'solve'} on {self._rows:,} rows"
+        advice = ". The iterative solver needs far less, given a definite kernel and alpha > 0"
+        self._resources.require(needed, purpose, advice)
+        if self._rows > (limit := LARGEST_SPECTRAL if spectral else LARGEST_DENSE):
+            raise MemoryError(
+                f"{purpose} needs {needed:,.0f} bytes, and passes the limit of {limit:,} rows "
+                f"that LAPACK's 32-bit offsets set{advice}."
+            )
+
+    def direct(self, alpha: Array) -> DirectPlan:
+        self.require_direct(len(alpha))
+        spectral, fits = self._direct_bytes(len(alpha), spectral=True), self._resources.fits
+        computing, reading = (self.costs.product(DOUBLE, 1, stored=s) for s in (False, True))
+        size = self._device.storage.get(Storage.DOUBLE, inf)
+        expensive = computing > max(8 * reading, 1e7) and self._device.memory is None
+        groups = alpha_groups(alpha)
+        if len(groups) > FEW_ALPHAS and fits(spectral):
+            groups = alpha_groups(alpha, together=True)
+        return DirectPlan(Storage.DOUBLE if expensive and fits(spectral + size) else None, groups)
+
+    def iterative(self, problem: Problem, *, single: bool = True) -> IterativePlan:
+        """Choose the precisions and the storage, and divide what is left of the budget."""
+        n, targets, resources = self._rows, len(problem.alpha), self._resources
+        least = self._device.host_bytes + vector_bytes(n, targets) + 8.0 * n * 64
+        # The extra fifth is for the factor's overhead.
+        resources.require(1.2 * least, f"Fitting {n:,} rows", ", or fit fewer targets at once")
+        on_host = resources.memory - resources.scratch - least + 8.0 * n * 32
+
+        single &= SINGLE in self._device.density and 1e-12 < problem.weights.max() < 1e12
+        factor = SINGLE if single and self.condition(problem) < SINGLE_CONDITION else DOUBLE
+        apart, group = self._device.memory, min(targets, GROUP)
+        for_matrices = (
+            apart.places * (apart.free - vector_bytes(n, group) / 2) if apart else on_host
+        )
+        products, storage = self._products_and_storage(factor, targets, 0.8 * for_matrices)
+        for_matrices -= self._device.storage[storage] if storage else 0
+        on_host = on_host if apart else for_matrices
+
+        directions = int(min(max(on_host / 4 / (16 * n), 4), max(128, 40 * group), 768, n + 2))
+        on_host -= 16.0 * n * directions
+        column = n * factor.dtype.itemsize
+        if apart:  # the factor is there, and only matrices of rank × rank are here
+            there = _largest_rank(for_matrices / apart.places, column / apart.places, apart.threads)
+            rank = min(there, _largest_rank(on_host, 0, 2))
+        else:
+            rank = _largest_rank(on_host - OVERHEAD * resources.memory, column, resources.threads)
+        sizes = min(group, directions // 4 + 1), directions, min(int(rank), n)
+        costs = self._pass_costs(products, storage, targets)
+        return IterativePlan(self.costs, products, factor, storage, *sizes, *costs)
+
+    def condition(self, problem: Problem) -> float:
+        """Return the trace of √w K √w over the least alpha."""
+        return float(problem.weights @ np.abs(self.costs.gram.diagonal()) / problem.alpha.min())
+
+    def _products_and_storage(
+        self, factor: Precision, targets: int, room: float
+    ) -> tuple[Precision, Storage | None]:
+        ways = [(SINGLE, Storage.SINGLE), (SINGLE, Storage.SPLIT)] * (factor is SINGLE)
+        ways.append((DOUBLE, Storage.DOUBLE))
+        fitting = [way for way in ways if self._device.storage.get(way[1], inf) < room]
+
+        def typical_cost(way: tuple[Precision, Storage | None]) -> float:
+            # Storing must win clearly, since it gives up the saving in memory.
+            per_pass, fixed = self._pass_costs(*way, targets)
+            return (25 * per_pass + fixed) * (1.5 if way[1] else 1.0)
+
+        return min([(factor, None), *fitting], key=typical_cost)
+
+    def _pass_costs(
+        self, products: Precision, storage: Storage | None, targets: int
+    ) -> tuple[float, float]:
+        """Return the cost of one iteration's products, and that of storing K and of the proofs."""
+        costs, proofs = self.costs, 2 if products is SINGLE else 1
+        read = storage in (Storage.SPLIT, Storage.DOUBLE) and self._device.memory is None
+        fixed = proofs * costs.product(DOUBLE, targets, stored=read)
+        each = costs.product(products, min(targets, GROUP), stored=storage is not None)
+        return -(-targets // GROUP) * each, fixed + (costs.storing(storage) if storage else 0)
+
+
+def _largest_rank(free: float, column_bytes: float, threads: int) -> float:
+    """Return the rank at which the factor and its Gram matrices take the free bytes."""
     square = 8.0 * (4 + 2 * threads)
-    return (sqrt(linear**2 + 4 * square * max(free, 0)) - linear) / (2 * square)
-
-
-def worth_growing(plan: Iteration, rows: int, rank: int, iterations: float, power: float) -> bool:
-    """Tell whether a larger sketch would save more than it costs, given `Decay.power`."""
-
-    def total(size: int) -> float:
-        passes = iterations * (rank / size) ** power
-        cost = plan.sketch_cost(rows, size) + passes * plan.step_cost(rows, size)
-        # Time is flat near its best, so each gigabyte must save a twentieth of it.
-        return cost * 1.05 ** (rows * size * plan.sketch.dtype.itemsize / 1e9)
-
-    return total(rank + rank // 6 + 1) < total(rank)
+    return (sqrt(column_bytes**2 + 4 * square * max(free, 0)) - column_bytes) / (2 * square)

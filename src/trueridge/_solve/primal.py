@@ -1,30 +1,25 @@
 """The linear kernel with fewer features than rows, solved for the weights θ."""
 
 import numpy as np
+from scipy.linalg import lapack
 
-from trueridge._arrays import Array, Rows
-from trueridge._backends.resources import Resources
-from trueridge._certify.primal import PrimalCertifier
-from trueridge._certify.problem import Problem
-from trueridge._solve.direct import Symmetric
-from trueridge._solve.models import PrimalModel, Solution, certificate
-from trueridge._solve.plan import vector_bytes
-from trueridge._solve.refine import Outcome, alpha_groups, refine
-from trueridge._solve.settings import Observer, Settings
-from trueridge.kernels import Linear
-
-
-def primal_bytes(rows: int, features: int, targets: int) -> float:
-    return 8.0 * 5 * features**2 + vector_bytes(rows, targets) / 2
+from trueridge._arrays import UNIT, Array, Rows
+from trueridge._proof.primal import DesignMatrix, PrimalChecker
+from trueridge._proof.problem import Problem
+from trueridge._solve.direct import SymmetricSystem
+from trueridge._solve.plan import alpha_groups
+from trueridge._solve.refine import Refinement, Start
+from trueridge._solve.settings import Keeper, Observer, Settings, ignore
+from trueridge._solve.solver import Factorisation, Solution
+from trueridge._system.blas import cholesky
+from trueridge._system.resources import Resources
 
 
-class _Newton:
-    """A corrector that solves with the Hessian at one alpha. Centring parts the intercept from θ.
+class _NewtonSolver(Factorisation):
+    """Solves with the Hessian at one alpha. Centring has parted the intercept from θ.
 
-    The Hessian is scaled to a unit diagonal, so that small columns are not lost among large.
+    The Hessian is scaled to a unit diagonal, so that small columns are not lost among large ones.
     """
-
-    exhausted = False
 
     def __init__(self, gram: Array, features: int, alpha: float, observer: Observer) -> None:
         self._gram, self._features = gram, features
@@ -37,50 +32,72 @@ class _Newton:
             np.fill_diagonal(H, diagonal > 0)
             return np.asarray(H)
 
-        self._system = Symmetric(scaled, lambda: None, observer)
+        self._system = SymmetricSystem(scaled, observer)
 
-    def solve(self, right: Array) -> Array:
-        """Return the solution of least norm."""
-        step = self._system.solve(right / self._scale, np.zeros(right.shape[1])) / self._scale
+    def least_norm(self, B: Array) -> Array:
+        """Return the solution of least norm for the features alone."""
+        X = self._system.solve(B / self._scale, np.zeros(B.shape[1])) / self._scale
         if (null := self._system.null_space()) is not None:
             basis, _ = np.linalg.qr(null / self._scale)
-            step -= basis @ (basis.T @ step)
-        return np.asarray(step)
+            X -= basis @ (basis.T @ X)
+        return np.asarray(X)
 
-    def correct(self, problem: Problem, residual: Array, room: Array) -> Array:
+    def solve(self, B: Array, alpha: Array, goal: Array, keep: Keeper = ignore) -> Array:
         d, gram = self._features, self._gram
-        step = self.solve(residual[:d])
-        if not problem.intercept:
-            return step
-        return np.vstack([step, (residual[d] - gram[d, :d] @ step) / gram[d, d]])
-
-    def strengthen(self) -> bool:
-        return False
+        theta = self.least_norm(B[:d])
+        return np.vstack([theta, (B[d:] - gram[d:, :d] @ theta) / gram.diagonal()[d:, None]])
 
 
 def fit_primal(X: Rows, problem: Problem, settings: Settings, resources: Resources) -> Solution:
-    """Fit the linear kernel in memory that grows with the features, not the rows."""
-    d, tolerance = X.shape[1], settings.tol * problem.spread()
-    certifier = PrimalCertifier(X, problem, resources.piece)
-    if not np.isfinite(certifier.gram).all():
+    """Fit the linear kernel in memory that grows with the features, not with the rows."""
+    checker, d = PrimalChecker(X, problem, resources.chunk), X.shape[1]
+    design = checker.design
+    aim = checker.tolerance(settings.tol) if settings.aim is None else settings.aim
+    with np.errstate(over="ignore", invalid="ignore"):
+        gram = design.hessian(0.0)
+    if not np.isfinite(gram).all():
         raise ValueError("X and sample_weight are so large that their products overflow.")
-    outcome = Outcome.empty(len(certifier.gram), len(problem.alpha))
-    theta, zero = outcome.coefficients[:d], problem.alpha == 0
-    # The dual coefficients are w(y - fit)/α; with α = 0, those of least norm with Xᵀa = θ.
-    least = theta[:, :0]
-    for targets in alpha_groups(problem.alpha, together=False):
-        newton = _Newton(certifier.gram, d, problem.alpha[targets[0]], settings.observer)
-        aim = tolerance if settings.aim is None else settings.aim
-        refine(problem, aim, certifier, newton, outcome, targets)
-        if zero[targets[0]]:
-            least = newton.solve(theta[:, zero])
 
-    w, dual = problem.weights[:, None], np.empty(problem.y.shape)
-    for rows, A in certifier.design():
-        misfit = problem.y[rows] - A @ outcome.coefficients
-        dual[rows] = w[rows] * misfit / np.where(zero, 1.0, problem.alpha)
-        dual[rows, zero] = w[rows] * (A[:, :d] @ least)
+    def improve(checker: PrimalChecker, a: Array) -> None:
+        for targets in alpha_groups(problem.alpha):
+            solver = _NewtonSolver(gram, d, problem.alpha[targets[0]], settings.observer)
+            gradient = checker.judge(a[:, targets], targets, problem.alpha[targets]).residual
+            Refinement(checker, aim, None).run(solver, Start(targets, a[:, targets], gradient))
 
-    proof = certificate(Linear(), outcome, certifier.reach, tolerance, {"alpha is 0": zero})
-    model = PrimalModel(certifier.centre, theta, outcome.intercept, outcome.bound)
-    return Solution(model, dual, outcome.intercept - certifier.centre @ theta, proof, 1, "primal")
+    improve(checker, checker.coefficients)
+    model, certificate = checker.certify(settings.tol)
+    if np.any((certificate.bound > aim) & (problem.alpha > 0)):
+        T, a = _whitening(design, gram, checker.least_alpha), checker.coefficients
+        improve(checker := PrimalChecker(X, problem, resources.chunk, T), a)
+        model, certificate = checker.certify(settings.tol)
+
+    # The dual coefficients are w(y - fit)/α. With α = 0, they are those of least norm with Xᵀa = θ.
+    a, zero, dual = checker.coefficients, problem.alpha == 0, np.zeros(problem.y.shape)
+    least = a[:d, zero]
+    if zero.any():
+        least = _NewtonSolver(gram, d, 0.0, settings.observer).least_norm(least)
+    for part, A in design.blocks():
+        values = (checker.problem.y[part] - A @ a) / np.where(zero, 1.0, problem.alpha)
+        values[:, zero] = A[:, :d] @ least
+        dual[design.rows[part]] = design.weights[part, None] * values
+    intercept = model.intercept - design.centre @ model.coefficients
+    return Solution(model, dual, intercept, certificate, 1, "primal")
+
+
+@np.errstate(all="ignore")
+def _whitening(design: DesignMatrix, gram: Array, alpha: float) -> Array | None:
+    """Return a T with TᵀHT near the identity, by Cholesky's method with a shift, repeated."""
+    H, T, p = gram + np.diag(alpha * design.penalised), np.eye(len(gram)), len(gram)
+    shift = 16 * p * np.sqrt(len(design.rows)) * UNIT
+    for _ in range(3):
+        scale = np.sqrt(H.diagonal())
+        H = H / scale / scale[:, None]
+        np.fill_diagonal(H, 1 + shift)
+        if not (np.isfinite(H).all() and cholesky(H)):
+            return None
+        inverse = np.triu(lapack.dtrtri(H.T)[0])
+        T = T @ (inverse / scale[:, None])
+        if shift * np.sum(inverse**2) < 0.01:  # the shift has changed next to nothing
+            break
+        H = design.hessian(alpha, T)
+    return T

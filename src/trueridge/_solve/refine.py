@@ -1,102 +1,101 @@
-"""The loop of every fit: propose a correction, have it judged, and go on while that helps."""
+"""The loop of every fit: solve for the residual, have the result checked, and go on if it helps."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from enum import IntEnum
 
 import numpy as np
 
 from trueridge._arrays import Array
-from trueridge._certify.problem import Bound, Certifier, Problem, Verdict
-from trueridge._solve.settings import ignore
+from trueridge._proof.checker import Checker, Verdict
+from trueridge._solve.settings import Keeper, ignore
+from trueridge._solve.solver import Solver
 
 
-class Corrector(Protocol):
-    """Turns residuals into changes of the coefficients, by any means."""
+class Action(IntEnum):
+    """What to do next for a target."""
 
-    @property
-    def exhausted(self) -> bool:
-        """Whether it has used up its iterations."""
+    STOP = 0
+    CONTINUE = 1
+    STRENGTHEN = 2
+    """The bound has stalled, so go on only with a more accurate solver."""
 
-    def correct(self, problem: Problem, residual: Array, room: Array) -> Array:
-        """Return a change that leaves the residual's part of the bound within `room`."""
 
-    def strengthen(self) -> bool:
-        """Switch to a more exact method after a stall. Return False if there is none."""
+def next_action(bound: Array, floor: Array, best: Array, aim: Array) -> Array:
+    """Return an `Action` for each target, given its best bound before this one."""
+    at_floor = (floor >= aim) & (bound <= 2 * floor)
+    done = (bound <= aim) | at_floor | np.isinf(bound)
+    return np.select([done, bound < 0.6 * best], [Action.STOP, Action.CONTINUE], Action.STRENGTHEN)
+
+
+def needs_finer_product(verdict: Verdict, feature_norm: float, aim: Array) -> bool:
+    """Tell whether, for some target, it is the product's rounding that stands in the way."""
+    bound, floor, rounding = (
+        part.at(feature_norm) for part in (verdict.bound, verdict.floor, verdict.rounding)
+    )
+    return bool(np.any((bound > aim) & (floor > 0.8 * aim) & (rounding < aim)))
 
 
 @dataclass(frozen=True)
-class Outcome:
-    """The best coefficients so far for each target, with their proof. Filled in place."""
+class Start:
+    """Coefficients for some targets, and their residual."""
 
+    targets: Array
     coefficients: Array
-    intercept: Array
-    bound: Bound
-    cut_short: Array
-    """Whether the target was still improving when the iterations ran out."""
+    residual: Array
 
-    @staticmethod
-    def empty(rows: int, targets: int) -> "Outcome":
-        bound = Bound(np.full(targets, np.inf), np.zeros(targets))
-        return Outcome(np.zeros((rows, targets)), np.zeros(targets), bound, np.zeros(targets, bool))
-
-    def record(self, targets: Array, coefficients: Array, verdict: Verdict, some: Array) -> None:
-        """Take the columns `some` of a verdict on the given targets."""
-        self.coefficients[:, targets[some]] = coefficients[:, some]
-        self.intercept[targets[some]] = verdict.intercept[some]
-        self.bound.slope[targets[some]] = verdict.bound.slope[some]
-        self.bound.offset[targets[some]] = verdict.bound.offset[some]
+    def select(self, some: Array | slice) -> "Start":
+        return Start(self.targets[some], self.coefficients[:, some], self.residual[:, some])
 
 
-def refine(
-    problem: Problem,
-    tolerance: Array,
-    certifier: Certifier,
-    corrector: Corrector,
-    outcome: Outcome,
-    targets: Array,
-    announce: Callable[[Array, Array], None] = ignore,
-    leeway: float = 0.0,
-) -> None:
-    """Improve the outcome's given targets until each is certified or stops improving.
+@dataclass
+class Refinement:
+    """Improves coefficients until each target's bound meets its aim or stops falling."""
 
-    Before each correction, `announce` hears its targets and their coefficients. `leeway` is
-    the share of the tolerance that the certifier may spend on being quick.
-    """
-    reach, part = certifier.reach, problem.select(targets)
-    a = outcome.coefficients[:, targets]
-    verdict = certifier.judge(part, a)
-    best = verdict.bound.at(reach)
-    outcome.record(targets, a, verdict, np.ones(len(targets), dtype=bool))
-    unmet = best > 0  # even within the tolerance, one solve is what a user expects
-    first = True
-    while unmet.any() and not corrector.exhausted:
-        targets, best, part = targets[unmet], best[unmet], problem.select(targets[unmet])
-        wanted, floor = tolerance[targets], verdict.floor.at(reach)[unmet]
-        room = np.where(floor < wanted, wanted - floor, floor / 4)
-        announce(targets, a[:, unmet])
-        a = a[:, unmet] + corrector.correct(part, verdict.residual[:, unmet], room)
+    checker: Checker
+    aim: Array
+    """For each target, in the units of y."""
+    allowance: float | None = 0.0
+    """The fraction of the aim that `Checker.check` may spend on being quick."""
+    keep: Keeper = ignore
 
-        verdict = certifier.judge(part, a, leeway * wanted)
-        bound, floor = verdict.bound.at(reach), verdict.floor.at(reach)
-        blocked = (bound > wanted) & (floor > 0.8 * wanted)
-        curable = blocked.any() and (verdict.rounding.at(reach) < wanted)[blocked].any()
-        if curable and (certifier.sharpen() or leeway):
-            verdict, leeway = certifier.judge(part, a), 0.0
-            bound, floor = verdict.bound.at(reach), verdict.floor.at(reach)
+    def run(self, solver: Solver, start: Start) -> Array:
+        """Return the targets that were still improving when the solver's iterations ran out."""
+        checker, state = self.checker, start
+        best, floor = np.full(len(start.targets), np.inf), np.zeros(len(start.targets))
+        while len(state.targets) and not solver.exhausted:
+            aim, alpha = self.aim[state.targets], checker.problem.alpha[state.targets]
+            with np.errstate(divide="ignore", invalid="ignore"):
+                goal = np.where(floor < aim, aim - floor, floor / 4) / checker.sensitivity(alpha)
+            a = state.coefficients + solver.solve(state.residual, alpha, goal, self._keeper(state))
 
-        # Zero coefficients may have the lower bound, but the first solve is the better model.
-        outcome.record(targets, a, verdict, (bound < best) | (first & np.isfinite(a).all(axis=0)))
-        unmet = (bound > wanted) & ((floor < wanted) | (bound > 2 * floor))
-        outcome.cut_short[targets] = unmet & corrector.exhausted
-        stalled = unmet & ~(bound < 0.6 * best) & (not first)
-        if stalled.any() and not corrector.strengthen():
-            unmet &= ~stalled
-        best, first = bound if first else np.minimum(best, bound), False
+            verdict = self._check(a, state.targets)
+            bound, floor = (
+                part.at(checker.largest_norm) for part in (verdict.bound, verdict.floor)
+            )
+            action = next_action(bound, floor, best, aim)
+            if Action.STRENGTHEN in action and not (solver.exhausted or solver.strengthen()):
+                action[action == Action.STRENGTHEN] = Action.STOP
+            going = action != Action.STOP
+            state = Start(state.targets, a, verdict.residual).select(going)
+            best, floor = np.minimum(best, bound)[going], floor[going]
+        return state.targets
 
+    def _check(self, a: Array, targets: Array) -> Verdict:
+        aim = self.aim[targets]
+        if self.allowance is not None:
+            verdict = self.checker.check(a, targets, self.allowance * aim)
+            if not needs_finer_product(verdict, self.checker.largest_norm, aim):
+                return verdict
+            self.allowance = None
+        return self.checker.check(a, targets, None)
 
-def alpha_groups(alpha: Array, *, together: bool) -> list[Array]:
-    """Return the targets that share each alpha, or all of them as one group."""
-    if together:
-        return [np.arange(len(alpha))]
-    return [np.flatnonzero(alpha == value) for value in np.unique(alpha)]
+    def _keeper(self, state: Start) -> Keeper:
+        """Turn an offer of one solve's progress into an offer of all the coefficients."""
+
+        def whole(correction: Callable[[], Array]) -> Array:
+            coefficients = self.checker.coefficients
+            coefficients[:, state.targets] = state.coefficients + correction()
+            return coefficients
+
+        return lambda correction: self.keep(lambda: whole(correction))

@@ -1,83 +1,107 @@
-"""The preconditioner: a low-rank sketch of K, with a sparse factor of what it leaves."""
+"""The preconditioner: a low-rank factor of K, with a sparse factor of what it leaves."""
 
 from collections.abc import Callable
-from math import inf
+from functools import partial
+from math import log
 
 import numpy as np
+from scipy import linalg
+from scipy.linalg import blas
 
 from trueridge._approximate.pivots import Pivoting
 from trueridge._arrays import Array
-from trueridge._backends.operator import Detail, Operator
-from trueridge._solve.plan import Decay, Iteration, worth_growing
+from trueridge._products.interfaces import Device, Whitening
+from trueridge._proof.problem import Problem
+from trueridge._solve.costs import Decay
+from trueridge._solve.direct import factorise
+from trueridge._solve.plan import Forecast, IterativePlan
 from trueridge._solve.settings import Observer, Progress
+from trueridge._system.blas import blas_threads
+from trueridge.kernels._gram import Gram
 
 Preconditioner = Callable[[Array], Array]
 
 
+class TooSlowError(Exception):
+    """A factorisation would be quicker than going on with iterations."""
+
+
 class Sketch:
-    """A factor of SKS, with S = diag(scale), whose rank follows the measured decay."""
+    """A factor of √w K √w, and the preconditioners that are made from it for each alpha."""
 
-    def __init__(self, operator: Operator, scale: Array, plan: Iteration, seed: int) -> None:
-        self._rows, self._plan, self._inverse = operator.size, plan, operator.inverse
-        self.factor = operator.factor(scale, plan.sketch)
-        self._pivoting = Pivoting(self.factor, plan.sketch, np.random.default_rng(seed))
-        self._has_neighbours = False
-        self.iterations = inf
-        """How many are expected."""
+    def __init__(
+        self, gram: Gram, problem: Problem, plan: IterativePlan, device: Device, seed: int
+    ) -> None:
+        scale, rng = np.sqrt(problem.weights), np.random.default_rng(seed)
+        self._plan, self._device, self._alpha = plan, device, problem.alpha
+        self._factor = device.factor(gram, plan.factor, scale)
+        block = device.product(gram, plan.factor).block
+        self._pivoting = Pivoting(self._factor, block, scale, plan.factor, rng)
+        self._made: dict[float, Preconditioner] = {}
+        self.forecast = Forecast()
 
-    @property
-    def spent(self) -> float:
-        """The cost so far."""
-        return self._plan.sketch_cost(self._rows, self.factor.rank)
-
-    @property
-    def remaining(self) -> float:
-        """The expected cost of the rest of the fit."""
-        steps = self.iterations * self._plan.step_cost(self._rows, self.factor.rank)
-        return steps + self._plan.fixed_cost
-
-    def grow(self, alpha: float, observer: Observer, rival: float = inf) -> bool:
-        """Grow to the best rank. Return False as soon as a cost of `rival` looks lower."""
-        factor, plan = self.factor, self._plan
+    @blas_threads(1)
+    def grow(self, observer: Observer, direct_cost: float) -> None:
+        """Grow to the rank that the plan finds best, or raise `TooSlowError`."""
+        factor, plan = self._factor, self._plan
+        # Small alphas take the most iterations, so the factor is sized for a smallish one.
+        alpha = float(np.exp((np.log(self._alpha).mean() + log(self._alpha.min())) / 2))
         trace = float(self._pivoting.left().sum())
-        trail = [(0, trace)]
-        screening, screened = 1.0, 0
-        while True:
-            room = plan.rank - factor.rank
-            proposals = int(np.clip(factor.rank // 3, 96, 512))
-            grew = room > 0 and self._pivoting.grow(proposals, room)
+        history, growing = [(0, trace)], True
+        while growing:
+            room, proposals = plan.largest_rank - factor.rank, np.clip(factor.rank // 3, 96, 512)
+            growing = room > 0 and self._pivoting.grow(int(proposals), room)
             left = float(self._pivoting.left().sum())
-            start, before = next(point for point in trail[::-1] if point[0] <= factor.rank / 1.3)
-            trail.append((factor.rank, left))
+            start, before = next(point for point in history[::-1] if point[0] <= factor.rank / 1.3)
+            history.append((factor.rank, left))
             decay = Decay((start, factor.rank), (before, left))
-            self.iterations = passes = decay.iterations(self._rows, alpha)
-            # What a sketch leaves of a smooth kernel is small, and is not local.
-            if passes > 15 and factor.rank >= min(256, plan.rank) and left > 0.01 * trace:
-                # Neighbours only lose ground as the rank grows, and slowly.
-                if not screened or (self._has_neighbours and factor.rank > 3 * screened):
-                    screening, screened = factor.screening(alpha), factor.rank
-                self.iterations = plan.with_neighbours(self._rows, factor.rank, passes, screening)
-            self._has_neighbours = self.iterations < passes
-            observer(Progress("sketching", done=self.spent / (self.spent + self.remaining)))
-            if self.spent > rival / 16 and self.remaining > 4 * rival:
-                return False
-            if not grew or self.iterations < 2:
-                break
-            if start > 0 and factor.rank >= (128 if passes <= 15 else 256):
-                # Neighbours already catch some of what more columns would.
-                power = decay.power * (0.7 if self._has_neighbours else 1.0)
-                if not worth_growing(plan, self._rows, factor.rank, self.iterations, power):
-                    break
-        return self.remaining < rival
+            screen = partial(factor.screening, alpha)
+            self.forecast = forecast = plan.forecast(self.forecast, decay, trace, alpha, screen)
+            spent = plan.factor_cost(factor.rank)
+            observer(Progress("sketching", done=spent / (spent + plan.remaining_cost(forecast))))
+            growing = growing and plan.worth_growing(forecast, decay)
+            if plan.loses_to(direct_cost, forecast, growing=growing):
+                raise TooSlowError
+        del self._pivoting
 
-    def preconditioner(self, alpha: float, *, alone: bool) -> Preconditioner:
-        """Return the inverse of FFᵀ + (GᵀG)⁻¹, by the Woodbury identity.
+    def preconditioner(self, alpha: float) -> Preconditioner:
+        """Return a preconditioner that suits an alpha. Those within a factor of ten share one."""
+        planned = np.unique(self._alpha)
+        if alpha in planned:
+            decades = np.floor(np.log10(planned) - np.log10(planned[0]))
+            peers = planned[decades == decades[np.searchsorted(planned, alpha)]]
+            middle = float(peers[len(peers) // 2])
+        else:
+            # A search comes to alphas that it did not foresee, and solves them only roughly.
+            middle = float(planned[0] * 30.0 ** round(log(alpha / planned[0], 30)))
+        if middle not in self._made:
+            only_one = alpha in planned and planned[-1] < 10 * planned[0]
+            plain = Whitening.DIAGONAL if only_one else Whitening.SCALAR
+            whitening = Whitening.NEIGHBOURS if self.forecast.neighbours else plain
+            self._made[middle] = self._woodbury(middle, whitening)
+        return self._made[middle]
 
-        `alone` says that no other alpha is expected to share the work.
-        """
-        plain = Detail.DIAGONAL if alone else Detail.SCALAR
-        whitened = self.factor.whiten(alpha, Detail.NEIGHBOURS if self._has_neighbours else plain)
-        core = whitened.gram.copy()
-        core.flat[:: len(core) + 1] += 1.0
-        solve = self._inverse(core)
+    def _woodbury(self, alpha: float, whitening: Whitening) -> Preconditioner:
+        """Return the inverse of FFᵀ + (GᵀG)⁻¹, by Woodbury's identity."""
+        with blas_threads(1):
+            whitened = self._factor.whiten(alpha, whitening)
+
+        def core() -> Array:
+            matrix = whitened.gram.copy()
+            matrix.flat[:: len(matrix) + 1] += 1.0
+            return matrix
+
+        # Idle BLAS threads would spin through the next product, if that runs on the same cores.
+        elsewhere = self._plan.costs.device.memory is not None
+        with blas_threads(self._device.resources.threads if elsewhere else 1):
+            if factorise(lower := core(), self._device):
+                solve = partial(_cholesky_solve, lower.T)
+            else:  # rounding may leave it short of positive definite
+                solve = partial(linalg.lu_solve, linalg.lu_factor(core(), check_finite=False))
         return lambda V: whitened.remainder(V, solve(whitened.project(V)))
+
+
+def _cholesky_solve(upper: Array, V: Array) -> Array:
+    if len(V) and V.shape[1] == 1:  # three times as quick as the routine for many columns
+        return np.asarray(blas.dtrsv(upper, blas.dtrsv(upper, V[:, 0], trans=1))[:, None])
+    return np.asarray(linalg.cho_solve((upper, False), V, check_finite=False))

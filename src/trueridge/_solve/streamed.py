@@ -5,16 +5,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import linalg
 
-from trueridge._approximate.design import Design, Gram
-from trueridge._approximate.nystrom import pivoted_cholesky
+from trueridge._approximate.design import CrossProduct, Design
 from trueridge._arrays import UNIT, Array, Rows
-from trueridge._backends.cpu import Cpu
-from trueridge._backends.threads import blas_threads
-from trueridge._certify.problem import Problem
-from trueridge._solve.direct import Symmetric
-from trueridge._solve.plan import FEW_ALPHAS, LARGEST_DENSE
-from trueridge._solve.refine import alpha_groups
+from trueridge._products.cpu import Cpu
+from trueridge._proof.problem import Problem
+from trueridge._solve.direct import SymmetricSystem
+from trueridge._solve.plan import FEW_ALPHAS, LARGEST_DENSE, alpha_groups
 from trueridge._solve.settings import Observer, Progress
+from trueridge._system.blas import blas_threads, pivoted_cholesky
 
 _LARGEST_SPECTRAL = 20_000
 """Past this, the workspace of an SVD overflows the 32-bit offsets in LAPACK."""
@@ -67,7 +65,7 @@ class Moments:
         roots, total = np.sqrt(problem.weights)[:, None], problem.weights.sum()
         level = problem.mean(problem.y) if problem.intercept else np.zeros(len(problem.alpha))
         targets = np.hstack([roots * (problem.y - level), roots])
-        gram, sums = Gram(design.width, cpu), np.zeros((design.width, targets.shape[1]))
+        gram, sums = CrossProduct(design.width, cpu), np.zeros((design.width, targets.shape[1]))
         shift = np.zeros(design.width)
         for rows, block in design.blocks(cpu):
             observer(Progress("summing features", done=rows.start / design.height))
@@ -94,8 +92,8 @@ class Moments:
             values, vectors = self.spectrum(float(alpha.min()))
             theta = vectors @ (vectors.T @ self.cross / np.add.outer(values, alpha))
         elif len(theta):
-            system = Symmetric(self.gram.copy, lambda: None, observer)
-            for targets in alpha_groups(alpha, together=False):
+            system = SymmetricSystem(self.gram.copy, observer)
+            for targets in alpha_groups(alpha):
                 theta[:, targets] = system.solve(self.cross[:, targets], alpha[targets])
         return theta, self.level - self.mean @ theta
 
@@ -106,7 +104,7 @@ class Moments:
             return np.maximum(values, 0), vectors
         # Rounding in the largest eigenvalue would drown the smallest. A square root halves the
         # digits that they span, and leaves out the null space.
-        lower, order = pivoted_cholesky(self.gram.copy())
+        lower, order = pivoted_cholesky(self.gram.copy(), UNIT)
         vectors, roots, _ = linalg.svd(lower, full_matrices=False, overwrite_a=True)
         return roots**2, vectors[np.argsort(order)]
 

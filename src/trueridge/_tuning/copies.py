@@ -1,6 +1,5 @@
 """Keeps equal rows on one side of a split. A copy on the other side rewards memorising."""
 
-from dataclasses import replace
 from hashlib import blake2b
 from itertools import pairwise
 
@@ -9,7 +8,6 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from trueridge._arrays import Array, Rows
-from trueridge._tuning.task import Task
 from trueridge.kernels._warnings import warn
 
 FEWEST_LEVELS = 5
@@ -47,27 +45,36 @@ def first_copies(X: Rows, weights: Array, *, precomputed: bool = False) -> Array
     return first
 
 
-def merged(task: Task, first: Array, folds: int) -> Task:
-    """Give each first copy the total weight and the mean target of its equals, and them no weight.
+def merge_copies(first: Array, y: Array, weights: Array) -> tuple[Array, Array, Array]:
+    """Give each first copy the mean target and the total weight of its equals, and them no weight.
 
-    Every fit stays the same, and any split now keeps equal rows together. The task is returned
-    as it is if there are no copies, or if the rows are a few levels that new rows will repeat.
+    Every fit stays the same, and any split then keeps equal rows together. The third result is the
+    variance of each group's targets about their mean.
     """
-    weights = np.bincount(first, task.weights, len(first))
-    levels, rows = np.count_nonzero(weights), np.count_nonzero(task.weights)
-    if levels == rows or levels < FEWEST_LEVELS:
-        return task
-    shares = (task.weights / np.where(weights > 0, weights, 1.0)[first])[:, None]
-    y, scatter = task.y.copy(), np.zeros(task.y.shape)
-    np.add.at(y, first, shares * (task.y - task.y[first]))
-    np.add.at(scatter, first, shares * (task.y - y[first]) ** 2)
-    repeated = np.median(np.bincount(first, minlength=len(first))[weights > 0]) >= MANY_REPEATS
-    if repeated and np.all(weights @ scatter > 0.01 * weights.sum() * task.preference.variance):
-        return task  # These are repeated measurements, and each has noise of its own.
+    totals = np.bincount(first, weights, len(first))
+    fractions = (weights / np.where(totals > 0, totals, 1.0)[first])[:, None]
+    means, scatter = y.copy(), np.zeros(y.shape)
+    np.add.at(means, first, fractions * (y - y[first]))
+    np.add.at(scatter, first, fractions * (y - means[first]) ** 2)
+    return means, totals, scatter
+
+
+def keeps_together(first: Array, y: Array, weights: Array, folds: int) -> bool:
+    """Tell whether there are copies, and they are not a few levels that new rows will repeat."""
+    counts = np.bincount(first[weights > 0])
+    levels = np.count_nonzero(counts)
+    if levels == counts.sum() or levels < FEWEST_LEVELS:
+        return False
+    _, totals, scatter = merge_copies(first, y, weights)
+    repeated = np.median(counts[counts > 0]) >= MANY_REPEATS
+    if repeated and np.all(
+        totals @ scatter > 0.01 * weights @ (y - weights @ y / weights.sum()) ** 2
+    ):
+        return False  # These are repeated measurements, and each has noise of its own.
     if levels < folds or (repeated and levels < FEW_LEVELS):
         warn(f"X has only {levels} distinct rows, too few to hold any out, {_SPLIT}")
-        return task
-    return replace(task, y=y, weights=weights, scatter=scatter)
+        return False
+    return True
 
 
 def joined(groups: Array, first: Array, folds: int) -> Array:

@@ -6,15 +6,16 @@ import numpy as np
 from scipy import linalg
 
 from trueridge._arrays import UNIT, Array, dense, spans
-from trueridge._backends.precision import Precision
-from trueridge._backends.threads import blas_threads
+from trueridge._products.cpu import Cpu
 from trueridge._solve.plan import vector_bytes
 from trueridge._solve.spectrum import Spectrum
+from trueridge._system.blas import blas_threads
 from trueridge._tuning.curves import ALIKE, Curve, Kind
 from trueridge._tuning.grids import Alphas
 from trueridge._tuning.task import Criterion, Split, Stage, Task
 from trueridge.kernels import Linear
 from trueridge.kernels._base import Kernel
+from trueridge.kernels._gram import Gram
 
 _TILE = 256
 _THREADED = 800
@@ -41,14 +42,14 @@ def is_primal(task: Task, kernel: Kernel, rows: int) -> bool:
     features = task.X.shape[1]
     needed = 8.0 * 4 * features * (rows + features) + vector_bytes(rows, task.y.shape[1]) / 2
     narrow = isinstance(kernel, Linear) and features + 1 < rows
-    return narrow and task.backend.resources.fits(needed)
+    return narrow and task.device.resources.fits(needed)
 
 
 def decomposed(task: Task, kernel: Kernel, grid: Alphas, stage: Stage) -> Curve:
     """Score a kernel exactly, but for rounding. The intervals allow for that."""
     alphas, primal = grid.values, is_primal(task, kernel, stage.size)
     if not primal:
-        task.backend.resources.require(
+        task.device.resources.require(
             decomposition_bytes(task, stage.size),
             f"Scoring by an eigendecomposition on {stage.size:,} rows",
             '. Held-out scores need far less, given a definite kernel and solver="auto"',
@@ -57,7 +58,7 @@ def decomposed(task: Task, kernel: Kernel, grid: Alphas, stage: Stage) -> Curve:
     sensitivity = np.zeros(len(alphas))
     shares = np.array([task.weights[split.test].sum() or 1.0 for split in stage.splits])
     for split, share in zip(stage.splits, shares / shares.sum(), strict=True):
-        threads = task.backend.resources.threads if len(split.train) > _THREADED else 1
+        threads = task.device.resources.threads if len(split.train) > _THREADED else 1
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"), blas_threads(threads):
             if primal:
                 scored = _primal(task, alphas, split, stage.criterion)
@@ -79,7 +80,7 @@ def decomposed(task: Task, kernel: Kernel, grid: Alphas, stage: Stage) -> Curve:
 
 
 def _dual(task: Task, kernel: Kernel, alphas: Array, split: Split, criterion: Criterion) -> _Scored:
-    K = np.tril(task.backend.operator(kernel, task.X, split.train).matrix())
+    K = np.tril(task.device.matrix(trained := Gram.of(kernel, task.X).take(split.train)))
     K += np.tril(K, -1).T
     y, weights = task.y[split.train], task.weights[split.train]
     spectrum = Spectrum.of(K, weights, intercept=task.intercept)
@@ -90,7 +91,8 @@ def _dual(task: Task, kernel: Kernel, alphas: Array, split: Split, criterion: Cr
         scores = spectrum.scores(y, alphas)
         return _Scored(scores.loo if criterion == "loo" else scores.gcv, scores.train, sensitivity)
 
-    both = task.backend.operator(kernel, task.X, np.concatenate([split.train, split.test]))
+    cpu = Cpu(task.device.resources, task.device.pool)
+    cross_rows = cpu.cross_rows(kernel, task.X, trained.centres)
     n, shares = len(y), task.weights[split.test] / task.weights[split.test].sum()
     test, train = np.zeros((2, len(alphas), y.shape[1]))
     for pairs in spans(test.size, min(_TILE, n)):
@@ -99,7 +101,7 @@ def _dual(task: Task, kernel: Kernel, alphas: Array, split: Split, criterion: Cr
         b = spectrum.intercepts(y[:, target], a)
         train[alpha, target] = (1 / weights) @ (alphas[alpha] * a) ** 2 / weights.sum()
         for rows in spans(len(shares), min(_TILE, n)):
-            block = both.block(slice(n + rows.start, n + rows.stop), slice(0, n), Precision.DOUBLE)
+            block = cross_rows(split.test[rows])
             errors = task.y[np.ix_(split.test[rows], target)] - b - block @ a
             test[alpha, target] += shares[rows] @ errors**2
     return _Scored(test, train, sensitivity)

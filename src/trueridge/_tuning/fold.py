@@ -5,25 +5,31 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from trueridge._arrays import Array, spans
-from trueridge._certify.evidence import NotDefiniteError
-from trueridge._certify.problem import Problem
-from trueridge._solve.fit import DualFit
-from trueridge._solve.iterative import MAX_ITER, Iterative
-from trueridge._solve.plan import GROUP, SINGLE_CONDITION
-from trueridge._tuning.intervals import HeldOut
+from trueridge._proof.dual import DualChecker
+from trueridge._proof.held_out import HeldOut
+from trueridge._proof.problem import Problem
+from trueridge._solve.fit import search_for_negative_curvature
+from trueridge._solve.grouping import propose_groups
+from trueridge._solve.iterative import MAX_ITER, IterativeSolver
+from trueridge._solve.plan import GROUP, SINGLE_CONDITION, Planner, stores_values
 from trueridge._tuning.task import Split, Task
 from trueridge.kernels._base import Kernel
+from trueridge.kernels._gram import Gram
 
 ROUND = 40
 """The most passes between two looks at the intervals, each of which costs about five."""
 
-FORESIGHT = 30
+LOOKAHEAD = 30
 """The sketch is sized for an alpha this much below the expected best, since it serves many."""
 
 
+class NotDefiniteError(Exception):
+    """The kernel has turned out to be indefinite, so no score can be proven."""
+
+
 @dataclass(frozen=True)
-class Standing:
-    """Where some columns stand after a round."""
+class Scores:
+    """What is known of some columns after a round."""
 
     squares: Array
     """Sums of squared held-out errors: ours, then the exact model's lower and upper bound."""
@@ -58,59 +64,61 @@ class Fold:
         self.passes = 0
 
     def open(self, columns: int, memory: int) -> None:
-        """Build the sketch, for so many columns at a time."""
-        task, lowest = self._task, self._focus / FORESIGHT
+        """Build the sketch, for so many columns at a time and within so many bytes."""
+        task, device, test = self._task, self._task.device, self._split.test
+        gram, lowest = Gram.of(self._kernel, task.X), self._focus / LOOKAHEAD
         weights = task.weights * np.bincount(self._split.train, minlength=len(task.weights))
         problem = Problem(task.y, weights, np.full(task.y.shape[1], lowest), task.intercept)
-        self._fit = fit = DualFit(self._kernel, task.X, problem, task.settings, task.backend)
-        if room := fit.operator.room:  # open folds share a card or a cluster as they do the host
-            share = memory / task.backend.resources.memory
-            fit.operator.room = replace(room, size=share * room.size)
-        if fit.refuted():
-            raise NotDefiniteError
-        rows, test = fit.merged.rows, self._split.test
-        self._held_out = HeldOut(task, self._kernel, rows, fit.problem.weights, test)
-        # Foresight alone is no reason to give up single precision.
-        single = fit.problem.weights @ np.abs(fit.operator.diagonal()) / (0.9 * SINGLE_CONDITION)
-        group = min(columns, GROUP)
-        alphas = np.full(group, max(lowest, min(single, self._focus)))
-        self._corrector = Iterative(
-            fit.operator,
-            self._problem(alphas, np.zeros(group, dtype=int)),
-            fit.certifier.gain,
-            replace(task.settings, max_iter=min(ROUND, self._limit)),
-            replace(task.backend.resources, memory=max(memory - self._held_out.nbytes, 1)),
+        alone = memory > device.resources.memory / 2
+        store, groups = (
+            alone and stores_values(gram, problem, device),
+            propose_groups(gram, weights),
         )
+        self._checker = checker = DualChecker(gram, problem, groups, device, store=store)
+        if checker.indefinite:
+            raise NotDefiniteError
+        self._held_out = HeldOut(checker, gram, test, task.weights[test], device)
+
+        # Open folds divide a GPU's or a cluster's memory as they do the host's.
+        capabilities = device.capabilities(checker.gram)
+        if apart := capabilities.memory:
+            part = replace(apart, free=apart.free * memory / device.resources.memory)
+            capabilities = replace(capabilities, memory=part)
+        memory = max(memory - 4 * self._held_out.gram.nbytes, 1)
+        planner = Planner(checker.gram, capabilities, replace(device.resources, memory=memory))
+        # Looking ahead is no reason to give up single precision.
+        least_single = lowest * planner.condition(checker.problem) / (0.9 * SINGLE_CONDITION)
+        alphas = np.full(min(columns, GROUP), max(lowest, min(least_single, self._focus)))
+        typical = replace(checker.problem.select(np.zeros(len(alphas), int)), alpha=alphas)
+        settings = replace(task.settings, max_iter=min(ROUND, self._limit))
+        self._solver = IterativeSolver(checker.store, typical, planner, device, settings)
+        search_for_negative_curvature(checker, self._solver, settings.seed)
         self.is_open = True
 
     def close(self) -> None:
         """Give up all the memory but the columns'."""
-        del self._fit, self._held_out, self._corrector
+        del self._checker, self._held_out, self._solver
         self.is_open = False
-
-    def _problem(self, alphas: Array, targets: Array) -> Problem:
-        return replace(self._fit.problem.select(targets), alpha=alphas)
 
     def keep(self, alphas: Array, targets: Array) -> None:
         """Forget all the columns but these."""
         wanted = set(zip(alphas.tolist(), targets.tolist(), strict=True))
         self._columns = {key: column for key, column in self._columns.items() if key in wanted}
 
-    def advance(self, alphas: Array, targets: Array, goals: Array) -> Standing:
+    def advance(self, alphas: Array, targets: Array, goals: Array) -> Scores:
         """Work for one round towards a goal for each column's certificate.
 
         A new column starts from the best point in the directions that the others have found.
         """
         # Columns that take no step are only judged, which needs no room for directions.
-        width = self._corrector.plan.group * (1 if np.isfinite(goals).any() else 3)
+        width = self._solver.plan.group * (1 if np.isfinite(goals).any() else 3)
         parts = [self._advance(alphas[g], targets[g], goals[g]) for g in spans(len(alphas), width)]
         fields = zip(*(vars(part).values() for part in parts), strict=True)
-        return Standing(*(np.concatenate(field, axis=-1) for field in fields))
+        return Scores(*(np.concatenate(field, axis=-1) for field in fields))
 
-    def _advance(self, alphas: Array, targets: Array, goals: Array) -> Standing:
-        certifier, corrector = self._fit.certifier, self._corrector
-        problem = self._problem(alphas, targets)
-        start = problem.y - problem.mean(problem.y) * problem.intercept
+    def _advance(self, alphas: Array, targets: Array, goals: Array) -> Scores:
+        checker, solver, problem = self._checker, self._solver, self._checker.problem
+        start = problem.y[:, targets]
         columns = [
             self._columns.setdefault((alpha, target), _Column(np.zeros(len(y)), y))
             for alpha, target, y in zip(alphas.tolist(), targets.tolist(), start.T, strict=True)
@@ -119,26 +127,31 @@ class Fold:
         a = np.column_stack([column.coefficients for column in columns])
         residual = np.column_stack([column.residual for column in columns])
 
-        corrector.iterations = 0
+        solver.iterations = 0
         with np.errstate(divide="ignore", invalid="ignore"):
-            a += corrector.correct(problem, residual, np.fmax(goals - floor, floor / 4))
-        if self._fit.refuted(corrector):
+            room = np.fmax(goals - floor, floor / 4)
+            a += solver.solve(residual, alphas, room / checker.sensitivity(alphas))
+        if checker.assumption is not None:
+            checker.test_directions(solver.negative_directions(checker.assumption.eta))
+        if checker.indefinite:
             raise NotDefiniteError
-        self.passes += corrector.iterations
-        verdict = certifier.judge(problem, a)
-        bound, floor = verdict.bound.at(certifier.reach), verdict.floor.at(certifier.reach)
+        self.passes += solver.iterations
+        verdict = checker.judge(a, targets, alphas)
+        bound, floor = (part.at(checker.largest_norm) for part in (verdict.bound, verdict.floor))
 
         stuck = ~(bound > 2 * floor)
-        stalled = ~(stuck | (bound < 0.7 * before) | (bound <= goals) | corrector.exhausted)
+        stalled = ~(stuck | (bound < 0.7 * before) | (bound <= goals) | solver.exhausted)
         for i, column in enumerate(columns):
             column.coefficients, column.residual = a[:, i].copy(), verdict.residual[:, i].copy()
             column.bound, column.floor = bound[i], floor[i]
-            column.passes += corrector.iterations
+            column.passes += solver.iterations
             column.stalls += stalled[i]
             stuck[i] |= column.passes >= self._limit or column.stalls > 1
-        if (stalled & ~stuck).any() and not corrector.strengthen():
+        if (stalled & ~stuck).any() and not solver.strengthen():
             stuck |= stalled
-        interval = self._held_out.errors(targets, a, verdict)
+        interval = self._held_out.errors(
+            self._task.y[np.ix_(self._split.test, targets)], a, verdict
+        )
         train = problem.mean((alphas * a / problem.weights[:, None]) ** 2)
         squares = np.array([interval.value, interval.lower, interval.upper])
-        return Standing(squares, train, bound, stuck)
+        return Scores(squares, train, bound, stuck)

@@ -7,11 +7,11 @@ from scipy import sparse
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
 from trueridge._arrays import LARGEST, UNIT, Array, spans
-from trueridge._certify import evidence
-from trueridge._solve.models import magnitudes
+from trueridge._proof.definiteness import eigenvalue_allowance
 from trueridge._solve.settings import Settings
 from trueridge._tuning.task import Task
 from trueridge.kernels._base import Definiteness, Kernel, ScaledKernel
+from trueridge.kernels._gram import Gram
 from trueridge.kernels._measures import Measure
 
 ALPHAS_PER_DECADE = 3
@@ -28,15 +28,15 @@ def has_free_gamma(kernel: Kernel) -> bool:
 
 def mean_squares(task: Task, *, centred: bool) -> Array:
     """Return each column's weighted mean square, or its variance: exactly 0 if it is constant."""
-    X, share = task.X, task.weights / task.weights.sum()
+    X, fractions = task.X, task.weights / task.weights.sum()
     if sparse.issparse(X):
-        mean, variance = mean_variance_axis(sparse.csr_matrix(X), axis=0, weights=share)
-        variance[variance <= len(share) * UNIT * mean**2] = 0.0
+        mean, variance = mean_variance_axis(sparse.csr_matrix(X), axis=0, weights=fractions)
+        variance[variance <= len(fractions) * UNIT * mean**2] = 0.0
         return np.asarray(variance if centred else variance + mean**2)
-    parts = list(spans(len(X), task.backend.resources.piece // X.shape[1] + 1))
-    origin = X[share.argmax()] * centred
-    mean = sum(share[rows] @ (X[rows] - origin) for rows in parts) * centred
-    return np.asarray(sum(share[rows] @ (X[rows] - origin - mean) ** 2 for rows in parts))
+    parts = list(spans(len(X), task.device.resources.chunk // X.shape[1] + 1))
+    origin = X[fractions.argmax()] * centred
+    mean = sum(fractions[rows] @ (X[rows] - origin) for rows in parts) * centred
+    return np.asarray(sum(fractions[rows] @ (X[rows] - origin - mean) ** 2 for rows in parts))
 
 
 @dataclass(frozen=True)
@@ -101,10 +101,7 @@ def alpha_grid(task: Task, kernel: Kernel, alphas: Array | None, *, primal: bool
     That runs from an alpha that is lost in rounding to one that leaves a constant model,
     so the default grid has no edge to extend.
     """
-    if kernel.definiteness is Definiteness.ASSUMED:
-        diagonal = np.abs(kernel.diagonal(task.X))
-    else:
-        diagonal = magnitudes(kernel, task.X, task.backend.resources.piece) ** 2
+    diagonal = Gram.of(kernel, task.X).magnitude() ** 2
     trace, decades = float(task.weights @ diagonal) or 1.0, 13.0
     if alphas is not None:
         return Alphas(alphas, False, trace, np.full((len(alphas), 1), np.inf))
@@ -129,8 +126,8 @@ def _certifiable(task: Task, kernel: Kernel, trace: float, alphas: Array) -> Arr
     """
     ratio = trace / alphas
     if kernel.definiteness is Definiteness.ASSUMED:
-        slack = evidence.slack(trace, 0.0, single=task.X.dtype == np.float32)
-        floor = np.where(alphas > 2 * slack, 2 * UNIT * ratio**2, np.inf)
+        eta = eigenvalue_allowance(trace, 0.0, single=task.X.dtype == np.float32)
+        floor = np.where(alphas > 2 * eta, 2 * UNIT * ratio**2, np.inf)
     else:
         floor = 32 * UNIT * ratio**1.5
     return np.outer((Settings.tol / floor) ** 2, task.preference.variance)

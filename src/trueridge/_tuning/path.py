@@ -5,18 +5,19 @@ from math import comb
 
 import numpy as np
 
-from trueridge._approximate.design import Design, Gram
+from trueridge._approximate.design import CrossProduct, Design
 from trueridge._arrays import UNIT, Array, Rows, dense, spans
-from trueridge._backends.cpu import Cpu
-from trueridge._backends.resources import Resources
-from trueridge._certify.problem import Problem
+from trueridge._products.cpu import Cpu
+from trueridge._proof.problem import Problem
 from trueridge._solve.settings import Observer, Progress
 from trueridge._solve.spectrum import Scores, Spectrum
 from trueridge._solve.streamed import Moments, weighted_part
+from trueridge._system.resources import Resources
 from trueridge._tuning.copies import first_copies
 from trueridge.kernels import Cosine, Linear, Polynomial
 from trueridge.kernels._base import Kernel
 from trueridge.kernels._custom import GivenKernel
+from trueridge.kernels._gram import Gram
 
 _LARGEST_MATRIX = 32_000
 """Past this, the workspace of an eigendecomposition overflows the 32-bit offsets in LAPACK."""
@@ -53,7 +54,7 @@ def kernel_scores(
         return feature_scores(design, problem, alphas, cpu, observer)
     kept, problem = weighted_part(np.arange(X.shape[0]), problem)
     reserve_matrix(len(kept), cpu.resources)
-    K = np.tril(cpu.operator(kernel, X, kept).matrix())
+    K = np.tril(cpu.matrix(Gram.of(kernel, X).take(kept)))
     K += np.tril(K, -1).T
     scores = matrix_scores(K, problem, alphas, observer)
     # At α = 0 the degrees of freedom are the rank. If that is too low, rounding hid the rest.
@@ -79,7 +80,7 @@ def feature_scores(
     """Score ridge regression on fixed features, in two passes. All weights are positive."""
     if not is_narrow(design.width, problem):
         reserve_matrix(design.height, cpu.resources)
-        gram = Gram(design.height, cpu)
+        gram = CrossProduct(design.height, cpu)
         gram.add(design.whole(cpu).T)
         return matrix_scores(gram.total(), problem, alphas, observer)
 
@@ -108,7 +109,7 @@ def feature_scores(
         squares = np.square(P, out=block[:, : len(values)])
         # What the fit leaves of a row's own target: 1 less its leverage.
         unfitted = 1 - problem.intercept * roots[rows] ** 2 / total
-        for some in spans(len(alphas), cpu.resources.piece // (targets * max(P.shape)) + 1):
+        for some in spans(len(alphas), cpu.resources.chunk // (targets * max(P.shape)) + 1):
             theta = gains[:, some, None] * projected[:, None]
             residuals = y[:, None] - np.tensordot(P, theta, 1)
             shares = unfitted - squares @ gains[:, some]

@@ -9,9 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from trueridge._arrays import Array
-from trueridge._backends.tiled import row_width
-from trueridge._certify.problem import MARGIN, UNDERFLOW
+from trueridge._arrays import UNDERFLOW, Array, row_width
+from trueridge._proof.rounding import MARGIN
 from trueridge._solve.plan import GROUP, vector_bytes
 from trueridge._tuning.curves import NEGLIGIBLE, Curve, Kind, last_marked
 from trueridge._tuning.fold import Fold
@@ -23,7 +22,7 @@ WINDOW = 5.0
 """The race takes in the alphas within this factor of the best so far."""
 
 ROUGH = 0.02
-"""About how far below its score a rough solve's interval reaches, as a share."""
+"""About how far below its score a rough solve's interval reaches, as a fraction."""
 
 PATIENCE = 1.5
 """Alphas far below the best are solved only until the passes have grown by this factor."""
@@ -33,7 +32,7 @@ ROOMY = 512
 
 
 @dataclass(frozen=True)
-class Outlook:
+class Expectation:
     """What earlier scores suggest."""
 
     alpha: Array
@@ -48,9 +47,9 @@ class Race:
     """Arrays have a row for each alpha, and a column for each target or each contest."""
 
     def __init__(
-        self, task: Task, kernel: Kernel, grid: Alphas, stage: Stage, outlook: Outlook
+        self, task: Task, kernel: Kernel, grid: Alphas, stage: Stage, expected: Expectation
     ) -> None:
-        self._task, self._grid, self._stage, self._rival = task, grid, stage, outlook.rival
+        self._task, self._grid, self._stage, self._rival = task, grid, stage, expected.rival
         self._preference, self._pooled = task.preference, task.preference.pooled
         shape = (len(grid.values), task.y.shape[1])
         self._mse, self._train = np.full((2, *shape), np.nan)
@@ -59,16 +58,16 @@ class Race:
 
         self._positive = np.broadcast_to(grid.values[:, None] > 0, self._pooled(self._mse).shape)
         self._logs = np.log(np.maximum(grid.values, grid.values[grid.values > 0][0]))[:, None]
-        distance = np.abs(self._logs - np.log(np.maximum(outlook.alpha, UNDERFLOW)))
+        distance = np.abs(self._logs - np.log(np.maximum(expected.alpha, UNDERFLOW)))
         start = np.where(self._positive, distance, np.inf).argmin(axis=0)
         self._window = self._around(start, WINDOW)
         """The candidates that may win."""
 
         focus = float(np.exp(self._logs[start].mean()))
         self._folds = [Fold(task, kernel, split, focus) for split in stage.splits]
-        expected = np.fmax(outlook.mse, NEGLIGIBLE * self._preference.variance)
+        mse = np.fmax(expected.mse, NEGLIGIBLE * self._preference.variance)
         test_rows = np.mean([len(split.test) for split in stage.splits])
-        self._rough = ROUGH * np.sqrt(test_rows * expected)
+        self._rough = ROUGH * np.sqrt(test_rows * mse)
         """The certificate's bound after a rough solve."""
 
     def run(self, *, prove: bool) -> Curve:
@@ -171,18 +170,18 @@ class Race:
                 fold.close()
 
         at, weight = (alpha, target), sum(task.weights[s.test].sum() for s in self._stage.splits)
-        mse, lower, upper = np.sum([standing.squares for standing in passed], axis=0) / weight
+        mse, lower, upper = np.sum([scores.squares for scores in passed], axis=0) / weight
         # Every interval is valid, so their intersection is.
         self._lower[at] = np.maximum(self._lower[at], lower / MARGIN - UNDERFLOW)
         self._upper[at] = np.minimum(self._upper[at], upper * MARGIN + UNDERFLOW)
         self._mse[at] = np.clip(mse, self._lower[at], self._upper[at])
-        self._train[at] = np.mean([standing.train for standing in passed], axis=0)
-        self._bound[at] = np.max([standing.bound for standing in passed], axis=0)
-        self._stuck[at] = np.any([standing.stuck for standing in passed], axis=0)
+        self._train[at] = np.mean([scores.train for scores in passed], axis=0)
+        self._bound[at] = np.max([scores.bound for scores in passed], axis=0)
+        self._stuck[at] = np.any([scores.stuck for scores in passed], axis=0)
 
     def _budget(self, columns: int) -> tuple[int, bool]:
         """Return a split's bytes, and whether all keep their sketches between rounds."""
-        resources, rows, count = self._task.backend.resources, self._stage.size, len(self._folds)
+        resources, rows, count = self._task.device.resources, self._stage.size, len(self._folds)
         held = 16 * rows * columns * count
         resources.require(held, f"Scoring {columns:,} solutions on each of {count:,} splits")
         width = ROOMY + 4 * row_width(self._task.X)

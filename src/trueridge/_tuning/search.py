@@ -8,12 +8,12 @@ import numpy as np
 from scipy import sparse
 
 from trueridge._arrays import Array
-from trueridge._certify.evidence import NotDefiniteError
 from trueridge._solve.settings import Progress
 from trueridge._tuning.curves import ALIKE, Curve
 from trueridge._tuning.decomposed import decomposed, is_primal
+from trueridge._tuning.fold import NotDefiniteError
 from trueridge._tuning.grids import Gammas, alpha_grid
-from trueridge._tuning.race import Outlook, Race
+from trueridge._tuning.race import Expectation, Race
 from trueridge._tuning.stages import decomposes, subsamples
 from trueridge._tuning.task import Stage, Task
 from trueridge.kernels._base import Kernel
@@ -175,10 +175,12 @@ class Search:
             alphas = replace(alphas, limits=alphas.limits - task.unexplained(stage))
         if not decomposes(task, kernel, stage) and alphas.values.any():
             if guide is None:
-                outlook = Outlook(np.array([1e-4 * alphas.trace]), task.preference.variance, rival)
+                expected = Expectation(
+                    np.array([1e-4 * alphas.trace]), task.preference.variance, rival
+                )
             else:
-                outlook = Outlook(guide.alpha, guide.mse, rival)
+                expected = Expectation(guide.alpha, guide.mse, rival)
             # Nothing can be proven of an indefinite kernel, so it takes the decomposition.
             with suppress(NotDefiniteError):
-                return Race(task, kernel, alphas, stage, outlook).run(prove=stage is self._whole)
+                return Race(task, kernel, alphas, stage, expected).run(prove=stage is self._whole)
         return decomposed(task, kernel, alphas, stage)

@@ -34,7 +34,7 @@ def _affordable(task: Task, kernel: Kernel, rows: int, limit: float) -> bool:
         return True
     if task.settings.solver == "direct":
         limit = LARGEST
-    fits = task.backend.resources.fits(decomposition_bytes(task, rows))
+    fits = task.device.resources.fits(decomposition_bytes(task, rows))
     return fits and rows <= min(limit + ROWS_PER_TARGET * task.y.shape[1], LARGEST)
 
 

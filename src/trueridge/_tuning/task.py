@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from trueridge._arrays import Array, Rows
-from trueridge._backends.operator import Backend
+from trueridge._products.interfaces import Device
 from trueridge._solve.settings import Settings
 from trueridge._tuning.curves import Preference
 
@@ -25,7 +25,7 @@ class Task:
     intercept: bool
     preference: Preference
     settings: Settings
-    backend: Backend
+    device: Device
     scatter: Array | None = None
     """Where a row stands for several equal ones, the variance of their targets about its own."""
 

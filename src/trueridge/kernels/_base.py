@@ -40,9 +40,15 @@ class Rounding:
 class Kernel(ABC):
     """A frozen value that gives blocks of a kernel matrix.
 
-    Construction, calling, `get_params` and `with_params` are public. The other methods serve
-    the estimators and the back ends.
+    Only construction, calling and `get_params` are public. The other methods serve the layers
+    above.
     """
+
+    scope = "wherever k(z, z) is no larger than in the training set"
+    """Where the one bound in a certificate holds, in words for the user."""
+
+    thread_safe = True
+    """Whether `block` may be called from several threads at once."""
 
     def __call__(self, X: ArrayLike, Z: ArrayLike | None = None) -> Array:
         """Return k(x, z), of shape (len(X), len(Z)), in float64. Z defaults to X."""
@@ -61,13 +67,8 @@ class Kernel(ABC):
                 params |= {f"{outer}__{inner}": value for inner, value in part.get_params().items()}
         return params
 
-    def with_params(self, **params: Any) -> Self:
-        """Return a new kernel with some parameters changed, named as `get_params` names them.
-
-        >>> from trueridge.kernels import Matern
-        >>> Matern(nu=0.5).with_params(gamma=2)
-        Matern(gamma=2.0, nu=0.5)
-        """
+    def _with_params(self, **params: Any) -> Self:
+        """Return a new kernel with some parameters changed, named as `get_params` names them."""
         own = self.get_params(deep=False)
         changes = {name: value for name, value in params.items() if name in own}
         nested: dict[str, dict[str, Any]] = {}
@@ -80,7 +81,7 @@ class Kernel(ABC):
                 )
             nested.setdefault(outer, {})[inner] = params[name]
         for outer, inner_params in nested.items():
-            changes[outer] = (own | changes)[outer].with_params(**inner_params)
+            changes[outer] = (own | changes)[outer]._with_params(**inner_params)
         return replace(self, **changes)  # type: ignore[type-var]
 
     def __sklearn_clone__(self) -> Self:
@@ -99,6 +100,11 @@ class Kernel(ABC):
     @property
     def definiteness(self) -> Definiteness:
         return Definiteness.PROVEN
+
+    @property
+    def repeatable(self) -> bool:
+        """False if the kernel has been seen to give two values for one pair of rows."""
+        return True
 
     @property
     def assumptions(self) -> tuple[str, ...]:
@@ -182,7 +188,16 @@ class ProfileKernel(Kernel):
 
     def block_error(self, X: Rows, terms: int) -> float:
         roundings = self.measure.roundings_between(terms, is_sparse=sparse.issparse(X))
-        return self.entry_error(Rounding(UNIT, roundings * UNIT, X.shape[1]))
+        return self.computed_error(roundings, X.shape[1])
+
+    def computed_error(self, roundings: float, n_features: int, unit: float = UNIT) -> float:
+        """Return `entry_error` for code whose measure is off by so many unit roundoffs."""
+        measure = (roundings + self.gamma_is_rounded(n_features)) * unit
+        return self.entry_error(Rounding(unit, measure, n_features))
+
+    def gamma_is_rounded(self, n_features: int) -> bool:
+        """Tell whether `weights` only approximates the gamma of the exact kernel."""
+        return False
 
 
 @dataclass(frozen=True)
@@ -206,6 +221,9 @@ class ScaledKernel(ProfileKernel):
         if self.gamma is None:
             return 1.0 / n_features
         return np.array(self.gamma) if isinstance(self.gamma, tuple) else self.gamma
+
+    def gamma_is_rounded(self, n_features: int) -> bool:
+        return self.gamma is None and n_features.bit_count() > 1
 
 
 def as_rows(X: Rows) -> Rows:

@@ -32,6 +32,8 @@ class GivenKernel(Kernel):
 class Precomputed(GivenKernel):
     """A row holds its kernel values with the training rows, which are known by index."""
 
+    scope = "at the training rows"
+
     def block(self, X: Rows, Z: Rows) -> Array:
         """Return the values of the rows X with the training rows whose indices are Z."""
         return dense(X[:, Z]).astype(np.float64, copy=False)
@@ -49,24 +51,28 @@ class Function(GivenKernel):
 
     function: Callable[..., Any]
     parameters: Mapping[str, Any] = field(default_factory=dict)
-    witnesses: Rows = field(default=None, compare=False, repr=False)
+    sample_rows: Rows = field(default=None, compare=False, repr=False)
     """A few training rows, of the type that the callable was fitted on."""
     remembered: Array | None = field(default=None, compare=False, repr=False)
     """The kernel matrix of those rows at the fit, by which `check` notices a change."""
+    thread_safe = False
     assumptions = (
         *GivenKernel.assumptions,
         "It gives the same value each time for a pair of rows.",
     )
 
+    @property
+    def repeatable(self) -> bool:
+        return self.sample_rows is None or self.remembered is not None
+
     def fitted(self, X: Rows) -> Self:
         """Return the kernel with its memory of a few of these training rows."""
-        if self.witnesses is not None:
+        if self.sample_rows is not None:
             return self
-        rows = _telling_rows(X)
+        rows = _probe_rows(X)
         values = self.block(rows, rows)
         if not alike(values, self.block(rows, rows)):
-            warn("The kernel callable gives different values for the same rows, so no bound holds.")
-            return replace(self, witnesses=rows)
+            return replace(self, sample_rows=rows)
         # A term such as WhiteKernel shows only when the callable knows that both sides are one.
         if isinstance(self.function, ProcessKernel):
             own = np.diagonal(self.function(rows.copy(), **self.parameters))
@@ -78,14 +84,14 @@ class Function(GivenKernel):
                 "training matrix alone, as a WhiteKernel does. That term is ignored. Take it out "
                 "of the kernel, and add it to alpha."
             )
-        return replace(self, witnesses=rows, remembered=values)
+        return replace(self, sample_rows=rows, remembered=values)
 
     def typed(self, X: Rows) -> Rows:
         """Return booleans and integers as given, unless a few pairs show that floats are needed."""
-        known = self.witnesses
+        known = self.sample_rows
         if X.dtype.kind == "f" or (known is not None and known.dtype.kind == "f"):
             return X.astype(np.float64, copy=False)
-        rows = _telling_rows(X)
+        rows = _probe_rows(X)
         others = rows if known is None else known
         if (floats := self._attempt(rows.astype(np.float64), others.astype(np.float64))) is None:
             return X
@@ -102,7 +108,7 @@ class Function(GivenKernel):
     def check(self, X: Rows, name: str = "X") -> None:
         super().check(X, name)
         if self.remembered is not None:
-            now = self.block(self.witnesses, self.witnesses)
+            now = self.block(self.sample_rows, self.sample_rows)
             check_unchanged(self.remembered, now, "kernel callable")
 
     def _attempt(self, X: Rows, Z: Rows) -> Array | None:
@@ -140,7 +146,7 @@ class Function(GivenKernel):
         return float(array.item())
 
 
-def _telling_rows(X: Rows) -> Rows:
+def _probe_rows(X: Rows) -> Rows:
     """Return the shortest row, the longest and one between, and a close neighbour of each.
 
     Long rows show an overflow, and neighbours show the values of a narrow kernel.

@@ -14,6 +14,8 @@ from trueridge.kernels._measures import Measure
 class RadialKernel(ScaledKernel):
     """A decreasing profile of a distance, with k(x, x) = 1. By default, exp(-t)."""
 
+    scope = "everywhere"
+
     def profile(self, t: Number, xp: Arithmetic) -> Number:
         return xp.decay(t)
 

@@ -5,8 +5,9 @@ from numpy.typing import ArrayLike
 from scipy import linalg
 from sklearn.utils import check_array
 
-from trueridge._approximate.training_bounds import TrainingBounds
 from trueridge._arrays import UNIT, Array, dense
+from trueridge._proof.training_bounds import TrainingBounds
+from trueridge._system.blas import cross_product
 from trueridge.kernels._measures import unit_rows
 from trueridge.kernels._warnings import unmasked
 from trueridge.theory._checks import checked_matrix, checked_rows, checked_size
@@ -49,7 +50,7 @@ def nystrom(K: ArrayLike, S: ArrayLike) -> Array:
     _check_semidefinite(values, size, "K")
     kept = values > max(4 * UNIT * len(matrix) * size, -2 * values.min(initial=0))
     factor = image @ (vectors[:, kept] / np.sqrt(values[kept]))
-    return np.asarray(factor @ factor.T)
+    return cross_product(factor.T)
 
 
 def training_bounds(

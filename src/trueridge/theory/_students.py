@@ -9,6 +9,7 @@ from trueridge._approximate.features import features, first_layer
 from trueridge._approximate.truncation import Truncation
 from trueridge._arrays import Array, Rows, spans
 from trueridge._solve.spectrum import Spectrum
+from trueridge._system.blas import cross_product
 from trueridge.kernels import Conjugate
 from trueridge.kernels._activations import ActivationLike, resolve
 
@@ -44,7 +45,7 @@ class Student:
             for part in spans(width - done, _NEURONS):
                 weights = first_layer(seed, slice(done + part.start, done + part.stop), X.shape[1])
                 train = features(X, weights, resolved)
-                gram += train @ train.T
+                gram += cross_product(train.T)
                 cross += train @ features(Z, weights, resolved).T
             done = width
             yield cls(Spectrum.of(gram / width), cross / width)

@@ -6,10 +6,10 @@ import numpy as np
 
 from trueridge._approximate.monomials import Truncated
 from trueridge._approximate.network import Network
-from trueridge._approximate.training_bounds import TrainingBounds
 from trueridge._io.encoding.encoders import Finite
 from trueridge._io.model_file import values
 from trueridge._io.model_file.fields import Fields, Record, matrix_record
+from trueridge._proof.training_bounds import TrainingBounds
 from trueridge.kernels import Conjugate
 from trueridge.kernels._custom import Precomputed
 

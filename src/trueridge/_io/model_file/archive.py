@@ -18,9 +18,9 @@ from numpy.lib import format as npy
 
 from trueridge._arrays import Array, spans
 from trueridge._atomic import atomic_write
-from trueridge._backends.resources import DEFAULT_SHARE, Resources, describe
+from trueridge._system.resources import DEFAULT_SHARE, Resources, describe
 
-FORMAT, VERSION = "trueridge model", 1
+FORMAT, VERSION = "trueridge model", 2
 DOCUMENT = "model.json"
 LARGEST_DOCUMENT = 100_000_000
 ARRAY_KINDS = "biufMm"

@@ -6,13 +6,13 @@ import numpy as np
 from scipy import sparse
 
 from trueridge._arrays import Array, Rows
-from trueridge._certify.certificate import STATUSES, Certificate
-from trueridge._certify.problem import Bound, Problem
 from trueridge._estimators.labels import OneVersusRest
 from trueridge._estimators.tuned import TunedEstimator
 from trueridge._io.model_file import values
 from trueridge._io.model_file.fields import Fields, Record, matrix_record
-from trueridge._solve.models import DualModel, PrimalModel
+from trueridge._proof.certificate import STATUSES, Certificate
+from trueridge._proof.models import Bound, DualModel, PrimalModel
+from trueridge._proof.problem import Problem
 from trueridge.kernels._custom import Precomputed
 
 _RESULT_COLUMNS: dict[str, type] = {
@@ -98,7 +98,7 @@ def _predictor_record(model: DualModel | PrimalModel, X: Rows) -> Record:
         "offset": model.bound.offset,
     }
     if isinstance(model, PrimalModel):
-        return {"form": "primal", "centre": model.centre, **shared}
+        return {"form": "primal", "centre": model.centre, "whitening": model.whitening, **shared}
     kernel = values.kernel_record(model.kernel)
     rows = model.centres if isinstance(model.kernel, Precomputed) else _find_rows(model.centres, X)
     centres = {"centres": matrix_record(model.centres)} if rows is None else {"centre_rows": rows}
@@ -120,7 +120,10 @@ def _read_predictor(fields: Fields, X: Rows, targets: int) -> DualModel | Primal
     bound = Bound(fields.non_negative("slope", targets), fields.non_negative("offset", targets))
     if fields.choice("form", ("dual", "primal")) == "primal":
         theta = fields.numbers("coefficients", d, targets)
-        return PrimalModel(fields.numbers("centre", d), theta, intercept, bound)
+        T = fields.numbers("whitening", None, None) if "whitening" in fields else None
+        if T is not None and T.shape not in ((d, d), (d + 1, d + 1)):
+            raise fields.error("whitening", f"a square matrix of {d} or {d + 1} rows")
+        return PrimalModel(fields.numbers("centre", d), theta, intercept, bound, T)
     kernel = values.read_kernel(fields.section("kernel"))
     coefficients = fields.numbers("coefficients", None, targets)
     if not 1 <= (count := len(coefficients)) <= n:

@@ -1,1 +1,0 @@
-"""Products with the kernel matrix: tiling, memory, threads and devices."""

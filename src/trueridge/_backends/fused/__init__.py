@@ -1,1 +1,0 @@
-"""Kernel products that never leave the cache, compiled for this processor at run time."""

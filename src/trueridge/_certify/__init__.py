@@ -1,1 +1,0 @@
-"""The trusted core: proven bounds on the distance to the exact model."""

@@ -1,0 +1,141 @@
+"""The default device: this machine's cores."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from trueridge._arrays import UNIT, Array, Index, Rows, dense, read_only, row_width
+from trueridge._products.enclosure import Encloser, KernelEncloser, Method
+from trueridge._products.interfaces import Capabilities, Product
+from trueridge._products.lowrank.factor import PartialCholesky
+from trueridge._products.lowrank.tall import Arrays, TallMatrix
+from trueridge._products.plain import EVERYTHING, Tiling, ValueEncloser
+from trueridge._products.precision import SUM_ROUNDINGS, Precision, Storage
+from trueridge._system.limits import require_room_for_llvm
+from trueridge._system.locks import PROCESS_LOCK
+from trueridge._system.resources import Resources
+from trueridge._system.threads import WorkerPool
+from trueridge.kernels._base import Definiteness, Kernel, ProfileKernel
+from trueridge.kernels._gram import Gram
+
+WORTH_COMPILING = 500_000
+"""Entries times (features + 8). Smaller jobs take NumPy a millisecond, and skip LLVM."""
+
+
+def fuses(kernel: Kernel, left: Rows, right: Rows) -> bool:
+    """Tell whether generated code can compute the kernel between these rows."""
+    if not isinstance(kernel, ProfileKernel) or sparse.issparse(left) or sparse.issparse(right):
+        return False
+    return kernel.fuses(left) and (left is right or kernel.fuses(right))
+
+
+def _fused(kernel: Kernel, left: Rows, right: Rows) -> Any:
+    """Return the package of compiled products if it suits this job. Only then is LLVM loaded."""
+    work = left.shape[0] * right.shape[0] * (left.shape[-1] + 8)
+    if work < WORTH_COMPILING or not fuses(kernel, left, right):
+        return None
+    with PROCESS_LOCK:
+        require_room_for_llvm()
+        return import_module("trueridge._products.fused")
+
+
+@dataclass(frozen=True)
+class Cpu:
+    """Uses compiled products where the kernel and the rows allow them, and NumPy elsewhere."""
+
+    resources: Resources
+    pool: WorkerPool
+    partition: slice | None = None
+    """On a worker of a cluster, the part `i::count` of K that products and storage cover.
+
+    Devices with equal resources cut K alike, so their parts add up to the whole product, and the
+    largest of their enclosures' errors bounds the error of that sum.
+    """
+
+    def _compiled(self, gram: Gram) -> Any:
+        fused = _fused(gram.kernel, gram.centres, gram.centres)
+        return fused and fused.FusedMatrix(gram, self.pool, self.resources, self.partition)
+
+    def tiling(self, gram: Gram) -> Tiling:
+        """Return K, to be walked in plain tiles."""
+        shape = (gram.size, gram.size)
+        pool = self.pool if gram.in_memory else self.pool_for(gram.kernel)
+        return Tiling(gram.block, shape, pool, self.resources.chunk, gram.width, self.partition)
+
+    def pool_for(self, kernel: Kernel) -> WorkerPool:
+        """Return the threads from which a kernel may be called."""
+        return self.pool if kernel.thread_safe else WorkerPool(1)
+
+    def capabilities(self, gram: Gram) -> Capabilities:
+        if compiled := self._compiled(gram):
+            return compiled.capabilities()
+        storable = not (gram.in_memory or self.partition)
+        storage = {Storage.DOUBLE: 8.0 * gram.size**2} if storable else {}
+        return Capabilities("numpy", {Precision.DOUBLE: 1.0}, storage, gram.nbytes)
+
+    def store(self, gram: Gram, storage: Storage) -> Gram:
+        if compiled := self._compiled(gram):
+            return replace(gram, stored=compiled.stored(storage))
+        return replace(gram, entries=read_only(self.tiling(gram).filled()))
+
+    def product(self, gram: Gram, precision: Precision) -> Product:
+        compiled = self._compiled(gram)
+        return compiled.product(precision) if compiled else self.tiling(gram)
+
+    def encloser(self, gram: Gram) -> Encloser:
+        if gram.definiteness is Definiteness.ASSUMED:
+            return ValueEncloser(self.tiling(gram), gram.magnitude())
+        return KernelEncloser(gram.magnitude(), self.methods(gram))
+
+    def methods(self, gram: Gram) -> list[Method]:
+        """Return the ways to multiply by K with a known error, from the cheapest on."""
+        if compiled := self._compiled(gram):
+            return compiled.methods()
+        error = gram.kernel.block_error(gram.centres, gram.width) + SUM_ROUNDINGS * UNIT
+        return [Method(error, self.tiling(gram).sums)]
+
+    def factor(
+        self, gram: Gram, precision: Precision, scale: Array, rows: slice = EVERYTHING
+    ) -> PartialCholesky:
+        """Return an empty factor, or only some consecutive rows of it."""
+        block, height = self.product(gram, precision).block, len(scale[rows])
+        block(np.s_[:1], np.s_[:1])  # the rows are packed here, and not by each thread
+        pool, resources = self.pool_for(gram.kernel), self.resources
+        F = TallMatrix(height, precision, pool, resources.memory, resources.chunk, Arrays())
+        return PartialCholesky(gram, block, F, scale, rows)
+
+    def matrix(self, gram: Gram) -> Array:
+        compiled = self._compiled(gram)
+        return compiled.lower_triangle() if compiled else self.tiling(gram).filled(lower=True)
+
+    def cholesky(self, A: Array) -> None:
+        return None
+
+    def evaluate(self, kernel: Kernel, Z: Rows, centres: Rows, V: Array) -> Array:
+        if fused := _fused(kernel, Z, centres):
+            return np.asarray(fused.evaluate(kernel, Z, centres, V, self.pool, self.resources))
+        return np.asarray(self.cross_tiling(kernel, Z, centres).sums(V)[0])
+
+    def cross_rows(self, kernel: Kernel, Z: Rows, centres: Rows) -> Callable[[Array], Array]:
+        """Return a serial function from row numbers to a new array of k(Z[rows], centres)."""
+        if fused := _fused(kernel, Z, centres):
+            return fused.cross_rows(kernel, Z, centres)
+        block = self.cross_tiling(kernel, Z, centres).block
+        return lambda rows: block(rows, np.s_[:])
+
+    def cross_tiling(self, kernel: Kernel, Z: Rows, centres: Rows) -> Tiling:
+        """Return k(Z, centres), to be walked in plain tiles."""
+        numbered = centres.ndim == 1  # a precomputed kernel knows its centres by number
+        # Dense centres promise the rounding of dense rows, so sparse queries are filled in.
+        fill = not numbered and not sparse.issparse(centres)
+
+        def block(rows: Index, columns: Index) -> Array:
+            return kernel.block(dense(Z[rows]) if fill else Z[rows], centres[columns])
+
+        width = 1 if numbered else max(row_width(Z), row_width(centres))
+        shape = (Z.shape[0], centres.shape[0])
+        return Tiling(block, shape, self.pool_for(kernel), self.resources.chunk, width)

@@ -1,0 +1,1 @@
+"""The device that computes on a CUDA GPU, with PyTorch and Triton."""

@@ -1,0 +1,148 @@
+"""A partial Cholesky factor of K, and the whitening of what it leaves, for every device."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from trueridge._arrays import Array, Index, spans
+from trueridge._products.interfaces import Whitening
+from trueridge._products.lowrank.neighbours import Neighbours
+from trueridge._products.lowrank.tall import TallMatrix
+from trueridge.kernels._gram import Gram
+
+DAMPING = 0.35
+"""The fraction of the mean residual that is added to alpha before regressing on neighbours.
+
+Without it the regression trusts a few neighbours too far, and can slow smooth kernels down.
+"""
+
+DIAGONAL_WEIGHT = 0.05
+"""The weight of a row's own residual, and of the mean residual, in a diagonal whitening.
+
+It damps the rows that the factor explains worst. A weight of 1 would make the smallest eigenvalues
+too small, since a row's residual is far from independent of its neighbours'.
+"""
+
+
+class PartialCholesky:
+    """Some consecutive rows of a `Factor`. Pivots are counted among all the rows of K.
+
+    `block` gives parts of K, in NumPy's arrays or in those of the empty matrix F.
+    """
+
+    def __init__(
+        self,
+        gram: Gram,
+        block: Callable[[Index, Index], Any],
+        F: TallMatrix,
+        scale: Array,
+        rows: slice,
+    ) -> None:
+        self.residual = (gram.diagonal() * scale**2)[rows]
+        self._block, self._F, self._first = block, F, rows.start
+        self._whole_scale, self._scale = scale, scale[rows]
+        self._neighbours = Neighbours.of(gram, rows)
+        self._unweighted_gram: Array | None = None
+
+    @property
+    def rank(self) -> int:
+        return self._F.rank
+
+    def rows(self, rows: Array) -> Array:
+        return self._F.rows(rows)
+
+    def _scaled_block(self, rows: Array, columns: slice) -> Any:
+        """Return a new array that holds part of SKS."""
+        xp, dtype = self._F.arrays, self._F.dtype
+        block = xp.put(self._block(rows, columns), dtype)
+        left, right = self._whole_scale[rows], self._whole_scale[columns]
+        if np.all(left == 1) and np.all(right == 1):
+            return block
+        return block * xp.put(left[:, None], dtype) * xp.put(right, dtype)
+
+    def extend(self, pivots: Array, known: Array, inverse: Array) -> None:
+        F, xp, start = self._F, self._F.arrays, self.rank
+        known, inverse, earlier = xp.put(known, F.dtype), xp.put(inverse, F.dtype), F.columns()
+        F.reserve(len(pivots))
+        residual = self.residual.copy()
+
+        def fill(rows: slice) -> None:
+            schur = self._scaled_block(
+                pivots, slice(self._first + rows.start, self._first + rows.stop)
+            )
+            for part in earlier:
+                schur -= xp.matmul(known[:, part.span], part.values[:, rows])
+            for part in F.columns(start, most=128):  # in steps, since `inverse` is triangular
+                low, high = part.span.start - start, part.span.stop - start
+                new = xp.matmul(inverse[low:high, :high], schur[:high], out=part.values[:, rows])
+                residual[rows] -= xp.get(xp.column_squares(new))
+
+        F.pool.run(fill, F.strips(2 * len(pivots)))
+        self.residual, self._unweighted_gram = residual, None
+
+    def screening(self, alpha: float) -> float:
+        if (near := self._neighbours) is None:
+            return 1.0
+        sets, found = near.sample(), []
+        for part in spans(len(sets), 4 * self._F.chunk // (sets.shape[1] * (self.rank + 32)) + 1):
+            distinct, places = np.unique(np.maximum(sets[part], 0), return_inverse=True)
+            known = np.ascontiguousarray(self.rows(distinct))
+            places = places.reshape(-1, sets.shape[1])
+            found.append(self._regress(near, sets[part], known, places, alpha))
+        own = np.concatenate(found)[:, -1]
+        before = np.maximum(self.residual[sets[:, -1]], 0.0) + alpha
+        return float(near.discount / np.sort(own**2 * before)[-(len(own) // 50 + 1) :].mean())
+
+    def _regress(
+        self, near: Neighbours, sets: Array, known: Array, places: Array, alpha: float
+    ) -> Array:
+        """Return G's entries on these sets, whose rows of F are `known[places]`."""
+        entries, identity = np.empty(sets.shape), np.eye(sets.shape[1])
+
+        def fill(part: slice) -> None:
+            present, rows = sets[part] >= 0, known[places[part]]
+            rows[~present] = 0.0
+            scale = self._scale[sets[part]] * present
+            local = near.kernel_matrices(sets[part]) * scale[:, :, None] * scale[:, None]
+            local -= rows @ rows.swapaxes(1, 2)
+            # The shift outweighs F's rounding. It shapes the preconditioner, not the problem.
+            shift = alpha + 256 * self._F.precision.value * scale.max(axis=1) ** 2
+            last = np.linalg.solve(local + shift[:, None, None] * identity, identity[-1])
+            entries[part] = last / np.sqrt(np.abs(last[:, -1:]))
+
+        per_set = sets.shape[1] * (known.shape[1] + 8 * sets.shape[1])
+        self._F.pool.run(fill, spans(len(sets), 2 * self._F.chunk // per_set + 1))
+        return entries
+
+    def whiten(self, alpha: float, whitening: Whitening) -> "_Whitened":
+        F, left = self._F, np.maximum(self.residual, 0.0)
+        if whitening is Whitening.NEIGHBOURS and self.rank and (near := self._neighbours):
+            sets, shift = near.sets(F.pool), alpha + DAMPING * left.mean()
+            entries = self._regress(near, sets, F.first_columns(near.useful_rank), sets, shift)
+            places, starts = np.maximum(sets, 0).ravel(), np.arange(F.height + 1) * sets.shape[1]
+            G = sparse.csr_array((entries.ravel(), places, starts), (F.height, F.height))
+            return _Whitened(F, lambda V: G.T @ (G @ V), F.gram_through(G))
+        if whitening is Whitening.SCALAR:
+            if self._unweighted_gram is None:
+                self._unweighted_gram = F.gram(np.ones(F.height))
+            weight = 1 / (alpha + left.mean())
+            return _Whitened(F, lambda V: weight * V, weight * self._unweighted_gram)
+        weights = 1 / (alpha + DIAGONAL_WEIGHT * (left + left.mean()))
+        return _Whitened(F, lambda V: weights[:, None] * V, F.gram(weights))
+
+
+@dataclass(frozen=True)
+class _Whitened:
+    F: TallMatrix
+    weigh: Callable[[Array], Array]
+    """Multiplies by GᵀG."""
+    gram: Array
+
+    def project(self, V: Array) -> Array:
+        return self.F.project(self.weigh(V))
+
+    def remainder(self, V: Array, C: Array) -> Array:
+        return self.weigh(V - self.F.expand(C))

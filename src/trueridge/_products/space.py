@@ -1,0 +1,82 @@
+"""Where the rows lie: an order that keeps neighbours together, and which tiles are far apart."""
+
+import numpy as np
+from scipy import sparse
+from scipy.optimize import brentq
+
+from trueridge._arrays import Array
+from trueridge.kernels._arithmetic import NUMPY
+from trueridge.kernels._base import ProfileKernel
+from trueridge.kernels._distance import RadialKernel
+from trueridge.kernels._gram import Gram
+from trueridge.kernels._measures import Measure
+
+FEW_FEATURES = 32
+"""With more features than this, boxes around rows overlap and say nothing."""
+
+
+def spatial_kernel(gram: Gram) -> RadialKernel | None:
+    """Return the kernel if it falls with the distance between dense rows of few features."""
+    kernel, X = gram.kernel, gram.centres
+    if isinstance(kernel, RadialKernel) and not sparse.issparse(X) and kernel.fuses(X):
+        return kernel if X.shape[1] <= FEW_FEATURES else None
+    return None
+
+
+def coordinates(kernel: ProfileKernel, X: Array, factor: float = 1.0) -> Array:
+    """Return points between which the kernel's measure, times `factor`, needs no gamma.
+
+    Each coordinate meets three roundings, about one centre for all rows. The error of the factored
+    formulas counts on that; other uses are heuristic.
+    """
+    gamma = kernel.weights(X.shape[1]) * factor
+    points = kernel.embed(X)
+    if kernel.measure in (Measure.SQUARED, Measure.ABSOLUTE):
+        points = points - np.median(points[:: len(points) // 256 + 1], axis=0)
+    return np.asarray(points * (gamma if kernel.measure is Measure.ABSOLUTE else np.sqrt(gamma)))
+
+
+def spatial_order(points: Array, leaf: int) -> Array:
+    """Order rows as the leaves of a k-d tree, all of `leaf` rows but the last."""
+    order = np.arange(len(points))
+    features = np.ascontiguousarray(points.T)
+    pending = [order]
+    while pending:
+        rows = pending.pop()
+        if len(rows) > leaf:
+            sample = features[:, rows[:: len(rows) // 128 + 1]]
+            widest = features[sample.var(axis=1).argmax(), rows]
+            half = -(-len(rows) // (2 * leaf)) * leaf
+            rows[:] = rows[np.argpartition(widest, half)]
+            pending += [rows[:half], rows[half:]]
+    return order
+
+
+class Boxes:
+    """A box around each panel of rows, to prove that a tile of a radial kernel is negligible."""
+
+    def __init__(self, kernel: RadialKernel, X: Array, side: int) -> None:
+        starts = np.arange(0, len(X), side)
+        self._kernel = kernel
+        self._low, self._high = np.minimum.reduceat(X, starts), np.maximum.reduceat(X, starts)
+        self._gamma = np.broadcast_to(kernel.weights(X.shape[1]), X.shape[1])
+
+    def cutoff(self, negligible: float) -> float:
+        """Return the measure past which the kernel is below `negligible`, or infinity."""
+        if self._kernel.profile(1e4, NUMPY) >= negligible:
+            return np.inf
+        return float(brentq(lambda t: self._kernel.profile(t, NUMPY) - negligible, 0.0, 1e4))
+
+    def gaps(self, rows: slice, columns: slice) -> Array:
+        """Return the least measure between each of some panels and each of others."""
+        low, high = self._low, self._high
+        gap = np.maximum(low[rows, None] - high[columns], low[columns] - high[rows, None])
+        np.maximum(gap, 0.0, out=gap)
+        if self._kernel.measure is Measure.SQUARED:
+            gap *= gap
+        return np.asarray(np.einsum("ijk,k->ij", gap, self._gamma))
+
+    def density(self, cutoff: float) -> float:
+        """Estimate the fraction of the tiles that cannot be skipped."""
+        step = len(self._low) // 64 + 1
+        return float(np.mean(self.gaps(np.s_[::step], np.s_[step // 2 :: step]) <= cutoff))

@@ -1,0 +1,176 @@
+"""The checker for a model that is a sum over the training rows: equations (2) to (9)."""
+
+from dataclasses import replace
+from math import inf, isqrt
+
+import numpy as np
+
+from trueridge._arrays import UNDERFLOW, UNIT, Array
+from trueridge._products.cpu import Cpu
+from trueridge._products.enclosure import Enclosure
+from trueridge._products.interfaces import Device
+from trueridge._products.precision import Storage
+from trueridge._proof.checker import Checker, Verdict
+from trueridge._proof.definiteness import Assumption, eigenvalue_allowance
+from trueridge._proof.models import Bound, DualModel, prediction_rounding, spot_check
+from trueridge._proof.problem import Problem
+from trueridge._proof.rounding import over, times, total_bound
+from trueridge.kernels._base import Definiteness
+from trueridge.kernels._gram import Gram
+
+SAMPLED_ROWS = 4
+"""So many rows of each product are computed again in plain NumPy."""
+
+FACTORISED_ROWS = 2048
+"""A kernel that is only assumed to be definite is always factorised on up to so many rows."""
+
+
+class DualChecker(Checker):
+    """Takes a coefficient for each group of rows, and recomputes their residual."""
+
+    def __init__(
+        self, gram: Gram, original: Problem, groups: Array, device: Device, *, store: bool = False
+    ) -> None:
+        """With `store`, the host computes K once for all later use, as suits a slow callable."""
+        super().__init__(gram, original, groups, None)
+        self._device, self._cpu = device, Cpu(device.resources, device.pool)
+        self._random, self._factorised = np.random.default_rng(0), 0
+        gram = gram.take(self.reduction.rows)
+        self.gram = self._cpu.store(gram, Storage.DOUBLE) if store else gram
+        self._encloser, self._magnitude = device.encloser(self.gram), self.gram.magnitude()
+        self.largest_norm = float(self._magnitude.max())
+        self.assumption: Assumption | None = None
+        self.indefinite = False
+        if gram.definiteness is Definiteness.INDEFINITE:
+            self._refute("the kernel is indefinite")
+        elif gram.definiteness is Definiteness.ASSUMED:
+            if not gram.kernel.repeatable:
+                self._refute("the kernel gives different values for the same rows")
+            self._assume_definite()
+
+    def _refute(self, evidence: str) -> None:
+        self._rule_out(evidence)
+        self.indefinite |= bool(evidence)
+
+    def _assume_definite(self) -> None:
+        weights, alpha = self.problem.weights, self.problem.alpha
+        trace = float(times(weights, self._magnitude, self._magnitude).sum())
+        least, single = alpha[alpha > 0].min(initial=inf), self.gram.value_type == np.float32
+        eta = eigenvalue_allowance(trace, least, single=single)
+        self.assumption = Assumption(self.gram, np.sqrt(weights), eta)
+        self._rule_out("alpha is lost in the rounding of the kernel matrix", alpha <= eta)
+        # By the Cauchy-Schwarz inequality, no point in scope has a larger feature norm.
+        self.largest_norm = float(times(self.largest_norm, np.sqrt(trace + eta)))
+        if self.gram.in_memory:
+            reason, measured = self.assumption.test_entries(self._cpu)
+            self.largest_norm = max(self.largest_norm, measured)
+            self._refute(reason)
+        self.test_block(min(FACTORISED_ROWS, isqrt(self._cpu.resources.memory // 16) + 1))
+
+    def test_block(self, rows: int) -> None:
+        """Look for evidence against an assumed kernel by factorising up to so many rows."""
+        rows = min(rows, self.gram.size)
+        if self.assumption and rows > self._factorised and not self.indefinite:
+            self._refute(self.assumption.test_block(rows, self._cpu.resources.chunk))
+            self._factorised = rows
+
+    def test_directions(self, directions: Array) -> None:
+        """Look for evidence against an assumed kernel along directions that a solver suspects."""
+        if self.assumption and directions.size:
+            self._refute(self.assumption.test_directions(directions, self._encloser))
+
+    def store(self, storage: Storage | None) -> Gram:
+        """Have the device keep K, or let it go, and return the read-only matrix for solvers."""
+        self._encloser = self._device.encloser(gram := self.gram)
+        if storage is not None:
+            self._encloser = self._device.encloser(gram := self._device.store(gram, storage))
+        return gram
+
+    def sensitivity(self, alpha: Array) -> Array:
+        with np.errstate(over="ignore", divide="ignore"):
+            slope = self._slope(alpha, 1.0, 0.0)
+            return np.asarray(slope * self.largest_norm * (1 + self.problem.intercept))
+
+    @np.errstate(over="ignore", invalid="ignore", divide="ignore")
+    def judge(
+        self, a: Array, targets: Array, alpha: Array, allowance: Array | float | None = 0.0
+    ) -> Verdict:
+        problem = replace(self.problem, y=self.problem.y[:, targets], alpha=alpha)
+        product = self._product(a, alpha, allowance)
+        ridge = alpha * (a / problem.weights[:, None])
+        residual = (problem.y - product.high) - ridge - product.low
+        b = problem.mean(residual) if problem.intercept else np.zeros(len(alpha))
+        residual -= b
+        error = _residual_error(problem, product, ridge, b) + self.reduction.y_error[:, targets]
+
+        coefficient_sum = total_bound(a) if problem.intercept else 0.0
+        b_error = _intercept_error(problem, residual, error, coefficient_sum)
+        intercept = b + self.reduction.level[targets]
+        rounding = prediction_rounding(self.gram, problem.weights, a, intercept)
+
+        def bound(residual_norm: Array) -> Bound:
+            """Equation (5)."""
+            slope = self._slope(alpha, residual_norm, coefficient_sum)
+            slope = np.where(self.indefinite, inf, slope)
+            offset = times(self.largest_norm, slope) + b_error if problem.intercept else 0.0
+            return Bound.of(slope + rounding.slope, offset + rounding.offset)
+
+        floor = problem.norm(error)
+        return Verdict(
+            intercept, residual, bound(problem.norm(residual) + floor), bound(floor), rounding
+        )
+
+    def _slope(self, alpha: Array, residual_norm: Array | float, a_sum: Array | float) -> Array:
+        """Equation (3) for a kernel that is proven definite, and (4) for one that is assumed so."""
+        imbalance = times(a_sum, self.largest_norm) * self.problem.intercept
+        if self.assumption is None:
+            return over(residual_norm, 2 * np.sqrt(alpha)) + imbalance
+        smallest_eigenvalue = np.maximum(alpha - self.assumption.eta, 0.0)
+        slope = over(residual_norm + imbalance, smallest_eigenvalue)
+        return slope + over(a_sum, np.sqrt(self.problem.weights.sum()))
+
+    def _product(self, a: Array, alpha: Array, allowance: Array | float | None) -> Enclosure:
+        """Return Ka from the device, once some of its rows have been confirmed."""
+        gram, weights, zero = self.gram, self.problem.weights, np.zeros(len(alpha))
+        plain = prediction_rounding(gram, weights, a, zero)
+        # The allowance only chooses a method. The enclosure says what that method's error is.
+        per_entry: Array | float = 0.0
+        if allowance is not None:
+            per_entry = allowance / (self.sensitivity(alpha) * np.sqrt(weights.sum()))
+            per_entry = np.fmax(
+                per_entry, inf if self.assumption else 2 * plain.at(self.largest_norm)
+            )
+        product = self._encloser.enclose(a.copy(), per_entry)
+        if gram.definiteness is Definiteness.PROVEN:  # other kernels are always in plain NumPy
+            rows = self._random.integers(gram.size, size=SAMPLED_ROWS)
+            error = product.error[rows] + plain.at(self._magnitude[rows])
+            found = product.high[rows] + product.low[rows]
+            spot_check(gram, gram.centres[rows], a, found, error, self._cpu)
+        return product
+
+    def _model(
+        self, coefficients: Array, intercept: Array, bound: Bound, tolerance: Array
+    ) -> tuple[DualModel, Array, str]:
+        kernel, weights = self.gram.kernel, self.problem.weights
+        model = DualModel(kernel, self.gram.centres, weights, coefficients, intercept, bound)
+        return model, bound.at(self.largest_norm), kernel.scope
+
+
+def _residual_error(problem: Problem, product: Enclosure, ridge: Array, b: Array) -> Array:
+    """Equation (7): bound the distance from each computed entry of the residual to the true one."""
+    sizes = np.abs(problem.y) + np.abs(product.high) + np.abs(b) + 2 * np.abs(ridge)
+    error = product.error + 5 * UNIT * sizes + problem.weight_error * np.abs(ridge)
+    return np.asarray(error + (problem.alpha + 4) * UNDERFLOW)
+
+
+def _intercept_error(
+    problem: Problem, residual: Array, error: Array, a_sum: Array | float
+) -> Array | float:
+    """Bound the |ρ| of equation (5), which is the mean residual plus αΣa/W."""
+    if not problem.intercept:
+        return 0.0
+    n, weight, sizes = len(residual), problem.weights.sum(), np.abs(residual)
+    error = error + (2 * problem.weight_error + (n + 4) * UNIT) * sizes
+    mean_error = times(over(problem.weights, weight)[:, None], error).sum(axis=0)
+    mean_error += UNDERFLOW * (sizes.sum(axis=0) + n)  # a row's fraction of W may underflow
+    return np.abs(problem.mean(residual)) + mean_error + over(times(problem.alpha, a_sum), weight)

@@ -1,0 +1,171 @@
+"""The cost model: how long each step of a fit takes, as formulas of sizes.
+
+The unit is the time of one single-precision multiply-add inside a large matrix product. No plan
+reads the clock, so every plan can be reproduced. `python -m benchmarks.fit_costs` measures the
+steps on the machine at hand and fits the constants again.
+"""
+
+from dataclasses import dataclass
+from math import log, sqrt
+
+from trueridge._products.interfaces import Capabilities
+from trueridge._products.precision import Precision, Storage
+from trueridge.kernels._base import Definiteness
+from trueridge.kernels._gram import Gram
+from trueridge.kernels._measures import Measure
+
+
+@dataclass(frozen=True)
+class Constants:
+    """They were fitted on two AVX2 cores. Those of a GPU are estimates from its data sheet."""
+
+    # A compiled product, for each pair of rows in single precision.
+    fused_pair: float = 11.0
+    squared_feature: float = 1.2
+    absolute_feature: float = 2.0
+    angle_feature: float = 2.4
+    factored_gaussian: float = 7.0
+    factored_laplacian: float = 2.0
+    factored_feature: float = 1.1
+    stored_pair: float = 16.0
+    fused_column: float = 2.7
+    double_slowdown: float = 2.3
+    # A product in NumPy, for each entry.
+    numpy_entry: float = 400.0
+    numpy_feature: float = 20.0
+    numpy_read: float = 40.0
+    numpy_column: float = 3.0
+    callable_entry: float = 1e5
+    # A product on a GPU, for each entry.
+    gpu_byte: float = 8.0
+    triton_entry: float = 12.0
+    triton_feature: float = 3.0
+    gpu_transfer: float = 200.0
+    # Storing K: computing it, relative to a product, and touching each byte for the first time.
+    fill: float = 1.2
+    fresh_byte: float = 40.0
+    # A dense solve, for n³ and for n² and each target.
+    cholesky: float = 0.45
+    triangular_solve: float = 5.0
+    # The low-rank factor: a column of K relative to its part of a product, then the algebra.
+    factor_column: float = 2.5
+    factor_update: float = 1.05
+    factor_overhead: float = 400.0
+    factor_core: float = 1.2
+    # An iteration, for each row: reading a byte of the factor, and the work for each target.
+    factor_byte: float = 6.5
+    iteration_target: float = 1e4
+    # The regression on neighbours, for each row.
+    neighbours: float = 1.2e6
+    neighbours_rank: float = 400.0
+    # Iterations to the default tolerance, for each unit of the root of the condition number.
+    iterations: float = 5.8
+
+
+@dataclass(frozen=True)
+class CostModel:
+    """The costs of one matrix on one device."""
+
+    gram: Gram
+    device: Capabilities
+    constants: Constants = Constants()
+
+    def product(self, precision: Precision, columns: int, *, stored: bool = False) -> float:
+        """Return the cost of one product with so many columns."""
+        c, engine, n, d = self.constants, self.device.engine, self.gram.size, self.gram.width
+        double, size = precision is Precision.DOUBLE, precision.dtype.itemsize
+        measure = getattr(self.gram.kernel, "measure", None)
+        if engine in ("torch", "triton") and stored:
+            return n**2 * (c.gpu_byte * size + 2.0 * columns)
+        if engine == "torch":  # each operation goes through the GPU's memory
+            passes = 12 + (0 if measure is Measure.INNER else 6 * d)
+            return n**2 * size * (c.gpu_byte * passes + (d + columns) / 4)
+        if engine == "triton":
+            entry = (c.triton_entry + c.triton_feature * d) * max(-(-columns // 8), 1)
+            return n**2 * (entry + 2 * columns) * (3.0 if double else 1.0)
+        if engine == "numpy":
+            entry = c.numpy_entry + c.numpy_feature * d
+            if stored or self.gram.in_memory:
+                entry = c.numpy_read
+            elif self.gram.definiteness is Definiteness.ASSUMED:
+                entry = c.callable_entry
+            return n**2 * (entry + c.numpy_column * columns)
+
+        if stored:
+            pair = c.stored_pair
+        elif engine == "factored" and not double:
+            pair = c.factored_gaussian if measure is Measure.SQUARED else c.factored_laplacian
+            pair += c.factored_feature * d
+        else:
+            features = {Measure.ABSOLUTE: c.absolute_feature, Measure.ANGLE: c.angle_feature}
+            pair = c.fused_pair + features.get(measure, c.squared_feature) * d  # type: ignore[arg-type]
+        pair = pair * max(-(-columns // 64), 1) + c.fused_column * columns
+        pairs = n**2 / 2 * self.device.density.get(precision, 1.0)
+        return pairs * pair * (c.double_slowdown if double else 1.0)
+
+    def storing(self, storage: Storage) -> float:
+        c, on_host = self.constants, self.device.memory is None
+        touching = c.fresh_byte * self.device.storage[storage] * on_host
+        return c.fill * self.product(storage.precision, 0) + touching
+
+    def factorisation(self) -> float:
+        """Return the cost of Cholesky's method on all of K."""
+        c, n, device = self.constants, self.gram.size, self.device
+        if (
+            device.engine in ("torch", "triton")
+            and device.memory
+            and 24 * n**2 < device.memory.free
+        ):
+            return c.cholesky * n**3 + c.gpu_transfer * device.speedup * n**2
+        return c.cholesky * n**3 * device.speedup
+
+    def direct(self, targets: int, factorisations: int) -> float:
+        each = self.factorisation() + self.product(Precision.DOUBLE, 0)
+        solves = self.constants.triangular_solve * self.gram.size**2 * targets * self.device.speedup
+        return factorisations * each + solves + self.product(Precision.DOUBLE, targets)
+
+    def factor(self, precision: Precision, rank: int) -> float:
+        """Return the cost of a low-rank factor and of the preconditioner that is made from it."""
+        c, n = self.constants, self.gram.size
+        columns = c.factor_column * self.product(precision, 0) * rank / n
+        updates = c.factor_update * precision.dtype.itemsize / 4 * n * rank
+        return columns + updates * (rank + c.factor_overhead) + c.factor_core * rank**3
+
+    def preconditioning(self, precision: Precision, rank: int, targets: int) -> float:
+        """Return the cost of an iteration apart from its product with K."""
+        c = self.constants
+        reading = rank * (c.factor_byte * precision.dtype.itemsize + 2 * targets)
+        return self.gram.size * (reading + c.iteration_target * targets)
+
+    def neighbours(self, rank: int) -> float:
+        return self.gram.size * (self.constants.neighbours + self.constants.neighbours_rank * rank)
+
+    def iterations(self, decay: "Decay", alpha: float) -> float:
+        """Predict the iterations to the default tolerance, mostly to within a third.
+
+        A random pivot removes, on average, a typical eigenvalue of what the factor leaves, and
+        iterations grow as the root of that over alpha.
+        """
+        (start, rank), (before, left) = decay.ranks, decay.traces
+        typical = min(max(before - left, 0.0) / (rank - start), 8 * left / rank) if rank else left
+        condition = typical / (alpha + 1e-3 * left / self.gram.size)
+        return 1 + self.constants.iterations * sqrt(condition)
+
+    @staticmethod
+    def with_neighbours(iterations: float, screening: float) -> float:
+        """Predict the iterations if each row is also regressed on its neighbours."""
+        return iterations * min(0.3 + 1.2 * screening, 1.0)
+
+
+@dataclass(frozen=True)
+class Decay:
+    """How the trace that a low-rank factor leaves has fallen between two ranks."""
+
+    ranks: tuple[int, int]
+    traces: tuple[float, float]
+
+    @property
+    def power(self) -> float:
+        """Iterations are expected to fall like the rank to this power."""
+        (start, rank), (before, left) = self.ranks, self.traces
+        return 0.4 * (1 + max(log(before / left), 0.0) / log(rank / start))

@@ -1,0 +1,50 @@
+"""Proposes the rows that a fit needs: none of weight 0, repeats merged, and neighbours together."""
+
+import numpy as np
+from scipy import sparse
+
+from trueridge._arrays import Array
+from trueridge._products.space import coordinates, spatial_kernel, spatial_order
+from trueridge._proof.problem import Problem, Reduction
+from trueridge._solve.plan import ALWAYS_DIRECT
+from trueridge.kernels._gram import Gram
+
+
+def propose_groups(gram: Gram, weights: Array) -> Array:
+    """Return each row's place in the new order, which equal rows share, or -1 to leave it out."""
+    (kept,) = np.nonzero(weights)
+    first = _first_copies(gram, kept)
+    rows = kept[first == kept]
+    if len(rows) > ALWAYS_DIRECT and (kernel := spatial_kernel(gram)):
+        rows = rows[spatial_order(coordinates(kernel, gram.centres[rows]), 64)]
+    groups = np.full(gram.size, -1)
+    groups[rows] = np.arange(len(rows))
+    groups[kept] = groups[first]
+    return groups
+
+
+def _first_copies(gram: Gram, rows: Array) -> Array:
+    """Return, for each of the rows, an equal one to stand for it. Missing a copy is harmless."""
+    X = gram.centres
+    if X.ndim != 2 or sparse.issparse(X):
+        return rows
+    keys = np.einsum("ij,j->i", X, np.sin(np.arange(1.0, X.shape[1] + 1)))[rows]
+    _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
+    candidates = rows[first[inverse]]
+    return np.where(gram.equal(rows, candidates), candidates, rows)
+
+
+def gathered(coefficients: Array, groups: Array) -> Array:
+    """Turn coefficients for the rows as given into coefficients for the groups."""
+    sums = np.zeros((groups.max() + 2, coefficients.shape[1]))
+    np.add.at(sums, groups, coefficients)
+    return sums[:-1]
+
+
+def scattered(coefficients: Array, groups: Array, original: Problem, merged: Reduction) -> Array:
+    """Turn coefficients for the groups into coefficients for the rows as given."""
+    w, problem = original.weights[:, None], merged.problem
+    own = (original.y - merged.level) - problem.y[groups]
+    # With alpha = 0 the repeats' differences cannot be fitted, and the least norm drops them.
+    own = np.divide(own, original.alpha, out=np.zeros_like(own), where=original.alpha > 0)
+    return np.asarray(w / problem.weights[groups, None] * coefficients[groups] + w * own)

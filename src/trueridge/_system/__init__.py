@@ -1,0 +1,1 @@
+"""This machine: its threads, its memory, and the safe use of its BLAS."""
