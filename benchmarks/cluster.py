@@ -1,25 +1,27 @@
 """Two single-threaded Dask workers against two local threads, and a projection from that.
 
 python -m benchmarks.cluster DATA_FOLDER [--workload protein] [--rows N] [--repeats 3]
+                             [--baseline SRC_FOLDER]
+
+With `--baseline`, the Dask back end of the trueridge in that folder takes turns with this one.
 """
 
 import argparse
 import statistics
+import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
+from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
+from dask.sizeof import sizeof
 from distributed import Client, LocalCluster
 
 from benchmarks import workloads
 from benchmarks.harness import in_fresh_process, peak_gb, print_table, timed
 from trueridge import KernelRidge
-from trueridge._products.dask.crew import Member
-from trueridge._products.dask.factor import ClusterFactor
-from trueridge._products.dask.operator import ClusterOperator
-from trueridge._solve.krylov import Krylov
 
 WORKERS = 2
 WARM_UP_ROWS = 3000
@@ -30,47 +32,59 @@ class Meter:
     """What one fit on the cluster did."""
 
     total: int = 0
-    """The bytes of all messages, in both directions."""
+    """The bytes of the tasks' arguments and results."""
     steps: list[int] = field(default_factory=list)
     """The same, for each iteration."""
     product_seconds: list[float] = field(default_factory=list)
     rank: int = 0
+    round_trips: int = 0
 
 
 @contextmanager
 def metered() -> Iterator[Meter]:
+    # A baseline need not have these modules.
+    from trueridge._products.dask.factor import ShardedFactor
+    from trueridge._products.dask.tasks import Call, Tasks
+    from trueridge._solve.krylov import Krylov
+
     meter = Meter()
-    post, wait, step = Member._post, Member._wait, Krylov.step
-    product, whiten = ClusterOperator.product, ClusterFactor.whiten
+    argument, gather, on_all = Tasks._argument, Tasks._gather, Tasks.on_all
+    step, whiten = Krylov.step, ShardedFactor.whiten
 
-    def posting(member, message, **options):
-        meter.total += len(message)
-        return post(member, message, **options)
+    def size(value) -> int:
+        if hasattr(value, "enclosure"):
+            return sizeof(vars(value.enclosure))
+        return getattr(value, "nbytes", 0)
 
-    def waiting(*arguments):
-        answer = wait(*arguments)
-        meter.total += len(answer) if isinstance(answer, bytes) else 0
-        return answer
+    def sending(tasks, address, value):
+        meter.total += size(value)
+        return argument(tasks, address, value)
+
+    def gathering(*arguments):
+        results = gather(*arguments)
+        meter.total += sum(map(size, results))
+        meter.round_trips += 1
+        return results
 
     def stepping(*arguments):
         before, moved = meter.total, step(*arguments)
         meter.steps.append(meter.total - before)
         return moved
 
-    def multiplying(*arguments):
-        result, seconds = timed(product, *arguments)
-        meter.product_seconds.append(seconds)
+    def timing(tasks, call: Call, combine):
+        result, seconds = timed(on_all, tasks, call, combine)
+        if call.function == "apply":
+            meter.product_seconds.append(seconds)
         return result
 
-    def whitening(factor, *arguments, **options):
+    def whitening(factor, *arguments):
         meter.rank = factor.rank
-        return whiten(factor, *arguments, **options)
+        return whiten(factor, *arguments)
 
     with (
-        patch.multiple(Member, _post=posting, _wait=waiting),
+        patch.multiple(Tasks, _argument=sending, _gather=gathering, on_all=timing),
         patch.object(Krylov, "step", stepping),
-        patch.object(ClusterOperator, "product", multiplying),
-        patch.object(ClusterFactor, "whiten", whitening),
+        patch.object(ShardedFactor, "whiten", whitening),
     ):
         yield meter
 
@@ -88,7 +102,8 @@ class Run:
     peak_gb: list[float]
 
 
-def _fit(folder: str, name: str, rows: int | None, backend: str) -> Run:
+def _fit(folder: str, name: str, rows: int | None, contender: str) -> Run:
+    backend = "cpu" if contender == "cpu" else "dask"
     work = workloads.load(folder, name, rows)
     model = KernelRidge(**work.parameters, solver="iterative", backend=backend, n_jobs=WORKERS)
     with ExitStack() as stack:
@@ -103,7 +118,7 @@ def _fit(folder: str, name: str, rows: int | None, backend: str) -> Run:
 
         model.fit(work.X[:WARM_UP_ROWS], work.y[:WARM_UP_ROWS])
         idle = peaks()
-        with metered() as meter:
+        with metered() if contender == "dask" else nullcontext(Meter()) as meter:
             _, seconds = timed(model.fit, work.X, work.y)
         assert model.certificate_.status == "certified"
         found = model.predict(work.X_test), model.error_bound(work.X_test)
@@ -114,7 +129,7 @@ def projection(run: Run, rows: int, workers: int, threads: int, rank: int, link:
     """Scale the measured rates up. `link` is the bytes a second that reach the client."""
     (n, d), meter = run.shape, run.meter
     pairs_a_second = n**2 / 2 / statistics.median(meter.product_seconds) / WORKERS
-    # An iteration sends V to every worker and gets a share back; the shards take three vectors.
+    # An iteration sends V to every worker and gets a part back; the shards take three vectors.
     traffic = statistics.median(meter.steps) / (n * (2 * WORKERS + 3)) * rows * (2 * workers + 3)
     return [
         ("pairs a second on one thread (measured)", f"{pairs_a_second:.2g}"),
@@ -129,20 +144,38 @@ def projection(run: Run, rows: int, workers: int, threads: int, rank: int, link:
     ]
 
 
+@contextmanager
+def importing_from(folder: str | None) -> Iterator[None]:
+    """Have new processes, and the workers that they start, look for trueridge in a folder first."""
+    with patch.object(
+        sys, "path", [str(Path(folder).resolve()), *sys.path] if folder else sys.path
+    ):
+        yield
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder")
     parser.add_argument("--workload", default="protein", choices=workloads.SETTINGS)
     parser.add_argument("--rows", type=int)
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--baseline", help="the src folder of another version of trueridge")
     options = parser.parse_args()
-    runs: dict[str, list[Run]] = {"cpu": [], "dask": []}
+    sources = {"cpu": None, "dask": None}
+    if options.baseline:
+        if not (Path(options.baseline) / "trueridge").is_dir():
+            parser.error(f"{options.baseline} has no folder named trueridge")
+        sources["dask, baseline"] = options.baseline
+    runs: dict[str, list[Run]] = {contender: [] for contender in sources}
     for _ in range(options.repeats):
-        for backend, found in runs.items():
-            arguments = options.folder, options.workload, options.rows, backend
-            found.append(in_fresh_process(_fit, *arguments).value)
-    local, spread = (min(found, key=lambda run: run.seconds) for found in runs.values())
-    assert np.all(np.abs(local.predictions - spread.predictions) <= local.bounds + spread.bounds)
+        for contender, source in sources.items():
+            arguments = options.folder, options.workload, options.rows, contender
+            with importing_from(source):
+                runs[contender].append(in_fresh_process(_fit, *arguments).value)
+    best = {name: min(found, key=lambda run: run.seconds) for name, found in runs.items()}
+    local, spread = best["cpu"], best["dask"]
+    for run in best.values():
+        assert np.all(np.abs(local.predictions - run.predictions) <= local.bounds + run.bounds)
 
     def row(backend: str, run: Run) -> tuple:
         seconds = ", ".join(f"{other.seconds:.2f}" for other in runs[backend])
@@ -150,11 +183,12 @@ def main() -> None:
         return backend, seconds, f"{run.seconds / local.seconds:.2f}", run.passes, *memory
 
     header = "Back end", "Seconds", "Ratio", "Passes", "GB after warm-up", "Peak GB"
-    print_table(header, [row("cpu", local), row("dask", spread)])
+    print_table(header, [row(*each) for each in best.items()])
     meter = spread.meter
+    traffic = f"{statistics.median(meter.steps) / 1e6:.2f}", f"{meter.total / 1e6:.0f}"
     print_table(
-        ("Rank", "MB an iteration", "MB in all"),
-        [(meter.rank, f"{statistics.median(meter.steps) / 1e6:.2f}", f"{meter.total / 1e6:.0f}")],
+        ("Rank", "Round trips", "MB an iteration", "MB in all"),
+        [(meter.rank, meter.round_trips, *traffic)],
     )
     print_table(
         ("Projection: 10 million rows, 100 workers of 16 threads, rank 10,000, 10 Gbit/s", ""),

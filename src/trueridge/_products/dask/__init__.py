@@ -1,1 +1,1 @@
-"""The back end that spreads its work over the workers of a Dask cluster."""
+"""The device that spreads its work over the workers of a Dask cluster."""

@@ -1,166 +1,109 @@
-"""A partial Cholesky factor whose rows are dealt out among the workers.
+"""A partial Cholesky factor that is cut into shards of consecutive rows, one for each worker.
 
-Each shard is whitened by itself, so G is block diagonal. Rows are in spatial order, and
-few have a neighbour in another shard.
+Each shard is whitened by itself, so G is block diagonal. Rows are in spatial order, and few have
+a neighbour in another shard.
 """
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from trueridge._arrays import Array, spans
-from trueridge._products.dask.crew import Crew, Job, Member, Resident, ShortHandedError
-from trueridge._products.dask.site import Call
-from trueridge._products.interfaces import Detail, DivisibleOperator, Operator, Room, Whitened
+from trueridge._products.dask import worker
+from trueridge._products.dask.tasks import Assignment, Call, Tasks, TooFewWorkersError
+from trueridge._products.interfaces import DeviceMemory, Whitening
 from trueridge._products.precision import Precision
 
 ALIGNMENT = 64
-"""Shards begin where panels of rows do."""
+"""Shards begin where the compiled code's panels of rows do."""
 
 
-class _Shard:
-    """On a worker: some rows of F. A whitening is redone on demand, so it needs no recipe."""
-
-    def __init__(
-        self, operator: DivisibleOperator, scale: Array, precision: Precision, own: slice
-    ) -> None:
-        self._factor = operator.shard(scale, precision, own)
-        self._whitened: dict[tuple[float, Detail], Whitened] = {}
-
-    def append(self, pivots: Array, known: Array, inverse: Array) -> None:
-        self._whitened.clear()
-        self._factor.append(pivots, known, inverse)
-
-    def residual(self) -> Array:
-        return self._factor.residual
-
-    def rows(self, rows: Array) -> Array:
-        return self._factor.rows(rows)
-
-    def screening(self, alpha: float) -> float:
-        return self._factor.screening(alpha)
-
-    def _seen(self, view: tuple[float, Detail]) -> Whitened:
-        if view not in self._whitened:
-            self._whitened[view] = self._factor.whiten(*view)
-        return self._whitened[view]
-
-    def gram(self, view: tuple[float, Detail]) -> Array:
-        return self._seen(view).gram
-
-    def project(self, view: tuple[float, Detail], V: Array) -> Array:
-        return self._seen(view).project(V)
-
-    def remainder(self, view: tuple[float, Detail], V: Array, C: Array) -> Array:
-        return self._seen(view).remainder(V, C)
-
-
-class ClusterFactor:
-    """The client keeps F's rows at the pivots, from which any worker can rebuild a shard."""
+class ShardedFactor:
+    """The client keeps the arguments of each extension, from which a lost shard is rebuilt."""
 
     def __init__(
         self,
-        crew: Crew,
-        resident: Resident,
-        near: Operator,
-        scale: Array,
+        tasks: Tasks,
+        empty: Callable[[slice], Call],
+        diagonal: Array,
         precision: Precision,
-        room: Room,
+        memory: DeviceMemory,
     ) -> None:
-        self.rank = 0
-        self.residual = near.diagonal() * scale**2
-        self._crew, self._near, self._room = crew, near, room
-        self._scale, self._precision = scale, precision
-        self._height = -(-near.size // (ALIGNMENT * room.places)) * ALIGNMENT
-        self._parts = list(spans(near.size, self._height))
-        self._shards = [Resident(resident, _Shard, scale, precision, own) for own in self._parts]
-        self._homes: list[Member | None] = [None] * len(self._parts)
-        self._proposed = np.empty(0, np.intp), np.empty((0, 0), precision.dtype)
+        """`empty` makes some rows of a factor with no columns, and `diagonal` is that of SKS."""
+        self.rank, self.residual = 0, diagonal
+        self._tasks, self._dtype, self._free = tasks, precision.dtype, memory.free
+        self._height = -(-len(diagonal) // (ALIGNMENT * memory.places)) * ALIGNMENT
+        self.spans = list(spans(len(diagonal), self._height))
+        self._shards = [empty(rows) for rows in self.spans]
+        self._addresses = [""] * len(self._shards)
 
-    def _settle(self, members: list[Member]) -> list[Member]:
-        """Give every shard a worker. One moves only if its worker is lost, or another is idle."""
-        size = self._height * self.rank * self._precision.dtype.itemsize
-        most = -(-len(self._shards) // len(members))
-        if most > 1 and most * size > self._room.size:
-            raise ShortHandedError("The Dask workers that are left cannot hold the sketch")
-        load = Counter(dict.fromkeys(members, 0))
-        homes: dict[int, Member] = {}
-        for i, home in enumerate(self._homes):
-            if home is not None and home in load and load[home] < most:
-                homes[i] = home
-                load[home] += 1
-        for i, shard in enumerate(self._shards):
-            if i not in homes:
-                homes[i] = min(members, key=load.__getitem__)
-                load[homes[i]] += 1
-                self._shards[i] = shard.copy()  # so that its last home forgets it
-            self._homes[i] = homes[i]
-        return [homes[i] for i in range(len(homes))]
+    def run(self, calls: list[Call], combine: Callable[[Iterator[Any]], Array]) -> Array:
+        """Make one call beside each shard, and combine the results."""
 
-    def on_shards(
-        self, call: Callable[[slice], Call], combine: Callable[[Iterator[Any]], Array]
-    ) -> Array:
-        """Combine the shards' answers to the call for their rows."""
+        def assign(addresses: list[str]) -> Assignment:
+            self._place(addresses)
+            return list(zip(self._addresses, calls, strict=True))
 
-        def assign(members: list[Member]) -> list[Job]:
-            homes = self._settle(members)
-            return list(zip(homes, self._shards, map(call, self._parts), strict=True))
+        return self._tasks.run(assign, combine)
 
-        return self._crew.run(assign, combine)
+    def _place(self, addresses: list[str]) -> None:
+        """Give every shard a worker. One moves only if its worker is lost, or has too many."""
+        most = -(-len(self._shards) // len(addresses))
+        if most > 1 and most * self._height * self.rank * self._dtype.itemsize > self._free:
+            raise TooFewWorkersError("The Dask workers that are left cannot hold the sketch")
+        load, moving = Counter(dict.fromkeys(addresses, 0)), []
+        for i, address in enumerate(self._addresses):
+            if load.get(address, most) < most:
+                load[address] += 1
+            else:
+                moving.append(i)
+        for i in moving:
+            self._tasks.release(self._shards[i])
+            self._addresses[i] = min(addresses, key=load.__getitem__)
+            load[self._addresses[i]] += 1
 
-    def _rows(self, rows: Array) -> Array:
-        """Fetch F's rows, in order, unless they came for the last Schur complement."""
-        held, known = self._proposed
-        if known.shape[1] != self.rank or not np.isin(rows, held).all():
-            held = np.unique(rows)
+    def rows(self, rows: Array) -> Array:
+        if not self.rank:
+            return np.empty((len(rows), 0), self._dtype)
+        distinct, places = np.unique(rows, return_inverse=True)
+        owner, within = np.divmod(distinct, self._height)
+        calls = [Call("rows", shard, within[owner == i]) for i, shard in enumerate(self._shards)]
+        return np.asarray(self.run(calls, stacked)[places])
 
-            def call(own: slice) -> Call:
-                return _Shard.rows, held[(own.start <= held) & (held < own.stop)] - own.start
-
-            self._proposed = held, known = held, self.on_shards(call, _stacked)
-        return np.asarray(known[np.searchsorted(held, rows)])
-
-    def schur(self, rows: Array) -> Array:
-        known, scale = self._rows(rows).astype(np.float64), self._scale[rows]
-        block = self._near.block(rows, rows, self._precision) * np.outer(scale, scale)
-        return np.asarray(block - known @ known.T)
-
-    def extend(self, pivots: Array, inverse: Array) -> None:
-        known, inverse = self._rows(pivots), inverse.astype(self._precision.dtype)
+    def extend(self, pivots: Array, known: Array, inverse: Array) -> None:
+        update = Call(worker.extend, pivots, known.astype(self._dtype), inverse.astype(self._dtype))
         for shard in self._shards:
-            shard.change(_Shard.append, pivots, known, inverse)
+            shard.updates.append(update)
         self.rank += len(pivots)
-        self.residual = self.on_shards(lambda _: (_Shard.residual,), _stacked)
+        self.residual = self.run([Call(getattr, s, "residual") for s in self._shards], stacked)
 
     def screening(self, alpha: float) -> float:
-        found = self.on_shards(lambda _: (_Shard.screening, alpha), lambda x: np.fromiter(x, float))
-        return float(np.exp(np.log(found).mean()))
+        calls = [Call("screening", shard, alpha) for shard in self._shards]
+        return float(np.exp(np.log(self.run(calls, lambda x: np.fromiter(x, float))).mean()))
 
-    def whiten(self, alpha: float, detail: Detail) -> Whitened:
-        view = alpha, detail
-        return _Whitened(self, view, self.on_shards(lambda _: (_Shard.gram, view), _summed))
+    def whiten(self, alpha: float, whitening: Whitening) -> "_Whitened":
+        return _Whitened(self, [Call("whiten", shard, alpha, whitening) for shard in self._shards])
 
 
-@dataclass(frozen=True)
 class _Whitened:
-    factor: ClusterFactor
-    view: tuple[float, Detail]
-    gram: Array
+    def __init__(self, factor: ShardedFactor, shards: list[Call]) -> None:
+        self._run, self._shards = factor.run, list(zip(shards, factor.spans, strict=True))
+        self.gram = self._run([Call(getattr, shard, "gram") for shard in shards], summed)
 
     def project(self, V: Array) -> Array:
-        return self.factor.on_shards(lambda own: (_Shard.project, self.view, V[own]), _summed)
+        return self._run([Call("project", shard, V[rows]) for shard, rows in self._shards], summed)
 
     def remainder(self, V: Array, C: Array) -> Array:
-        return self.factor.on_shards(lambda own: (_Shard.remainder, self.view, V[own], C), _stacked)
+        calls = [Call("remainder", shard, V[rows], C) for shard, rows in self._shards]
+        return self._run(calls, stacked)
 
 
-def _summed(answers: Iterator[Array]) -> Array:
-    return reduce(np.add, answers)
+def summed(results: Iterator[Array]) -> Array:
+    return reduce(np.add, results)
 
 
-def _stacked(answers: Iterator[Array]) -> Array:
-    return np.concatenate(list(answers))
+def stacked(results: Iterator[Array]) -> Array:
+    return np.concatenate(list(results))
