@@ -21,6 +21,7 @@ from trueridge._system.resources import Resources
 from trueridge._system.threads import WorkerPool
 from trueridge.kernels._base import Definiteness, Kernel, ProfileKernel
 from trueridge.kernels._gram import Gram
+from trueridge.kernels._measures import Measure
 
 WORTH_COMPILING = 500_000
 """Entries times (features + 8). Smaller jobs take NumPy a millisecond, and skip LLVM."""
@@ -29,6 +30,8 @@ WORTH_COMPILING = 500_000
 def fuses(kernel: Kernel, left: Rows, right: Rows) -> bool:
     """Tell whether generated code can compute the kernel between these rows."""
     if not isinstance(kernel, ProfileKernel) or sparse.issparse(left) or sparse.issparse(right):
+        return False
+    if kernel.measure is Measure.OVERLAP:
         return False
     return kernel.fuses(left) and (left is right or kernel.fuses(right))
 

@@ -1,7 +1,8 @@
-"""Kernels: frozen values, each callable as `kernel(X, Z)`."""
+"""Kernels: frozen values, each callable as `kernel(X, Z)`. They add and multiply."""
 
+from trueridge.kernels._composed import Constant, Periodic
 from trueridge.kernels._distance import RBF, AdditiveChi2, Chi2, Laplacian, Matern
-from trueridge.kernels._inner import Cosine, Linear, Polynomial, Sigmoid
+from trueridge.kernels._inner import Cosine, Linear, Polynomial, Sigmoid, Tanimoto
 from trueridge.kernels._network import NTK, Conjugate
 
 __all__ = [
@@ -10,10 +11,13 @@ __all__ = [
     "AdditiveChi2",
     "Chi2",
     "Conjugate",
+    "Constant",
     "Cosine",
     "Laplacian",
     "Linear",
     "Matern",
+    "Periodic",
     "Polynomial",
     "Sigmoid",
+    "Tanimoto",
 ]

@@ -3,7 +3,9 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields, replace
 from enum import Enum, auto
-from typing import Any, Self, TypeAlias
+from importlib import import_module
+from numbers import Real
+from typing import Any, Self, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -40,9 +42,11 @@ class Rounding:
 class Kernel(ABC):
     """A frozen value that gives blocks of a kernel matrix.
 
-    Only construction, calling and `get_params` are public. The other methods serve the layers
-    above.
+    Only construction, calling, `+`, `*`, `on`, `on_sphere` and `get_params` are public. The other
+    methods serve the layers above.
     """
+
+    __array_ufunc__ = None  # so that NumPy leaves `np.float64(2) * kernel` to the kernel
 
     scope = "wherever k(z, z) is no larger than in the training set"
     """Where the one bound in a certificate holds, in words for the user."""
@@ -57,6 +61,51 @@ class Kernel(ABC):
         if left.shape[1] != right.shape[1]:
             raise ValueError(f"X has {left.shape[1]} features, but Z has {right.shape[1]}.")
         return self.block(left, right)
+
+    def __add__(self, other: "Kernel | int") -> "Kernel":
+        """Return the sum of two kernels. Adding 0 changes nothing, so that `sum` works."""
+        if isinstance(other, Real) and other == 0:
+            return self
+        return cast(Kernel, _composed().Sum(self, other))
+
+    def __mul__(self, other: "Kernel | float") -> "Kernel":
+        """Return the product with another kernel, or with a positive number."""
+        kind = _composed().Scaled if isinstance(other, Real) else _composed().Product
+        return cast(Kernel, kind(self, other))
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def on(self, columns: ArrayLike | range | slice) -> "Kernel":
+        """Return this kernel on some columns of the rows.
+
+        Parameters
+        ----------
+        columns : int or sequence of int
+            Positions, counted from 0. The kernel sees only these, in this order, so its default
+            gamma is 1/len(columns).
+
+        Examples
+        --------
+        >>> from trueridge.kernels import Linear
+        >>> (Linear().on([0]) + 10 * Linear().on([2]))([[1, 2, 3]])
+        array([[91.]])
+        """
+        return cast(Kernel, _composed().OnColumns(self, columns))
+
+    def on_sphere(self) -> "Kernel":
+        """Return this distance kernel on two columns: longitude and then latitude, in degrees.
+
+        The distance is the chord of the unit sphere, since the arc can break definiteness. A
+        length scale of L kilometres on Earth is gamma = (6371/L)², or 6371/L for `Laplacian`.
+
+        Examples
+        --------
+        >>> from trueridge.kernels import RBF
+        >>> RBF(gamma=0.25).on_sphere()([[180, 0]], [[-180, 0], [0, 0]]).round(4)
+        array([[1.    , 0.3679]])
+        """
+        return cast(Kernel, _composed().OnSphere(self))
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Return the constructor's arguments. With `deep`, add theirs too, as `outer__inner`."""
@@ -207,7 +256,7 @@ class ScaledKernel(ProfileKernel):
     gamma: Gamma = None
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "gamma", _frozen_gamma(self.gamma))
+        object.__setattr__(self, "gamma", frozen_gamma(self.gamma))
 
     def check(self, X: Rows, name: str = "X") -> None:
         super().check(X, name)
@@ -226,6 +275,11 @@ class ScaledKernel(ProfileKernel):
         return self.gamma is None and n_features.bit_count() > 1
 
 
+def _composed() -> Any:
+    """Return the module of composed kernels, which itself imports this one."""
+    return import_module("trueridge.kernels._composed")
+
+
 def as_rows(X: Rows) -> Rows:
     """Return an array as it is, and a sparse matrix as CSR with no entry stored twice."""
     if not sparse.issparse(X):
@@ -237,7 +291,7 @@ def as_rows(X: Rows) -> Rows:
     return X
 
 
-def _frozen_gamma(gamma: Any) -> Gamma:
+def frozen_gamma(gamma: Any) -> Gamma:
     if gamma is None:
         return None
     values = np.asarray(unmasked(gamma, "gamma"))

@@ -63,6 +63,45 @@ class Cosine(ProfileKernel):
 
 
 @dataclass(frozen=True)
+class Tanimoto(ProfileKernel):
+    """The kernel xz/(|x|² + |z|² - xz), for fingerprints of bits or counts, dense or sparse.
+
+    On bits it is the Jaccard index. It is positive semidefinite on all real rows, negative values
+    included. A zero row has the value 1 with another zero row, and 0 with any other.
+
+    Examples
+    --------
+    >>> Tanimoto()([[1, 1, 0, 0]], [[1, 1, 1, 1], [0, 0, 0, 0]])
+    array([[0.5, 0. ]])
+    """
+
+    # With q = xz/(|x|² + |z|²), which is at most 1/2 in size, the kernel is q + q² + q³ + ...
+    # Each power is definite, since xz is, and so is 1/(a + b) = ∫exp(-sa)·exp(-sb) ds.
+    measure = Measure.OVERLAP
+    scope = "everywhere"
+
+    def check(self, X: Rows, name: str = "X") -> None:
+        super().check(X, name)
+        (short,) = np.nonzero(squared_norms(X) < _FLOOR)
+        if len(rows := X[short].nonzero()[0]):
+            raise ValueError(
+                f"Row {short[rows[0]]} of {name} is not zero, but is shorter than {_FLOOR**0.5:g}, "
+                f"so the Tanimoto kernel would underflow. Rescale {name}."
+            )
+
+    def profile(self, t: Number, xp: Arithmetic) -> Number:
+        return t
+
+    def entry_error(self, rounding: Rounding) -> float:
+        return rounding.measure
+
+    def diagonal(self, X: Rows) -> Array:
+        return np.ones(X.shape[0])
+
+    magnitude = diagonal
+
+
+@dataclass(frozen=True)
 class Polynomial(ScaledKernel):
     """The kernel (Σ gamma·xz + coef0) ** degree.
 

@@ -36,9 +36,16 @@ class Measure(Enum):
     """xz"""
     ANGLE = auto()
     """|x - z|²/(|x + z|² + OPPOSITE), without gamma: tan²(θ/2) for unit rows."""
+    OVERLAP = auto()
+    """xz/(|x|² + |z|² - xz), without gamma, and 1 where both rows are 0. Its error is absolute."""
 
     def roundings(self, additions: int) -> float:
         """Bound the error in unit roundoffs, if a term meets so many additions."""
+        if self is Measure.OVERLAP:
+            # With S = |x|² + |z|², the denominator is at least S/2, and so at least |x||z|. Let
+            # sums be off by ρ. The numerator then moves the quotient by ρ, the denominator by
+            # 3ρ and 3 roundings, and the division by 1.
+            return 4 * Measure.INNER.roundings(additions) + 4
         per_term = {Measure.INNER: 2, Measure.ABSOLUTE: 2, Measure.CHI2: 6}.get(self, 4)
         return (additions + per_term) * (2 if self is Measure.ANGLE else 1)
 
@@ -46,6 +53,10 @@ class Measure(Enum):
         """Return the measure between each row of X and each row of Z."""
         if self is Measure.INNER:
             return dense(_weigh(X, gamma) @ Z.T)
+        if self is Measure.OVERLAP:
+            shared = dense(X @ Z.T)
+            either = np.add.outer(squared_norms(X), squared_norms(Z)) - shared
+            return np.divide(shared, either, out=np.ones_like(either), where=either > 0)
         if self is Measure.CHI2:
             return _chi2(dense(X), dense(Z), gamma)
         if self is Measure.ANGLE:

@@ -1,0 +1,224 @@
+"""A kernel as an expression: sums and products of positive numbers and of terms.
+
+A term is a profile of one measure, on its own view of the rows. Whatever is wanted of the whole
+kernel, be it entries, magnitudes, errors or machine code, comes from `fold`, which evaluates the
+expression on some kind of number. A plain kernel is an expression with one term.
+"""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from trueridge._arrays import UNIT, Array, Rows, dense
+from trueridge.kernels._base import Definiteness, Kernel, ProfileKernel
+from trueridge.kernels._charts import CHART_ERROR, Circles, Sphere
+
+_FLOOR = 1e-180
+"""Is added to the squared magnitude of a product. Underflow is far below one rounding of this."""
+
+_CEILING = 1e200
+"""The largest squared magnitude of any part of an expression."""
+
+
+@dataclass(frozen=True)
+class Term:
+    """A kernel on some columns of the rows, or on the points to which a chart takes those."""
+
+    kernel: ProfileKernel
+    columns: tuple[int, ...] | None = None
+    chart: Sphere | Circles | None = None
+
+    def on(self, columns: tuple[int, ...]) -> "Term":
+        """Return this term for wider rows, of which it has so far seen only these columns."""
+        own = columns if self.columns is None else tuple(columns[i] for i in self.columns)
+        return replace(self, columns=own)
+
+    def selected(self, X: Rows) -> Rows:
+        """Return the term's columns. Consecutive ones are not copied."""
+        if self.columns is None:
+            return X
+        first, stop = self.columns[0], self.columns[0] + len(self.columns)
+        consecutive = self.columns == tuple(range(first, stop))
+        return X[:, first:stop] if consecutive else X[:, list(self.columns)]
+
+    def rows(self, X: Rows) -> Rows:
+        """Return the rows that `kernel` is given."""
+        return self.chart.points(dense(self.selected(X))) if self.chart else self.selected(X)
+
+    def check(self, X: Rows, name: str) -> None:
+        if self.columns is not None:
+            if max(self.columns) >= X.shape[1]:
+                raise ValueError(
+                    f"The kernel is on column {max(self.columns)}, but {name} has only "
+                    f"{X.shape[1]} columns. They are counted from 0."
+                )
+            name = f"{name}[:, {spelled(self.columns)}]"
+        if self.chart is None:
+            self.kernel.check(self.selected(X), name)
+            return
+        self.chart.check(own := dense(self.selected(X)), name)
+        gamma = self.kernel.weights(1)
+        if np.ndim(gamma) and np.size(gamma) != 2 * own.shape[1]:
+            raise ValueError(
+                f"gamma has {np.size(gamma) // 2} values, but {name} has {own.shape[1]} features. "
+                "Give one number, or one for each feature."
+            )
+
+    def chart_error(self, width: int, error: float = CHART_ERROR) -> float:
+        """Bound how far an entry moves if each of the `width` coordinates has this error.
+
+        Each of two points moves the distance r = √t by at most error·√Σgamma. Every profile that
+        is taken on a chart has |dk/dr| <= 1, even at r = 0, where dk/dt may be infinite.
+        """
+        if self.chart is None:
+            return 0.0
+        return 2 * error * float(np.broadcast_to(self.kernel.weights(width), width).sum()) ** 0.5
+
+    def block_error(self, X: Rows, terms: int) -> float:
+        """Do what `Kernel.block_error` does."""
+        rows = self.rows(X[:1])
+        width = rows.shape[1]
+        stored = width if self.chart else min(terms, width)
+        return self.kernel.block_error(rows, stored) + self.chart_error(width)
+
+
+Leaf: TypeAlias = Callable[[Term], Any]
+Lift: TypeAlias = Callable[[float], Any]
+
+
+def fold(kernel: Kernel, leaf: Leaf, number: Lift = float) -> Any:
+    """Evaluate a kernel's expression from left to right, with the `+` and `*` of what these give."""
+    if isinstance(kernel, ComposedKernel):
+        return kernel.fold(leaf, number)
+    assert isinstance(kernel, ProfileKernel)
+    return leaf(Term(kernel))
+
+
+def combined(kernel: Kernel, values: Iterable[Any], number: Lift = float) -> Any:
+    """Evaluate a kernel's expression, given a value for each of its terms."""
+    remaining = iter(values)
+    return fold(kernel, lambda _: next(remaining), number)
+
+
+def terms_of(kernel: Kernel) -> list[Term]:
+    """Return a kernel's terms. One that is known only by its values has none."""
+    found: list[Term] = []
+
+    def note(term: Term) -> float:
+        found.append(term)
+        return 0.0
+
+    if isinstance(kernel, ComposedKernel | ProfileKernel):
+        fold(kernel, note)
+    return found
+
+
+def combined_error(kernel: Kernel, errors: Iterable[float], unit: float = UNIT) -> float:
+    """Return the error of an entry, given that of each term. All are relative to magnitudes."""
+    parts = (_Error(error, unit) for error in errors)
+    return float(combined(kernel, parts, lambda _: _Error(0.0, unit)).relative)
+
+
+@dataclass(frozen=True)
+class _Error:
+    """A computed value is within `relative`·m(x)m(z) of the true one, and each step rounds once."""
+
+    relative: float
+    unit: float
+
+    def __add__(self, other: "_Error") -> "_Error":
+        # By the Cauchy-Schwarz inequality, m₁(x)m₁(z) + m₂(x)m₂(z) <= m(x)m(z).
+        return self._rounded(max(self.relative, other.relative))
+
+    def __mul__(self, other: "_Error") -> "_Error":
+        both = self.relative * other.relative if self.relative and other.relative else 0.0
+        return self._rounded(self.relative + other.relative + both)
+
+    def _rounded(self, error: float) -> "_Error":
+        return _Error(error + self.unit * (1 + error), self.unit)
+
+
+@dataclass(frozen=True)
+class Size:
+    """The squared magnitudes of some rows. They add and multiply as the kernels do."""
+
+    squares: Array | float
+    largest: float = 0.0
+    """The largest that any smaller part of the expression has had."""
+
+    @staticmethod
+    @np.errstate(over="ignore")
+    def of(kernel: Kernel, X: Rows) -> "Size":
+        size: Size = fold(kernel, lambda term: Size(term.kernel.magnitude(term.rows(X)) ** 2), Size)
+        return size
+
+    @property
+    def peak(self) -> float:
+        """The largest of the whole expression and of all its parts."""
+        return max(float(np.max(self.squares)), self.largest)
+
+    def __add__(self, other: "Size") -> "Size":
+        return Size(self.squares + other.squares, max(self.peak, other.peak))
+
+    def __mul__(self, other: "Size") -> "Size":
+        return Size(self.squares * other.squares + _FLOOR, max(self.peak, other.peak))
+
+
+class ComposedKernel(Kernel):
+    """A kernel that is given by its expression."""
+
+    @abstractmethod
+    def fold(self, leaf: Leaf, number: Lift) -> Any:
+        """Do what the function `fold` says."""
+
+    @property
+    def scope(self) -> str:  # type: ignore[override]
+        constant = all(term.kernel.scope == "everywhere" for term in terms_of(self))
+        return "everywhere" if constant else Kernel.scope
+
+    @property
+    def definiteness(self) -> Definiteness:
+        """Sums and products of definite kernels are definite, on any view of the rows (Schur)."""
+        proven = all(term.kernel.definiteness is Definiteness.PROVEN for term in terms_of(self))
+        return Definiteness.PROVEN if proven else Definiteness.INDEFINITE
+
+    @property
+    def assumptions(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(a for term in terms_of(self) for a in term.kernel.assumptions))
+
+    def check(self, X: Rows, name: str = "X") -> None:
+        super().check(X, name)
+        for term in terms_of(self):
+            term.check(X, name)
+        if Size.of(self, X).peak > _CEILING:
+            raise ValueError(
+                f"The kernel overflows on {name}: it, or a part of it, passes {_CEILING:g}. "
+                f"Rescale {name}, or use smaller factors."
+            )
+
+    def block(self, X: Rows, Z: Rows) -> Array:
+        values = fold(self, lambda term: term.kernel.block(term.rows(X), term.rows(Z)))
+        return _filled(values, (X.shape[0], Z.shape[0]))
+
+    def diagonal(self, X: Rows) -> Array:
+        return _filled(fold(self, lambda term: term.kernel.diagonal(term.rows(X))), X.shape[:1])
+
+    def magnitude(self, X: Rows) -> Array:
+        return np.sqrt(_filled(Size.of(self, X).squares, X.shape[:1]))
+
+    def block_error(self, X: Rows, terms: int) -> float:
+        return combined_error(self, (term.block_error(X, terms) for term in terms_of(self)))
+
+
+def spelled(columns: tuple[int, ...]) -> str:
+    """Write columns as a user would."""
+    run = range(columns[0], columns[0] + len(columns))
+    return repr(run if len(run) > 3 and columns == tuple(run) else list(columns))
+
+
+def _filled(values: Array | float, shape: tuple[int, ...]) -> Array:
+    """An expression without terms gives one number, which stands for all the entries."""
+    return values if isinstance(values, np.ndarray) else np.full(shape, values)
