@@ -4,6 +4,7 @@ import numpy as np
 from flint import arb, arb_mat, ctx
 
 from trueridge import kernels
+from trueridge.kernels._composed import OnColumns, OnSphere, Product, Scaled, Sum
 
 ctx.prec = 1000
 precision = ctx.workprec
@@ -14,13 +15,38 @@ def balls(array):
     return [[arb(value) for value in row] for row in rows.reshape(len(rows), -1).tolist()]
 
 
-def entry(kernel, x, z):
+def each(value, count):
+    return [arb(v) for v in value] if isinstance(value, tuple) else [arb(value)] * count
+
+
+def chord(x, z):
+    """Return the distance through the unit sphere, by the haversine formula."""
+    east, north = (((a - b) / 360).sin_pi() for a, b in zip(x, z, strict=True))
+    square = north * north + (x[1] / 180).cos_pi() * (z[1] / 180).cos_pi() * east * east
+    return 2 * square.nonnegative_part().sqrt()
+
+
+def entry(kernel, x, z, sphere=False):
     """Return k(x, z) for rows of balls."""
+    match kernel:
+        case Sum(k1, k2):
+            return entry(k1, x, z, sphere) + entry(k2, x, z, sphere)
+        case Product(k1, k2):
+            return entry(k1, x, z, sphere) * entry(k2, x, z, sphere)
+        case Scaled(inner, factor):
+            return factor * entry(inner, x, z, sphere)
+        case OnColumns(inner, columns):
+            return entry(inner, [x[j] for j in columns], [z[j] for j in columns], sphere)
+        case OnSphere(inner):
+            return entry(inner, x, z, sphere=True)
+        case kernels.Constant(value):
+            return arb(value)
+    if sphere:
+        x, z = [chord(x, z), arb(0)], [arb(0), arb(0)]
     gamma = getattr(kernel, "gamma", 1.0)
     if gamma is None:
         gamma = 1.0 if isinstance(kernel, kernels.Chi2) else arb(1) / len(x)
-    gammas = map(arb, gamma) if isinstance(gamma, tuple) else [arb(gamma)] * len(x)
-    terms = list(zip(gammas, x, z, strict=True))
+    terms = list(zip(each(gamma, len(x)), x, z, strict=True))
     match kernel:
         case kernels.RBF():
             return (-sum(g * (a - b) * (a - b) for g, a, b in terms)).exp()
@@ -30,7 +56,8 @@ def entry(kernel, x, z):
             parts = (g * (a - b) * (a - b) / (a + b) for g, a, b in terms if a + b > 0)
             return (-sum(parts, arb(0))).exp()
         case kernels.Matern(nu=nu):
-            r = (2 * nu * sum(g * (a - b) * (a - b) for g, a, b in terms)).sqrt()
+            t = sum(g * (a - b) * (a - b) for g, a, b in terms)
+            r = (2 * nu * t).nonnegative_part().sqrt()
             return {0.5: 1, 1.5: 1 + r, 2.5: 1 + r + r * r / 3}[nu] * (-r).exp()
         case kernels.Linear():
             return sum(a * b for _, a, b in terms)
@@ -39,6 +66,14 @@ def entry(kernel, x, z):
         case kernels.Cosine():
             lengths = (sum(a * a for a in x) * sum(b * b for b in z)).sqrt()
             return arb(0) if lengths == 0 else sum(a * b for _, a, b in terms) / lengths
+        case kernels.Periodic(period):
+            periods = zip(terms, each(period, len(x)), strict=True)
+            sines = [(g, ((a - b) / p).sin_pi()) for (g, a, b), p in periods]
+            return (-sum(g * sine * sine for g, sine in sines)).exp()
+        case kernels.Tanimoto():
+            shared = sum(a * b for _, a, b in terms)
+            sizes = sum(a * a + b * b for _, a, b in terms)
+            return arb(1) if sizes == 0 else shared / (sizes - shared)
     raise TypeError(kernel)
 
 

@@ -26,6 +26,10 @@ KERNELS = [
     kernels.Polynomial(0.3, degree=5),
     kernels.Linear(),
     kernels.Cosine(),
+    kernels.Tanimoto(),
+    0.6 * kernels.Laplacian().on([2, 0]) + 0.4 * kernels.Matern(0.4, nu=1.5),
+    (kernels.Constant(2.0) + kernels.Linear()) * kernels.Periodic(0.7, 0.3).on([1])
+    + 3.0 * kernels.RBF(0.2).on_sphere().on([0, 1]),
     kernels.Chi2(0.5),
 ]
 

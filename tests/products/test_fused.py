@@ -14,10 +14,11 @@ from hypothesis import strategies as st
 from tests import oracle
 from trueridge import kernels
 from trueridge._arrays import UNIT
+from trueridge._products import fusable
 from trueridge._products.cpu import Cpu
 from trueridge._products.enclosure import KernelEncloser, Method
 from trueridge._products.fused import FusedMatrix, compiler, factored, fill, sweep
-from trueridge._products.fused.panels import formula_for
+from trueridge._products.fused.layout import formula_for
 from trueridge._products.fused.patches import Skipping
 from trueridge._products.fused.vectors import CUTOFF, near_exp2
 from trueridge._products.precision import Precision, Storage
@@ -26,6 +27,7 @@ from trueridge._system.resources import Resources
 from trueridge._system.threads import WorkerPool
 from trueridge.kernels._arithmetic import DECAY_ERROR
 from trueridge.kernels._gram import Gram
+from trueridge.kernels._terms import Term
 
 SINGLE, DOUBLE, EXTENDED = Precision
 CPU = Cpu(Resources(1, 10**9), WorkerPool(1))
@@ -59,8 +61,8 @@ def arguments(precision):
 
 @pytest.mark.parametrize("precision", Precision)
 def test_exponential_is_within_the_limit_that_the_certificate_uses(precision, monkeypatch):
-    monkeypatch.setattr(factored, "MOST_FEATURES", 0)
-    monkeypatch.setattr("trueridge._products.fused.patches.spatial_kernel", lambda _: None)
+    monkeypatch.setattr(fusable, "FACTORED_FEATURES", 0)
+    monkeypatch.setattr("trueridge._products.fused.patches.is_spatial", lambda *_: False)
     t = arguments(precision)
     origins = np.zeros(len(t) + 1)  # so that single precision centres the points on 0
     X = np.concatenate([origins, t])[:, None]
@@ -134,7 +136,7 @@ def test_each_product_matches_the_plain_one(kind, rows, features, columns, per_f
     assert np.all(np.abs(fast.product(SINGLE).apply(V) - expected.high) <= 2**29 * expected.error)
 
 
-@pytest.mark.parametrize("features", [1, 8, factored.MOST_FEATURES])
+@pytest.mark.parametrize("features", [1, 8, fusable.FACTORED_FEATURES])
 @pytest.mark.parametrize("kind", [kernels.RBF, kernels.Laplacian])
 def test_a_factored_formula_is_within_its_allowance_at_the_edge_of_its_range(kind, features):
     """Close pairs as far from the centre as it allows, then farther, on a large offset."""
@@ -178,7 +180,7 @@ def test_distances_from_norms_keep_their_digits_between_twins(nu):
     X = rng.normal(size=(41, 100))
     X = np.vstack([X, X + 10.0 ** rng.uniform(-12, 0, (41, 1)) * rng.normal(size=X.shape)])
     kernel, V = kernels.Matern(0.01, nu), np.eye(82)[:, :40:5]
-    assert formula_for(kernel, X, DOUBLE).from_norms
+    assert formula_for(Term(kernel), X, DOUBLE).from_norms
     found, _ = enclosures(kernel, X, V)
     error = oracle.distance(oracle.gram(kernel, X, X[:40:5]), found.high, found.low)
     assert np.all(error <= found.error)

@@ -10,6 +10,7 @@ from scipy import sparse
 
 from trueridge._arrays import UNIT, Array, Index, Rows, dense, read_only, row_width
 from trueridge._products.enclosure import Encloser, KernelEncloser, Method
+from trueridge._products.fusable import fuses
 from trueridge._products.interfaces import Capabilities, Product
 from trueridge._products.lowrank.factor import PartialCholesky
 from trueridge._products.lowrank.tall import Arrays, TallMatrix
@@ -19,21 +20,11 @@ from trueridge._system.limits import require_room_for_llvm
 from trueridge._system.locks import PROCESS_LOCK
 from trueridge._system.resources import Resources
 from trueridge._system.threads import WorkerPool
-from trueridge.kernels._base import Definiteness, Kernel, ProfileKernel
+from trueridge.kernels._base import Definiteness, Kernel
 from trueridge.kernels._gram import Gram
-from trueridge.kernels._measures import Measure
 
 WORTH_COMPILING = 500_000
 """Entries times (features + 8). Smaller jobs take NumPy a millisecond, and skip LLVM."""
-
-
-def fuses(kernel: Kernel, left: Rows, right: Rows) -> bool:
-    """Tell whether generated code can compute the kernel between these rows."""
-    if not isinstance(kernel, ProfileKernel) or sparse.issparse(left) or sparse.issparse(right):
-        return False
-    if kernel.measure is Measure.OVERLAP:
-        return False
-    return kernel.fuses(left) and (left is right or kernel.fuses(right))
 
 
 def _fused(kernel: Kernel, left: Rows, right: Rows) -> Any:

@@ -4,23 +4,21 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import brentq
 
-from trueridge._arrays import Array
+from trueridge._arrays import Array, Rows
 from trueridge.kernels._arithmetic import NUMPY
 from trueridge.kernels._base import ProfileKernel
 from trueridge.kernels._distance import RadialKernel
-from trueridge.kernels._gram import Gram
 from trueridge.kernels._measures import Measure
+from trueridge.kernels._terms import Term
 
 FEW_FEATURES = 32
 """With more features than this, boxes around rows overlap and say nothing."""
 
 
-def spatial_kernel(gram: Gram) -> RadialKernel | None:
-    """Return the kernel if it falls with the distance between dense rows of few features."""
-    kernel, X = gram.kernel, gram.centres
-    if isinstance(kernel, RadialKernel) and not sparse.issparse(X) and kernel.fuses(X):
-        return kernel if X.shape[1] <= FEW_FEATURES else None
-    return None
+def is_spatial(term: Term, X: Rows) -> bool:
+    """Tell whether a term falls with the distance between dense rows of few features."""
+    radial = isinstance(term.kernel, RadialKernel) and term.kernel.measure is not Measure.CHI2
+    return radial and not sparse.issparse(X) and term.width(X) <= FEW_FEATURES
 
 
 def coordinates(kernel: ProfileKernel, X: Array, factor: float = 1.0) -> Array:
@@ -55,28 +53,20 @@ def spatial_order(points: Array, leaf: int) -> Array:
 class Boxes:
     """A box around each panel of rows, to prove that a tile of a radial kernel is negligible."""
 
-    def __init__(self, kernel: RadialKernel, X: Array, side: int) -> None:
+    def __init__(self, kernel: ProfileKernel, X: Array, side: int, negligible: float) -> None:
         starts = np.arange(0, len(X), side)
         self._kernel = kernel
         self._low, self._high = np.minimum.reduceat(X, starts), np.maximum.reduceat(X, starts)
         self._gamma = np.broadcast_to(kernel.weights(X.shape[1]), X.shape[1])
+        self._cutoff = np.inf
+        if kernel.profile(1e4, NUMPY) < negligible:
+            self._cutoff = brentq(lambda t: kernel.profile(t, NUMPY) - negligible, 0.0, 1e4)
 
-    def cutoff(self, negligible: float) -> float:
-        """Return the measure past which the kernel is below `negligible`, or infinity."""
-        if self._kernel.profile(1e4, NUMPY) >= negligible:
-            return np.inf
-        return float(brentq(lambda t: self._kernel.profile(t, NUMPY) - negligible, 0.0, 1e4))
-
-    def gaps(self, rows: slice, columns: slice) -> Array:
-        """Return the least measure between each of some panels and each of others."""
+    def near(self, rows: slice, columns: slice) -> Array:
+        """Tell, for each of some panels and each of others, whether an entry may matter."""
         low, high = self._low, self._high
         gap = np.maximum(low[rows, None] - high[columns], low[columns] - high[rows, None])
         np.maximum(gap, 0.0, out=gap)
         if self._kernel.measure is Measure.SQUARED:
             gap *= gap
-        return np.asarray(np.einsum("ijk,k->ij", gap, self._gamma))
-
-    def density(self, cutoff: float) -> float:
-        """Estimate the fraction of the tiles that cannot be skipped."""
-        step = len(self._low) // 64 + 1
-        return float(np.mean(self.gaps(np.s_[::step], np.s_[step // 2 :: step]) <= cutoff))
+        return np.asarray(np.einsum("ijk,k->ij", gap, self._gamma) <= self._cutoff)

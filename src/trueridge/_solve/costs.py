@@ -8,11 +8,16 @@ steps on the machine at hand and fits the constants again.
 from dataclasses import dataclass
 from math import log, sqrt
 
+import numpy as np
+from scipy import sparse
+
+from trueridge._products.fusable import has_factors
 from trueridge._products.interfaces import Capabilities
 from trueridge._products.precision import Precision, Storage
 from trueridge.kernels._base import Definiteness
 from trueridge.kernels._gram import Gram
 from trueridge.kernels._measures import Measure
+from trueridge.kernels._terms import Term, terms_of
 
 
 @dataclass(frozen=True)
@@ -24,6 +29,7 @@ class Constants:
     squared_feature: float = 1.2
     absolute_feature: float = 2.0
     angle_feature: float = 2.4
+    listed_feature: float = 5.0
     factored_gaussian: float = 7.0
     factored_laplacian: float = 2.0
     factored_feature: float = 1.1
@@ -72,36 +78,48 @@ class CostModel:
 
     def product(self, precision: Precision, columns: int, *, stored: bool = False) -> float:
         """Return the cost of one product with so many columns."""
-        c, engine, n, d = self.constants, self.device.engine, self.gram.size, self.gram.width
+        c, engine, n, X = self.constants, self.device.engine, self.gram.size, self.gram.centres
         double, size = precision is Precision.DOUBLE, precision.dtype.itemsize
-        measure = getattr(self.gram.kernel, "measure", None)
+        terms = terms_of(self.gram.kernel)
         if engine in ("torch", "triton") and stored:
             return n**2 * (c.gpu_byte * size + 2.0 * columns)
         if engine == "torch":  # each operation goes through the GPU's memory
-            passes = 12 + (0 if measure is Measure.INNER else 6 * d)
+            by_matmul = (Measure.INNER, Measure.OVERLAP)
+            passes = sum(12 + 6 * t.width(X) * (t.kernel.measure not in by_matmul) for t in terms)
+            d = sum(term.width(X) for term in terms)
             return n**2 * size * (c.gpu_byte * passes + (d + columns) / 4)
         if engine == "triton":
-            entry = (c.triton_entry + c.triton_feature * d) * max(-(-columns // 8), 1)
-            return n**2 * (entry + 2 * columns) * (3.0 if double else 1.0)
+            entry = sum(c.triton_entry + c.triton_feature * term.width(X) for term in terms)
+            entry *= max(-(-columns // 8), 1)
+            return n**2 * (entry + 2 * columns * len(terms)) * (3.0 if double else 1.0)
         if engine == "numpy":
-            entry = c.numpy_entry + c.numpy_feature * d
             if stored or self.gram.in_memory:
                 entry = c.numpy_read
             elif self.gram.definiteness is Definiteness.ASSUMED:
                 entry = c.callable_entry
+            else:
+                each = (c.numpy_entry + c.numpy_feature * term.stored(X) for term in terms)
+                entry = sum(each) or c.numpy_read
             return n**2 * (entry + c.numpy_column * columns)
 
-        if stored:
-            pair = c.stored_pair
-        elif engine == "factored" and not double:
-            pair = c.factored_gaussian if measure is Measure.SQUARED else c.factored_laplacian
-            pair += c.factored_feature * d
-        else:
-            features = {Measure.ABSOLUTE: c.absolute_feature, Measure.ANGLE: c.angle_feature}
-            pair = c.fused_pair + features.get(measure, c.squared_feature) * d  # type: ignore[arg-type]
+        factors = engine == "factored" and not double
+        pair = c.stored_pair if stored else sum(self._fused_pair(term, factors) for term in terms)
         pair = pair * max(-(-columns // 64), 1) + c.fused_column * columns
         pairs = n**2 / 2 * self.device.density.get(precision, 1.0)
         return pairs * pair * (c.double_slowdown if double else 1.0)
+
+    def _fused_pair(self, term: Term, factors: bool) -> float:
+        """Return the cost of one term for a pair of rows, in compiled code."""
+        c, X, measure = self.constants, self.gram.centres, term.kernel.measure
+        d = term.stored(X)
+        if measure is Measure.OVERLAP:
+            mean = X.nnz / X.shape[0] if sparse.issparse(X) else np.count_nonzero(X[:16]) / 16
+            return float(c.fused_pair + c.listed_feature * min(mean, d))
+        if factors and has_factors(term.kernel, d):
+            pair = c.factored_gaussian if measure is Measure.SQUARED else c.factored_laplacian
+            return pair + c.factored_feature * d
+        features = {Measure.ABSOLUTE: c.absolute_feature, Measure.ANGLE: c.angle_feature}
+        return c.fused_pair + features.get(measure, c.squared_feature) * d
 
     def storing(self, storage: Storage) -> float:
         c, on_host = self.constants, self.device.memory is None

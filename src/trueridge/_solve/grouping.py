@@ -4,10 +4,11 @@ import numpy as np
 from scipy import sparse
 
 from trueridge._arrays import Array
-from trueridge._products.space import coordinates, spatial_kernel, spatial_order
+from trueridge._products.space import coordinates, is_spatial, spatial_order
 from trueridge._proof.problem import Problem, Reduction
 from trueridge._solve.plan import ALWAYS_DIRECT
 from trueridge.kernels._gram import Gram
+from trueridge.kernels._terms import terms_of
 
 
 def propose_groups(gram: Gram, weights: Array) -> Array:
@@ -15,12 +16,22 @@ def propose_groups(gram: Gram, weights: Array) -> Array:
     (kept,) = np.nonzero(weights)
     first = _first_copies(gram, kept)
     rows = kept[first == kept]
-    if len(rows) > ALWAYS_DIRECT and (kernel := spatial_kernel(gram)):
-        rows = rows[spatial_order(coordinates(kernel, gram.centres[rows]), 64)]
+    if len(rows) > ALWAYS_DIRECT:
+        rows = _in_spatial_order(gram, rows)
     groups = np.full(gram.size, -1)
     groups[rows] = np.arange(len(rows))
     groups[kept] = groups[first]
     return groups
+
+
+def _in_spatial_order(gram: Gram, rows: Array) -> Array:
+    """Order rows by the coordinates of all the distance terms, so the narrowest count the most."""
+    terms = [term for term in terms_of(gram.kernel) if is_spatial(term, gram.centres)]
+    if not terms:
+        return rows
+    X = gram.centres[rows]
+    points = [coordinates(term.kernel, term.rows(X)) for term in terms]
+    return np.asarray(rows[spatial_order(np.hstack(points) if points[1:] else points[0], 64)])
 
 
 def _first_copies(gram: Gram, rows: Array) -> Array:

@@ -12,6 +12,7 @@ from scipy import sparse
 
 from trueridge._arrays import Array, Rows, dense
 from trueridge._products.cpu import Cpu
+from trueridge._products.fusable import prefers_sparse
 from trueridge._products.interfaces import Capabilities, Device
 from trueridge._products.lowrank.tall import OVERHEAD
 from trueridge._products.precision import Precision, Storage
@@ -20,8 +21,9 @@ from trueridge._solve.costs import CostModel, Decay
 from trueridge._system.blas import LARGEST_CALL, PANEL
 from trueridge._system.resources import Resources
 from trueridge.kernels import Linear
-from trueridge.kernels._base import Definiteness, Kernel, ProfileKernel
+from trueridge.kernels._base import Definiteness, Kernel
 from trueridge.kernels._gram import Gram
+from trueridge.kernels._terms import terms_of
 
 ALWAYS_DIRECT = 1500
 """Up to so many rows, a factorisation is too quick to be worth avoiding."""
@@ -62,7 +64,7 @@ def uses_primal(kernel: Kernel, X: Rows, problem: Problem, resources: Resources)
 def densified(kernel: Kernel, X: Rows, memory: int) -> Rows:
     """Fill in rows that are not very sparse, since the compiled products are then quicker."""
     n, d = X.shape
-    fillable = sparse.issparse(X) and isinstance(kernel, ProfileKernel)
+    fillable = sparse.issparse(X) and terms_of(kernel) and not prefers_sparse(kernel)
     return dense(X) if fillable and n * d < 100 * max(X.nnz, n) and 160 * n * d < memory else X
 
 

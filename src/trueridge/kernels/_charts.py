@@ -6,13 +6,21 @@ the last place, which for values up to 1 is 3 unit roundoffs.
 """
 
 from dataclasses import dataclass
+from decimal import Context, Decimal, localcontext
+from typing import TypeAlias
 
 import numpy as np
 
-from trueridge._arrays import UNIT, Array
+from trueridge._arrays import UNIT, Array, spans
 
 CHART_ERROR = 13 * UNIT
-"""Bounds the root mean square error of the coordinates of a point on a sphere or on one circle."""
+"""Bounds the root mean square error of the coordinates of a point on the sphere or on a circle."""
+
+PAIRED_ERROR = 2.0**-96
+"""Likewise for `paired_points`, and for the difference of two of those in double-double."""
+
+_PI = Decimal("3.14159265358979323846264338327950288420")
+_decimals = np.frompyfunc(Decimal.from_float, 1, 1)
 
 
 @dataclass(frozen=True)
@@ -22,6 +30,11 @@ class Sphere:
     The two angles move the point by 7.4 + 3.7, their sines and cosines by 2·3√2, and the products
     by 1. That is under 13√3.
     """
+
+    period = 360.0
+
+    def width(self, columns: int) -> int:
+        return 3
 
     def check(self, X: Array, name: str) -> None:
         if X.shape[1] != 2:
@@ -35,10 +48,8 @@ class Sphere:
                 "on the sphere takes longitude and then latitude, in degrees."
             )
 
-    def points(self, X: Array) -> Array:
-        angles = _angles(X, 360.0)
-        (cos_lon, cos_lat), (sin_lon, sin_lat) = np.cos(angles).T, np.sin(angles).T
-        return np.column_stack([cos_lat * cos_lon, cos_lat * sin_lon, sin_lat])
+    def place(self, cos: Array, sin: Array) -> Array:
+        return np.column_stack([cos[:, 1] * cos[:, 0], cos[:, 1] * sin[:, 0], sin[:, 1]])
 
 
 @dataclass(frozen=True)
@@ -51,6 +62,9 @@ class Circles:
 
     period: float | tuple[float, ...]
 
+    def width(self, columns: int) -> int:
+        return 2 * columns
+
     def check(self, X: Array, name: str) -> None:
         if isinstance(self.period, tuple) and len(self.period) != X.shape[1]:
             raise ValueError(
@@ -58,12 +72,46 @@ class Circles:
                 "Give one number, or one for each feature."
             )
 
-    def points(self, X: Array) -> Array:
-        angles = _angles(X, np.array(self.period))
-        return np.hstack([np.cos(angles), np.sin(angles)]) * np.sqrt(0.5)
+    def place(self, cos: Array, sin: Array) -> Array:
+        half = Decimal("0.5") if cos.dtype == object else 0.5
+        return np.asarray(np.hstack([cos, sin]) * np.sqrt(np.array([half])))
 
 
-def reduced(X: Array, period: float | Array) -> Array:
+Chart: TypeAlias = Sphere | Circles
+
+
+def angles(chart: Chart, X: Array) -> Array:
+    """Return radians from -π to π. Two roundings and the error of 2π move one by under 7.4."""
+    period = np.array(chart.period)
+    return np.asarray(_reduced(X, period) / period * (2 * np.pi))
+
+
+def points(chart: Chart, X: Array) -> Array:
+    """Return the points of the rows, to within `CHART_ERROR`."""
+    radians = angles(chart, X)
+    return chart.place(np.cos(radians), np.sin(radians))
+
+
+def paired_points(chart: Chart, X: Array) -> tuple[Array, Array]:
+    """Return the points as high parts and low parts, from Taylor's series in 38 decimal digits.
+
+    The terms after the 47th power are under 1e-37, and two doubles keep 106 bits.
+    """
+    period = np.array(chart.period, ndmin=1)
+    high, low = np.empty((2, len(X), chart.width(X.shape[1])))
+    with localcontext(Context(prec=38)):
+        for rows in spans(len(X), 2048 // X.shape[1] + 1):
+            radians = _decimals(_reduced(X[rows], period)) / _decimals(period) * (2 * _PI)
+            square, cos, sin = radians * radians, Decimal(1), Decimal(1)
+            for k in range(46, 0, -2):
+                cos, sin = 1 - square * cos / (k * (k - 1)), 1 - square * sin / (k * (k + 1))
+            exact = chart.place(np.asarray(cos), sin * radians)
+            high[rows] = exact
+            low[rows] = exact - _decimals(high[rows])
+    return high, low
+
+
+def _reduced(X: Array, period: Array) -> Array:
     """Take whole periods off each value, without any rounding, to leave at most half a period.
 
     So a large offset, such as that of a Unix time, costs nothing. A remainder is always exact, and
@@ -71,8 +119,3 @@ def reduced(X: Array, period: float | Array) -> Array:
     """
     rest = np.fmod(X, period)
     return np.where(2 * np.abs(rest) > period, rest - np.copysign(period, rest), rest)
-
-
-def _angles(X: Array, period: float | Array) -> Array:
-    """Return radians from -π to π. Two roundings and the error of 2π move one by under 7.4."""
-    return np.asarray(reduced(X, period) / period * (2 * np.pi))

@@ -210,10 +210,9 @@ class OnSphere(_Nested):
 def _on_sphere(term: Term) -> Term:
     kernel: Any = term.kernel
     gamma = 0.5 if kernel.gamma is None else kernel.gamma  # the user has given 2 features
-    # exp(-gamma·chord) is a Matérn kernel. The chart's allowance covers the rounding of the square.
-    laplacian = isinstance(kernel, Laplacian)
-    kernel = Matern(gamma * gamma, nu=0.5) if laplacian else replace(kernel, gamma=gamma)
-    return Term(kernel, term.columns, Sphere())
+    if isinstance(kernel, Laplacian):  # exp(-gamma·chord) is a Matérn kernel
+        return Term(Matern(gamma * gamma, nu=0.5), term.columns, Sphere(), rounded_gamma=True)
+    return Term(replace(kernel, gamma=gamma), term.columns, Sphere())
 
 
 def _bracketed(kernel: Kernel, *looser: type) -> str:

@@ -102,7 +102,8 @@ class Gram:
         return np.asarray(same)
 
     def _by_row(self, function: Callable[[Rows], Array]) -> Array:
-        parts = spans(self.size, _AT_ONCE // self.width + 1)
+        values = _AT_ONCE * (8 if sparse.issparse(self.centres) else 1)  # SciPy is slow to slice
+        parts = spans(self.size, values // self.width + 1)
         return np.concatenate([function(self.centres[rows]) for rows in parts])
 
 

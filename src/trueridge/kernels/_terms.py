@@ -8,13 +8,14 @@ expression on some kind of number. A plain kernel is an expression with one term
 from abc import abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from math import sqrt
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from trueridge._arrays import UNIT, Array, Rows, dense
+from trueridge._arrays import UNIT, Array, Rows, dense, row_width
 from trueridge.kernels._base import Definiteness, Kernel, ProfileKernel
-from trueridge.kernels._charts import CHART_ERROR, Circles, Sphere
+from trueridge.kernels._charts import CHART_ERROR, Chart, points
 
 _FLOOR = 1e-180
 """Is added to the squared magnitude of a product. Underflow is far below one rounding of this."""
@@ -29,7 +30,9 @@ class Term:
 
     kernel: ProfileKernel
     columns: tuple[int, ...] | None = None
-    chart: Sphere | Circles | None = None
+    chart: Chart | None = None
+    rounded_gamma: bool = False
+    """Whether the chart's kernel has a gamma that is one rounding from the true one."""
 
     def on(self, columns: tuple[int, ...]) -> "Term":
         """Return this term for wider rows, of which it has so far seen only these columns."""
@@ -46,7 +49,16 @@ class Term:
 
     def rows(self, X: Rows) -> Rows:
         """Return the rows that `kernel` is given."""
-        return self.chart.points(dense(self.selected(X))) if self.chart else self.selected(X)
+        return points(self.chart, dense(self.selected(X))) if self.chart else self.selected(X)
+
+    def width(self, X: Rows) -> int:
+        """Return the number of columns of `rows`."""
+        selected = X.shape[1] if self.columns is None else len(self.columns)
+        return self.chart.width(selected) if self.chart else int(selected)
+
+    def stored(self, X: Rows) -> int:
+        """Return at least the most values that one of `rows` stores."""
+        return self.width(X) if self.chart else min(self.width(X), row_width(X))
 
     def check(self, X: Rows, name: str) -> None:
         if self.columns is not None:
@@ -60,8 +72,7 @@ class Term:
             self.kernel.check(self.selected(X), name)
             return
         self.chart.check(own := dense(self.selected(X)), name)
-        gamma = self.kernel.weights(1)
-        if np.ndim(gamma) and np.size(gamma) != 2 * own.shape[1]:
+        if np.ndim(gamma := self.kernel.weights(1)) and np.size(gamma) != self.width(X):
             raise ValueError(
                 f"gamma has {np.size(gamma) // 2} values, but {name} has {own.shape[1]} features. "
                 "Give one number, or one for each feature."
@@ -71,18 +82,20 @@ class Term:
         """Bound how far an entry moves if each of the `width` coordinates has this error.
 
         Each of two points moves the distance r = √t by at most error·√Σgamma. Every profile that
-        is taken on a chart has |dk/dr| <= 1, even at r = 0, where dk/dt may be infinite.
+        is taken on a chart has |dk/dr| <= 1, even at r = 0, where dk/dt may be infinite. And
+        a relative change in gamma moves it by t|dk/dt| < 1/2 times as much.
         """
         if self.chart is None:
             return 0.0
-        return 2 * error * float(np.broadcast_to(self.kernel.weights(width), width).sum()) ** 0.5
+        total = float(np.broadcast_to(self.kernel.weights(width), width).sum())
+        return 2 * error * sqrt(total) + UNIT / 2 * self.rounded_gamma
 
     def block_error(self, X: Rows, terms: int) -> float:
         """Do what `Kernel.block_error` does."""
-        rows = self.rows(X[:1])
-        width = rows.shape[1]
-        stored = width if self.chart else min(terms, width)
-        return self.kernel.block_error(rows, stored) + self.chart_error(width)
+        width = self.width(X)
+        if self.chart:
+            return self.kernel.block_error(np.empty((0, width)), width) + self.chart_error(width)
+        return self.kernel.block_error(self.selected(X[:1]), min(terms, width))
 
 
 Leaf: TypeAlias = Callable[[Term], Any]
@@ -90,7 +103,7 @@ Lift: TypeAlias = Callable[[float], Any]
 
 
 def fold(kernel: Kernel, leaf: Leaf, number: Lift = float) -> Any:
-    """Evaluate a kernel's expression from left to right, with the `+` and `*` of what these give."""
+    """Evaluate a kernel's expression from left to right, on whatever the two functions give."""
     if isinstance(kernel, ComposedKernel):
         return kernel.fold(leaf, number)
     assert isinstance(kernel, ProfileKernel)

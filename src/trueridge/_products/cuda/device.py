@@ -11,11 +11,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from trueridge._arrays import UNIT, Array, Index, Rows, spans
-from trueridge._products.cpu import Cpu, fuses
+from trueridge._arrays import UNIT, Array, Index, Rows, dense, spans
+from trueridge._products.cpu import Cpu
+from trueridge._products.cuda.expression import ComposedTiles
 from trueridge._products.cuda.gpu import Gpu
 from trueridge._products.cuda.tiles import Tiles
 from trueridge._products.enclosure import Encloser, KernelEncloser, Method
+from trueridge._products.fusable import fuses
 from trueridge._products.interfaces import Capabilities, DeviceMemory, Product
 from trueridge._products.lowrank.factor import PartialCholesky
 from trueridge._products.lowrank.tall import TallMatrix
@@ -28,6 +30,7 @@ from trueridge.kernels import RBF
 from trueridge.kernels._base import Kernel, ProfileKernel
 from trueridge.kernels._gram import Gram
 from trueridge.kernels._measures import Measure
+from trueridge.kernels._terms import Term, combined_error, terms_of
 
 LARGEST_EXTENDED = 2**17
 """Only the host has extended precision. On more rows than this, a pass would take it too long."""
@@ -94,7 +97,12 @@ class CudaDevice:
     def _uses_triton(self, kernel: ProfileKernel) -> bool:
         return self.triton and kernel.measure in (Measure.SQUARED, Measure.ABSOLUTE)
 
-    def _tiles(self, kernel: ProfileKernel, n_features: int, precision: Precision) -> Tiles:
+    def _tiles(self, kernel: Kernel, X: Rows, precision: Precision) -> ComposedTiles:
+        widths = [(term.kernel, term.width(X)) for term in terms_of(kernel)]
+        terms = [(self._term_tiles(own, width, precision), width) for own, width in widths]
+        return ComposedTiles(kernel, terms, self.gpu.chunk)
+
+    def _term_tiles(self, kernel: ProfileKernel, n_features: int, precision: Precision) -> Tiles:
         """In single precision, gamma is left to the points: see `space.coordinates`."""
         weights = np.broadcast_to(kernel.weights(n_features), n_features)
         gamma = None if precision is Precision.SINGLE else self.gpu.put(weights)
@@ -104,11 +112,26 @@ class CudaDevice:
             return TritonTiles(kernel, gamma, self.gpu.chunk)
         return Tiles(kernel, gamma, self.gpu.chunk)
 
-    def _points(self, gram: Gram, precision: Precision) -> tuple[Tiles, Tensor]:
+    def _put(self, kernel: Kernel, X: Rows, precision: Precision) -> Tensor:
+        """Return the points of each term in turn, with one feature a row."""
+
+        def points(term: Term) -> Tensor:
+            rows, own = term.rows(X), term.kernel
+            if own.measure is Measure.OVERLAP:  # the host has no room to fill them all in at once
+                parts = spans(rows.shape[0], self.resources.chunk // rows.shape[1] + 1)
+                return torch.hstack(
+                    [self.gpu.put(dense(rows[i]).T, precision.dtype) for i in parts]
+                )
+            rows = coordinates(own, rows) if precision is Precision.SINGLE else own.embed(rows)
+            return self.gpu.put(rows.T, precision.dtype)
+
+        with self.gpu.working():
+            each = [points(term) for term in terms_of(kernel)]
+            return torch.vstack(each) if each[1:] else each[0]
+
+    def _points(self, gram: Gram, precision: Precision) -> tuple[ComposedTiles, Tensor]:
         kernel, X = gram.kernel, gram.centres
-        assert isinstance(kernel, ProfileKernel)
-        rows = coordinates(kernel, X) if precision is Precision.SINGLE else kernel.embed(X)
-        return self._tiles(kernel, X.shape[1], precision), self.gpu.put(rows.T, precision.dtype)
+        return self._tiles(kernel, X, precision), self._put(kernel, X, precision)
 
     def _entries(self, gram: Gram, precision: Precision) -> Callable[[Index, Index], Tensor]:
         """Return a function that gives blocks of K on the GPU."""
@@ -134,12 +157,13 @@ class CudaDevice:
         return upload
 
     def capabilities(self, gram: Gram) -> Capabilities:
-        host, gpu, kernel = self.cpu.capabilities(gram), self.gpu, gram.kernel
-        held = 3.5 * gram.nbytes * _on_gpu(gram)  # the rows in two precisions, and two copies
+        host, gpu, terms = self.cpu.capabilities(gram), self.gpu, terms_of(gram.kernel)
+        width = sum(term.width(gram.centres) for term in terms) * _on_gpu(gram)
+        held = 3.5 * 8 * gram.size * width  # the rows in two precisions, and two copies
         gpu.require(held, f"Holding {gram.size:,} rows")
         if _on_gpu(gram):
-            assert isinstance(kernel, ProfileKernel)
-            host = replace(host, engine="triton" if self._uses_triton(kernel) else "torch")
+            triton = all(self._uses_triton(term.kernel) for term in terms)
+            host = replace(host, engine="triton" if triton else "torch")
         return replace(
             host,
             density=dict.fromkeys(host.density, 1.0),
@@ -186,8 +210,6 @@ class CudaDevice:
     def encloser(self, gram: Gram) -> Encloser:
         if not _on_gpu(gram):
             return self.cpu.encloser(gram)
-        kernel, d = gram.kernel, gram.width
-        assert isinstance(kernel, ProfileKernel)
         multiplier = cache(partial(self._multiplier, gram, Precision.DOUBLE))
 
         def multiply(V: Array) -> Array:
@@ -195,7 +217,8 @@ class CudaDevice:
             total[:, self._own_rows(len(V))] = self.gpu.get(multiplier()(self.gpu.put(V)))
             return total
 
-        error = kernel.computed_error(kernel.measure.roundings(d), d) + SUM_ROUNDINGS * UNIT
+        errors = (_error(term, term.width(gram.centres)) for term in terms_of(gram.kernel))
+        error = combined_error(gram.kernel, errors) + SUM_ROUNDINGS * UNIT
         methods, finest = [Method(error, multiply)], self.cpu.methods(gram)[-1]
         if gram.size <= LARGEST_EXTENDED and finest.relative_error < UNIT:
             methods.append(finest)
@@ -227,20 +250,25 @@ class CudaDevice:
             return not failed
 
     def evaluate(self, kernel: Kernel, Z: Rows, centres: Rows, V: Array) -> Array:
-        if not (isinstance(kernel, ProfileKernel) and fuses(kernel, Z, centres)):
+        if not fuses(kernel, Z, centres):
             return self.cpu.evaluate(kernel, Z, centres, V)  # each entry is needed only once
-        gpu, result = self.gpu, np.empty((len(Z), V.shape[1]))
-        tiles = self._tiles(kernel, Z.shape[1], Precision.DOUBLE)
-        most = min(gpu.memory, self.resources.memory) // (128 * (Z.shape[1] + 2 * V.shape[1])) + 1
+        gpu, result = self.gpu, np.empty((Z.shape[0], V.shape[1]))
+        tiles = self._tiles(kernel, Z, Precision.DOUBLE)
+        most = min(gpu.memory, self.resources.memory) // (128 * (tiles.width + 2 * V.shape[1])) + 1
         with gpu.working():
-            for rows in spans(len(Z), most):
-                queries = gpu.put(kernel.embed(Z[rows]).T)
+            for rows in spans(len(result), most):
+                queries = self._put(kernel, Z[rows], Precision.DOUBLE)
                 total = gpu.empty((2, queries.shape[1], V.shape[1])).zero_()
                 for part in spans(len(V), most):
-                    points = gpu.put(kernel.embed(centres[part]).T)
+                    points = self._put(kernel, centres[part], Precision.DOUBLE)
                     accumulate(total, *tiles.sums(queries, points, gpu.put(V[part])))
                 result[rows] = gpu.get(total[0])
         return result
+
+
+def _error(term: Term, width: int) -> float:
+    roundings = term.kernel.measure.roundings(width)
+    return term.kernel.computed_error(roundings, width) + term.chart_error(width)
 
 
 def _on_gpu(gram: Gram) -> bool:

@@ -64,6 +64,10 @@ class Tiles:
     def _measure(self, measure: Measure, left: Tensor, right: Tensor) -> Tensor:
         if measure is Measure.INNER:
             return (left if self.gamma is None else left * self.gamma[:, None]).T @ right
+        if measure is Measure.OVERLAP:
+            shared = left.T @ right
+            either = left.square().sum(0)[:, None] + right.square().sum(0) - shared
+            return torch.where(either > 0, shared / either, 1.0)
         if measure is Measure.ANGLE:
             apart = self._measure(Measure.SQUARED, left, right)
             return apart / (self._measure(Measure.SQUARED, left, -right) + OPPOSITE)

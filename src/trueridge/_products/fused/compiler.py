@@ -1,7 +1,7 @@
 """Turns the emitted routines into machine code for this processor, once a process."""
 
 import ctypes
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -11,6 +11,7 @@ import numpy as np
 from llvmlite import ir
 
 from trueridge._arrays import Array
+from trueridge._products.fused.expression import Node, expression
 from trueridge._products.fused.fill import Formula, fill
 from trueridge._products.fused.routine import AREA, ENTRY, SIDE
 from trueridge._products.fused.sweep import Arguments, sweep
@@ -55,7 +56,7 @@ class _Code:
 
 
 @lru_cache(256)
-def _compiled(emit: Callable[[Any, int], ir.Module], subject: Formula | Precision) -> _Code:
+def _compiled(emit: Callable[[Any, int], ir.Module], subject: Hashable) -> _Code:
     """Compile a routine. The cache goes by the formula's value, which includes its kernel's."""
     # The routines are already vectorised and in registers, so no optimising pass is needed.
     host = Processor.host()
@@ -76,7 +77,7 @@ def aligned(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
 class Sweep:
     """Goes through a list of tiles, serially and without the GIL.
 
-    A list has a row (row panel, column panel, mirrored) for each tile. Products return the rows'
+    A list has a row (row panel, column panel, flags) for each tile. Products return the rows'
     sums, and from the mirrored tiles the columns' sums. Each has shape (panels, vectors, 2, SIDE),
     with high parts and then low parts. Pairs of arrays hold the rows' panels, then the columns'.
     """
@@ -110,15 +111,46 @@ class Sweep:
             self._function((ctypes.c_int64 * len(words))(*words))
 
 
-class KernelSweep(Sweep):
-    """A sweep that computes its tiles. In single precision, gamma is left to the points."""
+@dataclass(frozen=True)
+class Fill:
+    """A routine that fills a tile, and the array that it is given as `gamma`."""
 
-    def __init__(self, formula: Formula, gamma: float | Array) -> None:
-        super().__init__(formula.precision)
-        self.formula, self._dtype = formula, formula.precision.dtype
-        self._gamma = np.array(gamma * formula.gamma_factor, self._dtype, ndmin=1)
+    code: _Code
+    gamma: Array
+    owned: tuple[object, ...] = ()
+    """Whatever that array points to, which must live as long as it does."""
+
+    @staticmethod
+    def of(formula: Formula, gamma: float | Array) -> "Fill":
+        scaled = np.array(gamma * formula.gamma_factor, formula.precision.dtype, ndmin=1)
         with PROCESS_LOCK:
-            self._fill = _compiled(fill, formula)
+            return Fill(_compiled(fill, formula), scaled)
+
+    @staticmethod
+    def composed(
+        root: Node,
+        precision: Precision,
+        numbers: Sequence[float],
+        terms: Sequence["Fill"],
+        starts: Sequence[int],
+    ) -> "Fill":
+        """Return the fill of an expression, with the table that `expression` describes."""
+        values = np.array(numbers, precision.dtype)
+        table = [values.ctypes.data]
+        for term, start in zip(terms, starts, strict=True):
+            table += [term.code.address, term.gamma.ctypes.data, start]
+        with PROCESS_LOCK:
+            code = _compiled(expression, (root, precision))
+        return Fill(code, np.array(table, np.uint64), (values, *terms))
+
+
+class KernelSweep(Sweep):
+    """A sweep that computes its tiles. Each call gives the fill a workspace of so many zeros."""
+
+    def __init__(self, precision: Precision, fill: Fill, workspace: int) -> None:
+        super().__init__(precision)
+        self.precision, self._dtype = precision, precision.dtype
+        self._fill, self._workspace = fill, workspace
 
     def fill(self, listed: Array, points: tuple[Array, Array]) -> Array:
         """Return the entries of the listed tiles."""
@@ -136,4 +168,8 @@ class KernelSweep(Sweep):
 
     def _filling(self, rows: Array, columns: Array) -> dict[str, Any]:
         panels = {"rows": rows, "columns": columns, "panel_stride": rows.shape[1] * SIDE}
-        return {"fill": self._fill.address, "gamma": self._gamma, **panels}
+        filling = {"fill": self._fill.code.address, "gamma": self._fill.gamma, **panels}
+        if self._workspace:
+            filling["workspace"] = zeros = aligned((self._workspace,), self._dtype)
+            zeros[:] = 0.0
+        return filling

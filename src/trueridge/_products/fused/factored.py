@@ -14,27 +14,21 @@ In doubles an entry is then within `ERROR`. With d features and u = 2**-53:
 - Laplacian. With Σ|x| + Σ|z| < 41, centring, scaling and the sums move the exponent by at most
   41(d + 1)u, and each of d + 2 factors brings 7u.
 
-Both are below (57(2d + 13) + 256)u, which is below 2**-41 up to `MOST_FEATURES`.
+Both are below (57(2d + 13) + 256)u, which is below 2**-41 up to `FACTORED_FEATURES`.
 """
 
 import numpy as np
 
 from trueridge._arrays import Array
-from trueridge._products.fused.routine import AREA, SIDE, Routine
-from trueridge._products.fused.vectors import LOG2_E
+from trueridge._products.fused.routine import AREA, SIDE, Output, Routine
+from trueridge._products.fused.vectors import LOG2_E, Index
 from trueridge._products.precision import Precision
-from trueridge.kernels._base import ProfileKernel
 from trueridge.kernels._measures import Measure
 
 ERROR = 2.0**-41
-MOST_FEATURES = 24
 
 WITHIN = {Measure.SQUARED: 7.5, Measure.ABSOLUTE: 40.0}
 """The most that two panels' radii may add up to. No single overflows or is subnormal within it."""
-
-
-def applies(kernel: ProfileKernel, n_features: int) -> bool:
-    return kernel.exponent == 1 and n_features <= MOST_FEATURES
 
 
 def factors(measure: Measure, x: Array) -> Array:
@@ -52,14 +46,14 @@ def factors(measure: Measure, x: Array) -> Array:
     return np.concatenate([radius, own, each], axis=1)
 
 
-def emit(code: Routine, measure: Measure, n_features: int) -> None:
+def emit(code: Routine, measure: Measure, n_features: int, output: Output, draft: Index) -> None:
     """Emit the start of a fill, which finishes the tile and returns if the panels are near.
 
-    In each panel, what `factors` returns follows the features.
+    In each panel, what `factors` returns follows the features. Exponents are kept in `draft`.
     """
     xp, builder, (height, lanes) = code.xp, code.builder, code.block
     rows, columns = (panel + n_features * SIDE for panel in code.arguments[:2])
-    tile, gaussian = code.arguments[-1], measure is Measure.SQUARED
+    tile, gaussian = code.arguments[3], measure is Measure.SQUARED
     near = xp.load(rows, 1) + xp.load(columns, 1) < WITHIN[measure]
     with builder.if_then(builder.bitcast(near, near.type.element)):
         with code.loop(0, SIDE, lanes) as j, code.loop(0, SIDE, height) as i:
@@ -71,10 +65,12 @@ def emit(code: Routine, measure: Measure, n_features: int) -> None:
                 for r, total in enumerate(totals):
                     x = xp.broadcast(xs + (k * SIDE + r), lanes)
                     totals[r] = total + x * z if gaussian else total * xp.minimum(x, z)
-            for place, total in zip(code.block_of(tile, i, j), totals, strict=True):
-                xp.store(place, total)
+            places = code.block_of(draft if gaussian else tile, i, j)
+            for place, total in zip(places, totals, strict=True):
+                code.deliver(Output.SET if gaussian else output, place, total, lanes)
         if gaussian:
             degree = 5 if xp.precision is Precision.SINGLE else 9
             with code.loop(0, AREA, 4 * code.lanes) as at:
-                xp.store(tile + at, xp.exp2(xp.load(tile + at, 4 * code.lanes), degree))
+                entries = xp.exp2(xp.load(draft + at, 4 * code.lanes), degree)
+                code.deliver(output, tile + at, entries, 4 * code.lanes)
         builder.ret_void()

@@ -10,8 +10,8 @@ from typing import Any
 
 from llvmlite import ir
 
-from trueridge._products.fused import factored
-from trueridge._products.fused.routine import AREA, SIDE, Routine
+from trueridge._products.fused import factored, overlap
+from trueridge._products.fused.routine import AREA, FILL_ARGUMENTS, SIDE, Output, Routine
 from trueridge._products.fused.vectors import LOG2_E, Index
 from trueridge._products.precision import Precision
 from trueridge.kernels._arithmetic import Number
@@ -38,6 +38,9 @@ class Formula:
     """Whether the panels also hold what `factored.factors` returns."""
     default_gamma: bool = False
     """Whether the code itself divides by the number of features, since no double holds 1/d."""
+    paired: bool = False
+    """Whether each feature is a pair of doubles. All the low parts follow the high ones."""
+    output: Output = Output.SET
 
     def __post_init__(self) -> None:
         if isinstance(self.kernel, ScaledKernel):
@@ -62,25 +65,29 @@ class Formula:
 
 
 def fill(formula: Formula, register_bytes: int) -> ir.Module:
-    """Emit `fill(rows, columns, gamma, tile)`."""
-    code = Routine(4, formula.precision, register_bytes)
-    xp, (*_, gamma, tile) = code.xp, code.arguments
-    measure = formula.kernel.measure
+    """Emit the routine that fills a tile of one term."""
+    code = Routine(FILL_ARGUMENTS, formula.precision, register_bytes)
+    xp, (gamma, tile) = code.xp, code.arguments[2:4]
+    measure, output = formula.kernel.measure, formula.output
+    if measure is Measure.OVERLAP:
+        overlap.emit(code, output)
+        return code.finish()
+    draft = code.scratch(xp.planes * AREA) if output is Output.ADD else tile
     if formula.factored:
-        factored.emit(code, measure, formula.features)
+        factored.emit(code, measure, formula.features, output, draft)
     if measure is Measure.ANGLE:
         together = code.scratch(AREA)
-        _measure(code, formula, _FACTORS[Measure.SQUARED], tile)
+        _measure(code, formula, _FACTORS[Measure.SQUARED], draft)
         _measure(code, formula, lambda x, z: (x + z, x + z), together)
     elif formula.from_norms:
-        _distances_from_norms(code, formula, tile)
+        _distances_from_norms(code, formula, draft)
     else:
-        _measure(code, formula, _FACTORS[measure], tile)
+        _measure(code, formula, _FACTORS[measure], draft)
 
     # Several registers at a time, so that their chains of dependent operations overlap.
     lanes = code.lanes * (2 if code.extended else 4)
     with code.loop(0, AREA, lanes) as at:
-        t = code.read(tile + at, lanes)
+        t = code.read(draft + at, lanes)
         if measure is Measure.ANGLE:
             t = t / (code.read(together + at, lanes) + OPPOSITE)
         elif formula.default_gamma:
@@ -88,9 +95,10 @@ def fill(formula: Formula, register_bytes: int) -> ir.Module:
         elif not formula.per_feature and formula.precision is not Precision.SINGLE:
             t = t * xp.lift(xp.broadcast(gamma, lanes))
         if formula.exponent:
-            code.write(tile + at, xp.negative_exp2(t if formula.exponent == 1 else xp.sqrt(t)))
+            entries = xp.negative_exp2(t if formula.exponent == 1 else xp.sqrt(t))
         else:
-            code.write(tile + at, formula.kernel.profile(t, xp))
+            entries = formula.kernel.profile(t, xp)
+        code.deliver(output, tile + at, entries, lanes)
     return code.finish()
 
 
@@ -115,17 +123,22 @@ def _measure(
     Given a corner, it is for the one block of registers that starts there. `also` emits other
     work on each run of features, given its start and length, while the run is in the cache.
     """
-    xp, (rows, columns, gamma, _) = code.xp, code.arguments
+    xp, (rows, columns, gamma) = code.xp, code.arguments[:3]
     height, lanes = code.block
     top, left = corner or (0, 0)
     bottom, right = (top + height, left + lanes) if corner else (SIDE, SIDE)
 
+    def feature(load: Callable[[Index, int], Any], place: Index) -> Number:
+        if formula.paired:
+            return xp.join([load(place, lanes), load(place + formula.features * SIDE, lanes)])
+        return xp.lift(load(place, lanes))
+
     def add(totals: list[Number], i: Index, j: Index, first: Index | int, count: int) -> None:
         xs, zs = rows + i + first * SIDE, columns + j + first * SIDE
         for k in range(count):
-            z = xp.lift(xp.load(zs + k * SIDE, lanes))
+            z = feature(xp.load, zs + k * SIDE)
             for r in range(height):
-                term, *others = factors(xp.lift(xp.broadcast(xs + (k * SIDE + r), lanes)), z)
+                term, *others = factors(feature(xp.broadcast, xs + (k * SIDE + r)), z)
                 if formula.per_feature:
                     others.insert(0, xp.lift(xp.broadcast(gamma + first + k, lanes)))
                 for other in others:

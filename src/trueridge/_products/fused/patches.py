@@ -7,11 +7,13 @@ from math import isqrt
 import numpy as np
 
 from trueridge._arrays import Array, spans
+from trueridge._products.fused.expression import SKIPPABLE
 from trueridge._products.fused.panels import listed, panel_count
 from trueridge._products.fused.routine import SIDE
-from trueridge._products.space import Boxes, spatial_kernel
+from trueridge._products.space import Boxes, is_spatial
 from trueridge._system.resources import Resources
 from trueridge.kernels._gram import Gram
+from trueridge.kernels._terms import combined, terms_of
 
 Patch = tuple[slice, slice]
 """A square of panels on or above the diagonal: one thread's piece of a product."""
@@ -56,22 +58,43 @@ def upper_triangle(rows: int, side: int, threads: int, partition: slice | None) 
 
 
 class Skipping:
-    """Which tiles are proven to have all their entries below `NEGLIGIBLE` times some error."""
+    """Which terms are proven to be below `NEGLIGIBLE` times some error, throughout which tiles.
+
+    Such a term is taken as 0. A tile is skipped if that makes the whole expression 0.
+    """
 
     def __init__(self, gram: Gram, error: float) -> None:
-        self._boxes: Boxes | None = None
+        self._kernel, X = gram.kernel, gram.centres
+        self._terms = terms_of(gram.kernel)
+        self._boxes: dict[int, Boxes] = {}
         self.density = 1.0
         """The fraction of the tiles that remain."""
-        if (panels := panel_count(gram.size)) > 32 and (kernel := spatial_kernel(gram)):
-            boxes = Boxes(kernel, gram.centres, SIDE)
-            self._cutoff = boxes.cutoff(NEGLIGIBLE * error)
-            if (density := max(boxes.density(self._cutoff), 3 / panels)) < 0.9:
-                self._boxes, self.density = boxes, density
+        if (panels := panel_count(gram.size)) <= 32:
+            return
+        step, near = panels // 64 + 1, {}
+        for index, term in enumerate(self._terms[:SKIPPABLE]):
+            # The boxes hold a chart's rounded points. This close to the true ones, they misjudge a
+            # negligible entry by far less than the factor of 2 that is allowed for.
+            if is_spatial(term, X) and term.chart_error(term.width(X)) < 1e-3:
+                boxes = Boxes(term.kernel, term.rows(X), SIDE, NEGLIGIBLE * error)
+                sample = boxes.near(np.s_[::step], np.s_[step // 2 :: step])
+                if sample.mean() < 0.9:
+                    self._boxes[index], near[index] = boxes, sample
+        self.density = max(float(np.mean(self._needed(near))), 3 / panels)
+
+    def _needed(self, near: dict[int, Array]) -> Array:
+        """On NumPy's booleans, a sum is "or" and a product is "and"."""
+        each = (near.get(index, np.True_) for index in range(len(self._terms)))
+        return np.asarray(combined(self._kernel, each, lambda _: np.True_))
 
     def remaining(self, patch: Patch) -> Array:
-        """List the tiles of a patch that must be computed."""
+        """List the tiles of a patch that must be computed, with flags for the negligible terms."""
         rows, columns = patch
         tiles = _all_tiles(rows.stop - rows.start, columns.stop - columns.start, rows == columns)
-        if self._boxes is None:
+        if not self._boxes:
             return tiles
-        return np.asarray(tiles[self._boxes.gaps(rows, columns)[*tiles.T[:2]] <= self._cutoff])
+        near = {i: boxes.near(rows, columns)[*tiles.T[:2]] for i, boxes in self._boxes.items()}
+        tiles = tiles.copy()
+        for index, each in near.items():
+            tiles[~each, 2] |= 2 << index
+        return np.asarray(tiles[np.broadcast_to(self._needed(near), len(tiles))])

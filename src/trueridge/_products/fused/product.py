@@ -1,29 +1,24 @@
-"""Products with K for dense rows and kernels that are a profile of one measure.
+"""Products with K for kernels whose every term is a profile of one measure.
 
 Each symmetric pair of rows is visited once, and tiles that are proven negligible are skipped.
 Patches are summed in a fixed order, so no result depends on how the threads are timed.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
-from trueridge._arrays import Array, Index, spans
+from trueridge._arrays import Array, Index, Rows, spans
 from trueridge._products.enclosure import Method
+from trueridge._products.fusable import has_factors
 from trueridge._products.fused import factored, patches
 from trueridge._products.fused.compiler import Sweep
-from trueridge._products.fused.fill import Formula
-from trueridge._products.fused.panels import (
-    COLUMNS,
-    Points,
-    formula_for,
-    pack,
-    panel_count,
-    unpack,
-)
+from trueridge._products.fused.layout import Layout, Points
+from trueridge._products.fused.panels import COLUMNS, pack, panel_count, unpack
 from trueridge._products.fused.patches import Patch, Skipping
 from trueridge._products.fused.routine import AREA, SIDE
 from trueridge._products.fused.stored import (
@@ -38,8 +33,9 @@ from trueridge._products.precision import SUM_ROUNDINGS, Precision, Storage, acc
 from trueridge._products.space import coordinates
 from trueridge._system.resources import Resources
 from trueridge._system.threads import WorkerPool
-from trueridge.kernels._base import ProfileKernel
 from trueridge.kernels._gram import Gram
+from trueridge.kernels._measures import Measure, squared_norms
+from trueridge.kernels._terms import Size, Term, terms_of
 
 SINGLE, DOUBLE, EXTENDED = Precision
 
@@ -64,45 +60,48 @@ class FusedMatrix:
     def __init__(
         self, gram: Gram, pool: WorkerPool, resources: Resources, partition: slice | None
     ) -> None:
-        assert isinstance(gram.kernel, ProfileKernel)
         self._gram, self._kernel, self._X = gram, gram.kernel, gram.centres
         self._pool, self._resources, self._partition = pool, resources, partition
-        self._side = patches.panels_per_patch(gram.size, gram.width, resources)
+        self._terms = terms_of(gram.kernel)
+        work = sum(term.stored(self._X) + 8 for term in self._terms) - 8
+        self._side = patches.panels_per_patch(gram.size, work, resources)
         self._stored = gram.stored if isinstance(gram.stored, StoredTiles) else None
-        self._factors = factored.applies(self._kernel, self._X.shape[1])
+        self._factors = any(has_factors(t.kernel, t.width(self._X)) for t in self._terms)
 
     def capabilities(self) -> Capabilities:
-        (n, d), magnitude = self._X.shape, self._gram.magnitude()
-        single = 1e-6 < magnitude.max() < 1e6 and self._rows_fit_single()
+        magnitude = self._gram.magnitude()
+        single = 1e-6 < magnitude.max() < 1e6 and self._parts_fit_single()
         precisions = (SINGLE, DOUBLE) if single else (DOUBLE,)
         density = {each: Skipping(self._gram, each.value).density for each in precisions}
-        panels = panel_count(n)
+        panels = panel_count(self._gram.size)
         entries = panels * (panels + 1) / 2 * AREA
         storage = {Storage.DOUBLE: 8 * entries} | ({Storage.SINGLE: 4 * entries} if single else {})
         if single and magnitude.min() > SMALLEST_SPLIT:
             storage[Storage.SPLIT] = 8 * entries
         # The rows, their panels for the solver and for the proof, and a copy while packing.
-        host_bytes = panels * SIDE * (28 * d + 24 * (d + 1) * self._factors)
+        plain, larger = self._layout(DOUBLE), self._layout(DOUBLE, factors=self._factors)
+        host_bytes = panels * SIDE * (20 * plain.height + 24 * (larger.height - plain.height))
+        host_bytes += self._gram.nbytes + 8 * plain.workspace * self._resources.threads
         return Capabilities("factored" if self._factors else "fused", density, storage, host_bytes)
 
-    @np.errstate(over="ignore")
-    def _rows_fit_single(self) -> bool:
-        """Tell whether rounded coordinates still tell apart the rows that the kernel does."""
+    def _parts_fit_single(self) -> bool:
         X = self._X
-        sample = np.vstack([X[:: len(X) // 256 + 1], X.min(axis=0), X.max(axis=0)])
-        size = np.abs(coordinates(self._kernel, sample)).max(axis=1)
-        return bool(size.max() < 1e9 and np.median(size) < 1e3)
+        sample = X[:: X.shape[0] // 256 + 1]
+        in_range = Size.of(self._kernel, sample).peak < 1e18
+        if not sparse.issparse(X):
+            sample = np.vstack([sample, X.min(axis=0), X.max(axis=0)])
+        return in_range and all(_fits_single(term, X, sample) for term in self._terms)
 
-    def _formula(self, precision: Precision, *, factors: bool = False) -> Formula:
-        return replace(formula_for(self._kernel, self._X, precision), factored=factors)
+    def _layout(self, precision: Precision, *, factors: bool = False) -> Layout:
+        return Layout.of(self._kernel, precision, self._X, factors=factors)
 
     def _patches(self) -> list[Patch]:
         threads = self._resources.threads
-        return patches.upper_triangle(len(self._X), self._side, threads, self._partition)
+        return patches.upper_triangle(self._gram.size, self._side, threads, self._partition)
 
     def stored(self, storage: Storage) -> StoredTiles:
         precision = storage.precision
-        points = Points.of(self._kernel, self._X, self._formula(precision))
+        points = self._layout(precision).points(self._X)
         skipping = Skipping(self._gram, precision.value)
 
         def fill(patch: Patch) -> tuple[Patch, Tiles]:
@@ -112,16 +111,16 @@ class FusedMatrix:
         return StoredTiles(storage, tuple(self._pool.map(fill, self._patches())))
 
     def product(self, precision: Precision) -> _Product:
-        formula = self._formula(precision, factors=self._factors and precision is SINGLE)
-        pieces = cache(
-            lambda: self._stored_pieces(precision) or self._pieces(formula, precision.value)
-        )
-        plain = cache(partial(Points.of, self._kernel, self._X, replace(formula, factored=False)))
+        def computed() -> list[_Piece]:
+            layout = self._layout(precision, factors=precision is SINGLE)
+            return self._pieces(layout, precision.value)
+
+        pieces = cache(lambda: self._stored_pieces(precision) or computed())
+        plain = cache(lambda: self._layout(precision).points(self._X))
         return _Product(lambda V: self._sums(pieces(), precision, V, accurate=False)[0], plain)
 
     def methods(self) -> list[Method]:
-        double, stored = self._formula(DOUBLE), self._stored
-        methods = [self._method(double)]
+        methods, stored = [self._method(DOUBLE)], self._stored
         if stored and stored.serves(DOUBLE):
             split = SPLIT_ERROR + SPLIT_UNDERFLOW / SMALLEST_SPLIT**2
             error = methods[0].relative_error + split * (stored.storage is Storage.SPLIT)
@@ -129,23 +128,21 @@ class FusedMatrix:
                 0, Method(error, partial(self._sums, self._stored_pieces(DOUBLE), DOUBLE))
             )
         elif self._factors:
-            methods.insert(0, self._method(replace(double, factored=True)))
-        if self._kernel.extends:
-            methods.append(self._method(self._formula(EXTENDED)))
+            methods.insert(0, self._method(DOUBLE, factors=True))
+        if all(term.kernel.extends for term in self._terms):
+            methods.append(self._method(EXTENDED))
         return methods
 
-    def _method(self, formula: Formula) -> Method:
-        """Add up the errors of an entry, of its sum, and of the tiles that are skipped."""
-        precision, kernel = formula.precision, self._kernel
-        unit, extra = precision.value, factored.ERROR * formula.factored
-        entry = kernel.computed_error(formula.roundings, formula.features, unit) + extra
-        skipped = max(unit, extra)
-        pieces = cache(partial(self._pieces, formula, skipped))
-        error = entry + SUM_ROUNDINGS * unit + 2 * patches.NEGLIGIBLE * skipped
+    def _method(self, precision: Precision, *, factors: bool = False) -> Method:
+        """Add up the errors of an entry, of the terms that are skipped, and of the sum."""
+        layout, unit = self._layout(precision, factors=factors), precision.value
+        skipped = factored.ERROR if factors else unit
+        pieces = cache(partial(self._pieces, layout, skipped))
+        error = layout.error(2 * patches.NEGLIGIBLE * skipped) + SUM_ROUNDINGS * unit
         return Method(error, lambda V: self._sums(pieces(), precision, V))
 
-    def _pieces(self, formula: Formula, error: float) -> list[_Piece]:
-        points, skipping = Points.of(self._kernel, self._X, formula), Skipping(self._gram, error)
+    def _pieces(self, layout: Layout, error: float) -> list[_Piece]:
+        points, skipping = layout.points(self._X), Skipping(self._gram, error)
 
         def multiply(patch: Patch, vectors: Any) -> list[Array]:
             panels = points.panels[patch[0]], points.panels[patch[1]]
@@ -191,7 +188,7 @@ class FusedMatrix:
         return result
 
     def lower_triangle(self) -> Array:
-        n, stored = len(self._X), self._stored
+        n, stored = self._gram.size, self._stored
         K, parts = np.zeros((n, n)), list(spans(n, SIDE))
         if stored and stored.storage is Storage.DOUBLE:
             for (top, left), tiles in stored.patches:
@@ -199,7 +196,7 @@ class FusedMatrix:
                     place = K[parts[left.start + j], parts[top.start + i]]
                     place[:] = tile.T[: len(place), : place.shape[1]]
             return K
-        points = Points.of(self._kernel, self._X, self._formula(DOUBLE))
+        points = self._layout(DOUBLE).points(self._X)
 
         def fill(rows: slice) -> None:
             for columns in spans(rows.stop, max(self._resources.chunk // AREA, 1) * SIDE):
@@ -207,3 +204,13 @@ class FusedMatrix:
 
         self._pool.run(fill, parts)
         return K
+
+
+@np.errstate(over="ignore")
+def _fits_single(term: Term, X: Rows, sample: Rows) -> bool:
+    """Tell whether rounded coordinates still tell apart the rows that a term does."""
+    if term.kernel.measure is Measure.OVERLAP:
+        squares = squared_norms(term.rows(X))
+        return bool(np.all((squares == 0) | ((squares > 1e-18) & (squares < 1e18))))
+    size = np.abs(coordinates(term.kernel, term.rows(sample))).max(axis=1)
+    return bool(size.max() < 1e9 and np.median(size) < 1e3)

@@ -6,6 +6,7 @@ column. A tile is K between two panels; it fits the first-level cache.
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from enum import Enum, auto
 from typing import Any
 
 from llvmlite import ir
@@ -18,8 +19,21 @@ from trueridge.kernels._arithmetic import Number
 SIDE = 64
 AREA = SIDE * SIDE
 
+FILL_ARGUMENTS = 7
+"""A fill takes two panels, gamma, the tile, a workspace, the tile's flags and a factor."""
+
 ENTRY = "routine"
 """The name of the one function in each module."""
+
+
+class Output(Enum):
+    """What a fill does with the entries of its term."""
+
+    SET = auto()
+    SCALE = auto()
+    """It multiplies them by its factor."""
+    ADD = auto()
+    """It multiplies them by its factor, and adds them to what the tile holds."""
 
 
 class Routine:
@@ -60,6 +74,12 @@ class Routine:
     def write(self, tile: Index, number: Number, plane: int = AREA) -> None:
         for k, part in enumerate(self.xp.parts(number)):
             self.xp.store(tile + k * plane, part)
+
+    def deliver(self, output: Output, place: Index, entries: Number, lanes: int) -> None:
+        """Put some of a fill's finished entries into its tile."""
+        if output is not Output.SET:
+            entries = entries * self.xp.lift(self.xp.broadcast(self.arguments[-1], lanes))
+        self.write(place, self.read(place, lanes) + entries if output is Output.ADD else entries)
 
     def zero(self, lanes: int) -> Number:
         return self.xp.lift(Vector(self.builder, ir.VectorType(self.xp.element, lanes)(None)))

@@ -39,7 +39,10 @@ class Arguments:
     """The one argument of the emitted loop: a structure of 64-bit integers and addresses."""
 
     tile_list: Any
-    """For each tile: its row panel, its column panel, and whether to multiply by its transpose."""
+    """For each tile: its row panel, its column panel and its flags.
+
+    The lowest flag says to multiply by the transpose too. The others are for `fill`.
+    """
     tile_count: Any
     tiles: Any
     tile_stride: Any
@@ -50,6 +53,7 @@ class Arguments:
     columns: Any = 0
     panel_stride: Any = 0
     gamma: Any = 0
+    workspace: Any = 0
     vector_count: Any = 0
     row_vectors: Any = 0
     column_vectors: Any = 0
@@ -58,7 +62,7 @@ class Arguments:
 
 
 def _read_arguments(code: Routine) -> Arguments:
-    floats = ("tiles", "rows", "columns", "gamma", "row_vectors", "column_vectors")
+    floats = ("tiles", "rows", "columns", "gamma", "workspace", "row_vectors", "column_vectors")
     elements = dict.fromkeys(floats, code.xp.element)
     elements |= {"tile_list": INDEX, "row_sums": ir.DoubleType(), "column_sums": ir.DoubleType()}
     words = replace(code.arguments[0], element=INDEX)
@@ -72,11 +76,13 @@ def sweep(precision: Precision, register_bytes: int) -> ir.Module:
     given, builder, flipped = _read_arguments(code), code.builder, code.scratch(AREA)
     n_vectors, stride = given.vector_count, given.tile_stride
     with code.loop(0, given.tile_count) as p:
-        i, j, mirrored = ((given.tile_list + p * 3 + k).read() for k in range(3))
+        i, j, flags = (given.tile_list + p * 3 + k for k in range(3))
+        i, j, mirrored = i.read(), j.read(), flags.read().masked(1)
         tile = given.tiles + p * stride
         with builder.if_then(given.fill.compare("!=", 0)):
             panels = given.rows + i * given.panel_stride, given.columns + j * given.panel_stride
-            given.fill.call(*panels, given.gamma, tile)
+            # A whole kernel's fill never reads the factor, so any address will do for that.
+            given.fill.call(*panels, given.gamma, tile, given.workspace, flags, given.gamma)
         top, left = i * n_vectors * SIDE, j * n_vectors * SIDE
         down = _Side(given.column_vectors + left, given.row_sums + top * 2)
         across = _Side(given.row_vectors + top, given.column_sums + left * 2)

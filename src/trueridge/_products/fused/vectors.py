@@ -120,8 +120,11 @@ class Index:
         below = self.compare("<", limit)
         return Index(self.builder, self.builder.select(below, self.value, INDEX(limit)))
 
+    def masked(self, bits: int) -> "Index":
+        return Index(self.builder, self.builder.and_(self.value, INDEX(bits)))
+
     def rounded_down(self, power_of_two: int) -> "Index":
-        return Index(self.builder, self.builder.and_(self.value, INDEX(-power_of_two)))
+        return self.masked(-power_of_two)
 
     def prefetch(self) -> None:
         """Ask for the line at this address, which need not be valid, in the second-level cache."""

@@ -3,30 +3,40 @@
 Regressing each row on them gives a sparse inverse Cholesky factor (Vecchia, 1988).
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 from scipy.spatial import KDTree
 
 from trueridge._arrays import Array, spans
-from trueridge._products.space import coordinates, spatial_kernel
+from trueridge._products.fusable import fuses
+from trueridge._products.space import coordinates, is_spatial
 from trueridge._system.threads import WorkerPool
 from trueridge.kernels._arithmetic import NUMPY
-from trueridge.kernels._base import ProfileKernel
+from trueridge.kernels._base import Kernel
 from trueridge.kernels._gram import Gram
 from trueridge.kernels._measures import Measure
+from trueridge.kernels._terms import Term, combined, terms_of
 
 COUNT = 12
 """More neighbours cost more and, measured on rough kernels, saved no iterations."""
+
+_MEASURES = (Measure.ABSOLUTE, Measure.SQUARED, Measure.INNER)
 
 
 class Neighbours:
     """A set has `COUNT` neighbours and then the row itself. Missing neighbours are -1."""
 
-    def __init__(self, kernel: ProfileKernel, X: Array) -> None:
-        self._kernel, self._points = kernel, coordinates(kernel, X)
-        self._norm = 1 if kernel.measure is Measure.ABSOLUTE else 2
-        self.discount = 4.0 if kernel.exponent == 1 and X.shape[1] > 4 else 1.0
+    def __init__(self, kernel: Kernel, X: Array) -> None:
+        self._kernel, self._terms = kernel, terms_of(kernel)
+        self._each = [coordinates(term.kernel, term.rows(X)) for term in self._terms]
+        spatial = [i for i, term in enumerate(self._terms) if is_spatial(term, X)]
+        roughest = max(spatial, key=self._loss) if spatial[1:] else spatial[0]
+        lead, self._points = self._terms[roughest].kernel, self._each[roughest]
+        self._norm = 1 if lead.measure is Measure.ABSOLUTE else 2
+        self.discount = 4.0 if lead.exponent == 1 and self._points.shape[1] > 4 else 1.0
         """Products over many features are screened far less than their best rows suggest."""
-        self.useful_rank = 384 if kernel.exponent == 0.5 else len(X)
+        self.useful_rank = 384 if lead.exponent == 0.5 else len(X)
         """How much of the factor to take out of K first. If K has a kink, more gains nothing."""
         # Steps of the golden ratio spread every prefix evenly over rows in spatial order.
         self._order = np.argsort(np.arange(len(X)) * 0.6180339887498949 % 1)
@@ -36,8 +46,18 @@ class Neighbours:
     @staticmethod
     def of(gram: Gram, rows: slice) -> "Neighbours | None":
         """Return the neighbours among some rows, if they lie in a space of few dimensions."""
-        kernel = spatial_kernel(gram)
-        return None if kernel is None else Neighbours(kernel, gram.centres[rows])
+        terms, X = terms_of(gram.kernel), gram.centres
+        known = all(term.kernel.measure in _MEASURES for term in terms)
+        spatial = any(is_spatial(term, X) for term in terms) and fuses(gram.kernel, X, X)
+        return Neighbours(gram.kernel, X[rows]) if spatial and known else None
+
+    def _loss(self, index: int) -> float:
+        """Return how far K falls between rows that lie side by side, through one term alone."""
+        first = np.arange(0, len(self._each[0]), len(self._each[0]) // 256 + 1)
+        pairs = np.column_stack([first, np.maximum(first - 1, 0)])
+        own, between = zip(*(each[:, 0].T for each in self._term_matrices(pairs)), strict=True)
+        mixed = (*own[:index], between[index], *own[index + 1 :])
+        return float(np.mean(combined(self._kernel, own) - combined(self._kernel, mixed)))
 
     def sets(self, pool: WorkerPool) -> Array:
         """Return the set of every row."""
@@ -72,12 +92,23 @@ class Neighbours:
 
     def kernel_matrices(self, sets: Array) -> Array:
         """Return K within each set."""
-        points = self._points[sets]
-        if self._norm == 1:
-            t = sum(np.abs(x[:, :, None] - x[:, None]) for x in points.transpose(2, 0, 1))
-        else:
-            points -= points[:, -1:]  # near the origin, inner products lose nothing
-            inner = points @ points.swapaxes(1, 2)
-            norms = np.einsum("sii->si", inner)
-            t = np.maximum(norms[:, :, None] + norms[:, None] - 2 * inner, 0.0)
-        return np.asarray(self._kernel.profile(t, NUMPY))
+        return np.asarray(combined(self._kernel, self._term_matrices(sets)))
+
+    def _term_matrices(self, sets: Array) -> Iterator[Array]:
+        return (
+            _matrices(t, points[sets]) for t, points in zip(self._terms, self._each, strict=True)
+        )
+
+
+def _matrices(term: Term, points: Array) -> Array:
+    """Return a term's matrix within each set of coordinates, which it may overwrite."""
+    if term.kernel.measure is Measure.ABSOLUTE:
+        t = sum(np.abs(x[:, :, None] - x[:, None]) for x in points.transpose(2, 0, 1))
+    elif term.kernel.measure is Measure.INNER:
+        t = points @ points.swapaxes(1, 2)
+    else:
+        points -= points[:, -1:]  # near the origin, inner products lose nothing
+        inner = points @ points.swapaxes(1, 2)
+        norms = np.einsum("sii->si", inner)
+        t = np.maximum(norms[:, :, None] + norms[:, None] - 2 * inner, 0.0)
+    return np.asarray(term.kernel.profile(t, NUMPY))
