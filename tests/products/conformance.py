@@ -3,8 +3,10 @@
 import numpy as np
 import pytest
 from flint import arb_mat
+from scipy import sparse
 
 from tests import oracle
+from tests.kernels.compositions import random_kernel, random_rows
 from trueridge import kernels
 from trueridge._arrays import UNIT
 from trueridge._products.interfaces import Whitening
@@ -74,6 +76,31 @@ class Conformance:
                 oracle.distance(exact, found.high[some], found.low[some]) <= found.error[some]
             )
             assert np.all(found.error <= max(allowance, 200 * UNIT) * size)
+
+    @pytest.mark.parametrize("seed", range(4))
+    def test_entries_of_random_compositions_are_enclosed(self, device, seed):
+        rng = np.random.default_rng(seed)
+        kernel, X, V = random_kernel(rng), random_rows(rng, 70), np.eye(70)[:, ::23]
+        exact, encloser = oracle.gram(kernel, X, X[::23]), device.encloser(Gram.of(kernel, X))
+        for allowance in (np.inf, 0.0):
+            found = encloser.enclose(V, allowance)
+            assert np.all(oracle.distance(exact, found.high, found.low) <= found.error)
+
+    def test_a_large_factor_does_not_magnify_underflow(self, device):
+        (X, V), kernel = sample(20), 1e100 * kernels.Linear()
+        X, V = X * 1e-60, V * 1e-210
+        found = device.encloser(Gram.of(kernel, X)).enclose(V, np.inf)
+        exact = oracle.gram(kernel, X, X) * arb_mat(oracle.balls(V))
+        assert np.all(oracle.distance(exact, found.high, found.low) <= found.error)
+
+    def test_sparse_fingerprints_are_enclosed(self, device):
+        rng, kernel = np.random.default_rng(0), kernels.Tanimoto()
+        X, V = rng.poisson(0.1, (70, 30)) * rng.normal(size=30), np.eye(70)[:, ::23]
+        X[0] = 0
+        rows, exact = sparse.csr_array(X), oracle.gram(kernel, X, X[::23])
+        found = device.encloser(Gram.of(kernel, rows)).enclose(V, 0.0)
+        assert np.all(oracle.distance(exact, found.high, found.low) <= found.error)
+        assert oracle.distance(exact, device.evaluate(kernel, X, rows, V)).max() < 20 * UNIT
 
     @pytest.mark.parametrize("allowance", [np.inf, 0.0])
     def test_given_values_are_enclosed(self, device, allowance):

@@ -11,6 +11,7 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
 from tests import oracle
+from tests.kernels.compositions import random_kernel, random_rows
 from trueridge import KernelRidge, kernels
 from trueridge._products import cpu
 from trueridge._products.devices import open_cpu
@@ -112,6 +113,27 @@ def test_the_true_error_is_within_the_bound(case, options, path):
     assert np.isfinite(predictions).all()
     assert np.all(oracle.distance(exact, predictions) <= bounds)
     assert np.all(bounds[4:][weights[:3] > 0] <= model.certificate_.bound * (1 + 1e-12))
+
+
+@settings(max_examples=settings().max_examples // 2)
+@given(
+    seed=st.integers(0, 2**16), options=options, path=st.sampled_from(["fused", "tiled", "sparse"])
+)
+def test_the_true_error_is_within_the_bound_for_a_composed_kernel(seed, options, path):
+    rng = np.random.default_rng(seed)
+    kernel, rows, y = random_kernel(rng), random_rows(rng, 16), rng.normal(size=12)
+    form = sparse.csr_array if path == "sparse" else np.asarray
+    with (
+        mock.patch.object(cpu, "WORTH_COMPILING", 0 if path == "fused" else np.inf),
+        mock.patch("trueridge._solve.plan.dense", lambda rows: rows),
+    ):
+        model = fitted(form(rows[:12]), y, None, kernel=kernel, **options)
+        predictions, bounds = model.predict(form(rows)), model.error_bound(form(rows))
+    alpha, intercept = options["alpha"], options["fit_intercept"]
+    exact = oracle.predictions(kernel, rows[:12], y, rows, alpha, None, intercept)
+    assert np.all(oracle.distance(exact, predictions) <= bounds)
+    covered = bounds if model.certificate_.scope == "everywhere" else bounds[:12]
+    assert np.all(covered <= model.certificate_.bound * (1 + 1e-12))
 
 
 @MANY

@@ -194,8 +194,7 @@ class CudaDevice:
             return host
 
         def apply(V: Array) -> Array:
-            # Scaled by powers of two, any V fits the range of single precision.
-            scale, total = np.ldexp(1.0, np.frexp(np.abs(V).max(axis=0))[1]), np.zeros(V.shape)
+            scale, total = _scale(V), np.zeros(V.shape)
             found = self.gpu.get(multiply(self.gpu.put(V / scale, precision.dtype)))
             total[self._own_rows(len(V))] = (found if found.ndim == 2 else found[0]) * scale
             return total
@@ -213,8 +212,9 @@ class CudaDevice:
         multiplier = cache(partial(self._multiplier, gram, Precision.DOUBLE))
 
         def multiply(V: Array) -> Array:
-            total = np.zeros((2, *V.shape))
-            total[:, self._own_rows(len(V))] = self.gpu.get(multiplier()(self.gpu.put(V)))
+            scale, total = _scale(V), np.zeros((2, *V.shape))
+            found = self.gpu.get(multiplier()(self.gpu.put(V / scale)))
+            total[:, self._own_rows(len(V))] = found * scale
             return total
 
         errors = (_error(term, term.width(gram.centres)) for term in terms_of(gram.kernel))
@@ -253,7 +253,7 @@ class CudaDevice:
         if not fuses(kernel, Z, centres):
             return self.cpu.evaluate(kernel, Z, centres, V)  # each entry is needed only once
         gpu, result = self.gpu, np.empty((Z.shape[0], V.shape[1]))
-        tiles = self._tiles(kernel, Z, Precision.DOUBLE)
+        tiles, scale = self._tiles(kernel, Z, Precision.DOUBLE), _scale(V)
         most = min(gpu.memory, self.resources.memory) // (128 * (tiles.width + 2 * V.shape[1])) + 1
         with gpu.working():
             for rows in spans(len(result), most):
@@ -261,9 +261,18 @@ class CudaDevice:
                 total = gpu.empty((2, queries.shape[1], V.shape[1])).zero_()
                 for part in spans(len(V), most):
                     points = self._put(kernel, centres[part], Precision.DOUBLE)
-                    accumulate(total, *tiles.sums(queries, points, gpu.put(V[part])))
-                result[rows] = gpu.get(total[0])
+                    accumulate(total, *tiles.sums(queries, points, gpu.put(V[part] / scale)))
+                result[rows] = gpu.get(total[0]) * scale
         return result
+
+
+def _scale(V: Array) -> Array:
+    """Return a power of two near the size of each column.
+
+    Divided by it, any V fits the range of single precision, and no term's product underflows
+    before a large factor has been applied to it.
+    """
+    return np.asarray(np.ldexp(1.0, np.frexp(np.abs(V).max(axis=0))[1]))
 
 
 def _error(term: Term, width: int) -> float:

@@ -25,18 +25,28 @@ _MEASURES = (Measure.ABSOLUTE, Measure.SQUARED, Measure.INNER)
 
 
 class Neighbours:
-    """A set has `COUNT` neighbours and then the row itself. Missing neighbours are -1."""
+    """A set has `COUNT` neighbours and then the row itself. Missing neighbours are -1.
+
+    Among several distance terms, the one that falls the fastest says which rows are near.
+    """
 
     def __init__(self, kernel: Kernel, X: Array) -> None:
         self._kernel, self._terms = kernel, terms_of(kernel)
         self._each = [coordinates(term.kernel, term.rows(X)) for term in self._terms]
         spatial = [i for i, term in enumerate(self._terms) if is_spatial(term, X)]
-        roughest = max(spatial, key=self._loss) if spatial[1:] else spatial[0]
-        lead, self._points = self._terms[roughest].kernel, self._each[roughest]
-        self._norm = 1 if lead.measure is Measure.ABSOLUTE else 2
-        self.discount = 4.0 if lead.exponent == 1 and self._points.shape[1] > 4 else 1.0
+        radial = [self._terms[i].kernel for i in spatial]
+        self._points = self._each[max(spatial, key=self._loss) if spatial[1:] else spatial[0]]
+        absolute = [kernel.measure is Measure.ABSOLUTE for kernel in radial]
+        self._norm = (
+            1 if all(absolute) else 2
+        )  # Euclidean searches are quicker, and serve a mixture
+        products = all(kernel.exponent == 1 for kernel in radial)
+        self.discount = 4.0 if products and self._points.shape[1] > 4 else 1.0
         """Products over many features are screened far less than their best rows suggest."""
-        self.useful_rank = 384 if lead.exponent == 0.5 else len(X)
+        kinked = any(kernel.exponent == 0.5 for kernel in radial) or (
+            any(absolute) and not products
+        )
+        self.useful_rank = 384 if kinked else len(X)
         """How much of the factor to take out of K first. If K has a kink, more gains nothing."""
         # Steps of the golden ratio spread every prefix evenly over rows in spatial order.
         self._order = np.argsort(np.arange(len(X)) * 0.6180339887498949 % 1)
