@@ -6,11 +6,14 @@ from dataclasses import replace
 from typing import Any
 
 from numpy.typing import ArrayLike
+from sklearn.base import is_regressor
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from trueridge._arrays import Array, size_in_bytes
+from trueridge._estimators.gradients import gradients, require_derivative, weights
 from trueridge._estimators.inputs import Training, query_rows
 from trueridge._estimators.outliers import ordinary_spread
 from trueridge._estimators.parameters import KernelEstimator, flag, settings_of
@@ -94,7 +97,7 @@ class ExactEstimator(KernelEstimator):
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
 
     def _shaped(self, columns: Array) -> Array:
-        return columns[:, 0] if self._flat else columns
+        return columns[..., 0] if self._flat else columns
 
     def _evaluate(self, X: ArrayLike) -> Array:
         check_is_fitted(self)
@@ -110,6 +113,58 @@ class ExactEstimator(KernelEstimator):
         warnings.warn(message, UserWarning, stacklevel=3)
         with open_cpu(self._resources) as cpu:
             return self._shaped(self._model.predict(Z, cpu))
+
+    @property
+    def coef_(self) -> Array:
+        """A linear regressor's weights, of shape (n_features,) or (n_targets, n_features).
+
+        It predicts `X @ coef_.T + intercept_`. Sums and multiples of `Linear` on any columns are
+        linear too.
+
+        Examples
+        --------
+        >>> from trueridge import KernelRidge
+        >>> KernelRidge(alpha=1e-6).fit([[1, 0], [0, 1], [1, 1]], [2, -1, 1]).coef_.round(3)
+        array([ 2., -1.])
+        """
+        check_is_fitted(self)
+        if not is_regressor(self) or (found := weights(self._model)) is None:
+            raise AttributeError("Only a regressor with a linear kernel has coef_.")
+        return self._shaped(found).T
+
+    @available_if(is_regressor)
+    def predict_gradient(self, X: ArrayLike) -> Array:
+        """Return the derivative of each prediction by each column. It carries no bound.
+
+        It is the gradient of the fitted model, computed on the CPU. `error_bound` says nothing of
+        its distance to the exact model's gradient; a smaller `tol` brings the two closer.
+
+        At a kink, as where a value equals a training row's under `Laplacian`, it is the mean of
+        the two one-sided derivatives. A precomputed kernel or a callable raises a ValueError.
+
+        Parameters
+        ----------
+        X : array or sparse matrix of shape (n_queries, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_queries, n_features) or (n_queries, n_features, n_targets)
+            In the units of y for each unit of the column.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from trueridge import KernelRidge
+        >>> X = np.linspace(0, 6, 200)[:, None]
+        >>> model = KernelRidge(alpha=1e-4, kernel="rbf").fit(X, np.sin(X[:, 0]))
+        >>> model.predict_gradient([[np.pi]]).round(2)
+        array([[-1.]])
+        """
+        check_is_fitted(self)
+        require_derivative(self._model)
+        Z = query_rows(self, self._model.kernel, X)
+        with open_cpu(self._resources) as cpu:
+            return self._shaped(gradients(self._model, Z, cpu))
 
     def error_bound(self, X: ArrayLike) -> Array:
         """Bound the distance from each prediction to the exact model's, rounding included.

@@ -24,7 +24,8 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, ExactEstimator):
         The ridge. 0 is solved directly and cannot be certified.
     kernel : str, kernel object or callable, default="linear"
         One of scikit-learn's names, "matern", "precomputed", an object from
-        `trueridge.kernels`, or a callable on a pair of rows.
+        `trueridge.kernels` or from scikit-learn's Gaussian processes, or a callable on a
+        pair of rows.
     gamma : float, array of shape (n_features,) or None, default=None
         Multiplies each feature's term of the distance or inner product. None means
         1/n_features.
@@ -67,6 +68,8 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, ExactEstimator):
     ----------
     certificate_ : Certificate
         `status` and `bound`; it prints as a few plain lines.
+    coef_ : ndarray of shape (n_features,) or (n_targets, n_features)
+        Only for a linear kernel.
     dual_coef_ : ndarray of shape (n_samples,) or (n_samples, n_targets)
     intercept_ : float or ndarray of shape (n_targets,)
     X_fit_ : ndarray or sparse matrix of shape (n_samples, n_features)
