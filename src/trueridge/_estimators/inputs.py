@@ -7,15 +7,18 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from trueridge._arrays import Array, Rows, check_magnitude, dense
 from trueridge._estimators.foreign import in_memory
 from trueridge._estimators.parameters import alphas_of, flag
+from trueridge._products.fusable import prefers_sparse
 from trueridge._proof.problem import Problem
-from trueridge.kernels._base import Kernel, as_rows
+from trueridge.kernels._base import Kernel, as_rows, compressed
 from trueridge.kernels._custom import Function, Precomputed
+from trueridge.kernels._translation import translated
 
 
 def weights_of(sample_weight: ArrayLike | None, rows: int) -> Array:
@@ -61,6 +64,8 @@ class Training:
 
 
 def _formats(kernel: Kernel) -> dict[str, Any]:
+    if prefers_sparse(kernel):  # bits are compressed before they become doubles
+        return {"accept_sparse": "csr", "dtype": "numeric"}
     # A precomputed matrix is too large to copy, and its type tells how it was rounded.
     dtype = [np.float64, np.float32] if isinstance(kernel, Precomputed) else np.float64
     return {"accept_sparse": "csr", "dtype": None if isinstance(kernel, Function) else dtype}
@@ -69,9 +74,21 @@ def _formats(kernel: Kernel) -> dict[str, Any]:
 def _checked(X: Rows, kernel: Kernel) -> Rows:
     if isinstance(kernel, Function) and X.dtype.kind not in "biu":
         X = check_array(X, accept_sparse="csr", dtype=np.float64, input_name="X")
+    if prefers_sparse(kernel):
+        mostly_zero = sparse.issparse(X) or 8 * np.count_nonzero(X != 0) < X.size
+        X = (compressed(X) if mostly_zero else X).astype(np.float64, copy=False)
     X = as_rows(X)
     kernel.check(X)
     return kernel.typed(X) if isinstance(kernel, Function) else X
+
+
+def _as_builtin(kernel: Function, X: Rows) -> tuple[Kernel, Rows]:
+    """Replace a kernel of scikit-learn's by ours, if we have it, and convert the rows to suit."""
+    if kernel.parameters or (ours := translated(kernel.function, X.shape[1])) is None:
+        return kernel, X
+    X = check_array(X, input_name="X", **_formats(ours))
+    kernel.fitted(dense(X[:3]))  # this warns of a WhiteKernel
+    return ours, X
 
 
 def _ready(X: Any, y: Any) -> bool:
@@ -98,6 +115,8 @@ def training_data(
         raise ValueError("Input y contains NaN or infinity.")
     check_magnitude(targets, "y")
     weights = weights_of(sample_weight, len(targets))
+    if isinstance(kernel, Function):
+        kernel, rows = _as_builtin(kernel, rows)
     rows = _checked(rows, kernel)
     if isinstance(kernel, Function):
         kernel = kernel.fitted(rows)

@@ -1,6 +1,7 @@
 """The candidates of a search. Default grids are in the data's own units."""
 
 from dataclasses import dataclass, replace
+from typing import Any, cast
 
 import numpy as np
 from scipy import sparse
@@ -11,8 +12,10 @@ from trueridge._proof.definiteness import eigenvalue_allowance
 from trueridge._solve.settings import Settings
 from trueridge._tuning.task import Task
 from trueridge.kernels._base import Definiteness, Kernel, ScaledKernel
+from trueridge.kernels._composed import OnColumns, OnSphere, Periodic, Scaled
 from trueridge.kernels._gram import Gram
 from trueridge.kernels._measures import Measure
+from trueridge.kernels._terms import terms_of
 
 ALPHAS_PER_DECADE = 3
 
@@ -21,9 +24,23 @@ SAME_UNITS = 1.25
 
 _SMALLEST = 1e-200
 
+_Wrapper = Scaled | OnColumns | OnSphere
+
+
+def innermost(kernel: Kernel) -> Kernel:
+    """Return the kernel under any multiples, `on` and `on_sphere`. Its gamma may be tuned."""
+    return innermost(kernel.kernel) if isinstance(kernel, _Wrapper) else kernel
+
 
 def has_free_gamma(kernel: Kernel) -> bool:
-    return isinstance(kernel, ScaledKernel) and kernel.gamma is None
+    inner = innermost(kernel)
+    return isinstance(inner, ScaledKernel | Periodic) and inner.gamma is None
+
+
+def _with_gamma(kernel: Any, gamma: Array) -> Kernel:
+    if isinstance(kernel, _Wrapper):
+        return replace(kernel, kernel=_with_gamma(kernel.kernel, gamma))
+    return cast(Kernel, replace(kernel, gamma=gamma))
 
 
 def mean_squares(task: Task, *, centred: bool) -> Array:
@@ -52,20 +69,26 @@ class Gammas:
     default: bool = False
 
     def kernel(self, position: int) -> Kernel:
-        if not (isinstance(self.base, ScaledKernel) and has_free_gamma(self.base)):
+        if not has_free_gamma(self.base):
             return self.base
         gamma = np.minimum(self.values[position] * self.factors, LARGEST)
-        return replace(self.base, gamma=gamma)
+        return _with_gamma(self.base, gamma)
 
 
 def gamma_grids(task: Task, kernel: Kernel, gammas: Array | None, scaling: str) -> list[Gammas]:
     """Return a grid for each scaling that is worth a try, with the unscaled one first."""
-    if not (isinstance(kernel, ScaledKernel) and has_free_gamma(kernel)):
+    if not has_free_gamma(kernel):
         return [Gammas(kernel, "none", np.array([np.nan]))]
-    squares = mean_squares(task, centred=kernel.measure is not Measure.INNER)
+    (term,) = terms_of(kernel)
+    measure = getattr(innermost(kernel), "measure", Measure.SQUARED)
+    if term.chart:  # its coordinates are not the user's columns, and they share one unit
+        if scaling == "standard":
+            raise ValueError('scaling="standard" does not apply to angles. Use "auto" or "none".')
+        scaling = "none"
+    squares = mean_squares(replace(task, X=term.rows(task.X)), centred=measure is not Measure.INNER)
     varies = squares > _SMALLEST
     # What each column adds to the kernel's measure, for a typical pair of rows.
-    terms = squares if kernel.measure in (Measure.SQUARED, Measure.INNER) else np.sqrt(squares)
+    terms = squares if measure in (Measure.SQUARED, Measure.INNER) else np.sqrt(squares)
     same = not varies.any() or squares.max() <= SAME_UNITS**2 * squares[varies].min()
     factors: dict[str, Array | float] = {}
     if scaling != "standard":
@@ -77,6 +100,7 @@ def gamma_grids(task: Task, kernel: Kernel, gammas: Array | None, scaling: str) 
         if gammas is not None:
             return Gammas(kernel, name, gammas, factor)
         unit = 1 / float(np.sum(terms * factor)) if varies.any() else 1.0
+        unit = min(unit, 1e40) if term.chart else unit  # the sphere has a lower limit on gamma
         return Gammas(kernel, name, unit * 2 ** (np.arange(-60, 61) / 2), factor, default=True)
 
     return [grid(name, factor) for name, factor in factors.items()]

@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Mapping
+from inspect import signature
 from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn.gaussian_process import kernels as process
 
 from trueridge import kernels
 from trueridge._io.encoding.encoders import Finite
@@ -13,6 +15,7 @@ from trueridge._io.model_file.archive import ARRAY_KINDS
 from trueridge._io.model_file.fields import Fields, Record, matrix_record
 from trueridge.kernels._activations import ActivationLike, freeze
 from trueridge.kernels._base import Kernel
+from trueridge.kernels._composed import DEEPEST, OnColumns, OnSphere, Product, Scaled, Sum
 from trueridge.kernels._custom import Function, Precomputed
 
 KERNELS: dict[str, tuple[type[Kernel], tuple[str, ...]]] = {
@@ -28,14 +31,40 @@ KERNELS: dict[str, tuple[type[Kernel], tuple[str, ...]]] = {
     "conjugate": (kernels.Conjugate, ("activation", "depth")),
     "ntk": (kernels.NTK, ("activation", "depth")),
     "precomputed": (Precomputed, ()),
+    "tanimoto": (kernels.Tanimoto, ()),
+    "periodic": (kernels.Periodic, ("period", "gamma")),
+    "constant": (kernels.Constant, ("value",)),
+    "sum": (Sum, ("k1", "k2")),
+    "product": (Product, ("k1", "k2")),
+    "scaled": (Scaled, ("kernel", "factor")),
+    "on_columns": (OnColumns, ("kernel", "columns")),
+    "on_sphere": (OnSphere, ("kernel",)),
 }
+_PARTS = ("k1", "k2", "kernel")
+"""The fields that hold other kernels."""
 _SETTING_TYPES = {
     "gamma": Finite | tuple[Finite, ...] | None,
     "nu": Finite,
     "degree": Finite,
     "coef0": Finite,
     "depth": int,
+    "period": Finite | tuple[Finite, ...],
+    "value": Finite,
+    "factor": Finite,
+    "columns": tuple[int, ...],
 }
+_PROCESS_KERNELS = {
+    "RBF": process.RBF,
+    "Matern": process.Matern,
+    "ExpSineSquared": process.ExpSineSquared,
+    "DotProduct": process.DotProduct,
+    "ConstantKernel": process.ConstantKernel,
+    "WhiteKernel": process.WhiteKernel,
+    "Sum": process.Sum,
+    "Product": process.Product,
+    "Exponentiation": process.Exponentiation,
+}
+"""The kernels of scikit-learn's that may be translated, and so be a saved model's parameter."""
 
 
 def cannot_save(what: str, value: object) -> ValueError:
@@ -58,15 +87,23 @@ def kernel_record(kernel: Kernel) -> Record:
 
 def json_setting(value: Any, name: str) -> Any:
     """Write a field of a kernel, or an activation."""
+    if isinstance(value, Kernel):
+        return kernel_record(value)
     if callable(value):
         raise cannot_save(f"its {name}", value)
     return list(value) if isinstance(value, tuple) else value
 
 
-def read_kernel(fields: Fields) -> Kernel:
+def read_kernel(fields: Fields, depth: int = 0) -> Kernel:
+    if depth > DEEPEST:
+        raise ValueError(f"A kernel is nested more than {DEEPEST} deep.")
     kind, names = KERNELS[fields.choice("name", KERNELS)]
 
     def read(name: str) -> Any:
+        if name in _PARTS:
+            if isinstance(part := read_kernel(fields.section(name), depth + 1), Precomputed):
+                raise fields.error(name, "a kernel with a formula")
+            return part
         if name == "activation":
             return read_activation(fields)
         return fields.value(name, _SETTING_TYPES[name])
@@ -88,6 +125,10 @@ def value_record(value: Any, what: str) -> Any:
         return value
     if isinstance(value, Kernel):
         return {"kernel": kernel_record(value)}
+    if _PROCESS_KERNELS.get(name := type(value).__name__) is type(value):
+        settings = value.get_params(deep=False).items()
+        own = {key: _process_setting(setting, what) for key, setting in settings}
+        return {"process_kernel": {"name": name, **own}}
     if sparse.issparse(value):
         return {"sparse": matrix_record(value.astype(np.float64))}
     if isinstance(value, Mapping):
@@ -105,6 +146,29 @@ def value_record(value: Any, what: str) -> Any:
     raise cannot_save(what, value)
 
 
+def _process_setting(value: Any, what: str) -> Any:
+    """Write a parameter of one of scikit-learn's kernels, whose nu or bounds may be infinite."""
+    if isinstance(value, tuple):
+        return {"tuple": [_process_setting(item, what) for item in value]}
+    return (
+        {"infinity": True}
+        if isinstance(value, float) and value == math.inf
+        else value_record(value, what)
+    )
+
+
+def _read_process_kernel(fields: Fields) -> process.Kernel:
+    kind = _PROCESS_KERNELS[fields.choice("name", _PROCESS_KERNELS)]
+    settings = {}
+    for name in signature(kind).parameters:
+        if name not in fields:
+            raise fields.error(name, "present")
+        settings[name] = read_value(fields.record[name], f"{fields.where}.{name}")
+        if isinstance(settings[name], process.Kernel) != (name in _PARTS):
+            raise fields.error(name, "a kernel" if name in _PARTS else "plain data")
+    return kind(**settings)
+
+
 def read_value(value: Any, where: str) -> Any:
     """Undo `value_record`."""
     if isinstance(value, list):
@@ -115,6 +179,10 @@ def read_value(value: Any, where: str) -> Any:
     match value:
         case {"kernel": _}:
             return read_kernel(fields.section("kernel"))
+        case {"process_kernel": _}:
+            return _read_process_kernel(fields.section("process_kernel"))
+        case {"infinity": True}:
+            return math.inf
         case {"sparse": _}:
             return fields.matrix("sparse", None, None)
         case {"tuple": list(items)}:
