@@ -29,7 +29,7 @@ class Constants:
     squared_feature: float = 1.2
     absolute_feature: float = 2.0
     angle_feature: float = 2.4
-    listed_feature: float = 5.0
+    listed_feature: float = 6.0
     factored_gaussian: float = 7.0
     factored_laplacian: float = 2.0
     factored_feature: float = 1.1

@@ -118,14 +118,15 @@ def combined(kernel: Kernel, values: Iterable[Any], number: Lift = float) -> Any
 
 def terms_of(kernel: Kernel) -> list[Term]:
     """Return a kernel's terms. One that is known only by its values has none."""
+    if not isinstance(kernel, ComposedKernel):
+        return [Term(kernel)] if isinstance(kernel, ProfileKernel) else []
     found: list[Term] = []
 
     def note(term: Term) -> float:
         found.append(term)
         return 0.0
 
-    if isinstance(kernel, ComposedKernel | ProfileKernel):
-        fold(kernel, note)
+    fold(kernel, note)
     return found
 
 

@@ -32,6 +32,8 @@ class Leaf:
     factor: int = 0
     """The first of the numbers is always 1."""
     output: Output = Output.SET
+    needs_draft: bool = True
+    """Whether adding the term to a tile takes a second one, which crowds the cache."""
 
 
 @dataclass(frozen=True)
@@ -59,11 +61,16 @@ class Node:
     def __mul__(self, other: "Node") -> "Node":
         first, second = self._ordered(other)
         if first.leaf and not first.leaf.factor and second.kind == "number":
-            return replace(first, leaf=Leaf(first.leaf.term, second.number, Output.SCALE))
+            return replace(
+                first, leaf=replace(first.leaf, factor=second.number, output=Output.SCALE)
+            )
         return Node("*", (first, second))
 
     def _ordered(self, other: "Node") -> list["Node"]:
-        return sorted((self, other), key=lambda node: -len(list(node.leaves())))
+        def rank(node: Node) -> tuple[int, bool]:
+            return len(list(node.leaves())), bool(node.leaf and node.leaf.needs_draft)
+
+        return sorted((self, other), key=rank, reverse=True)
 
 
 def expression(subject: tuple[Node, Precision], register_bytes: int) -> ir.Module:

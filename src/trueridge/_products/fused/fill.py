@@ -16,6 +16,7 @@ from trueridge._products.fused.vectors import LOG2_E, Index
 from trueridge._products.precision import Precision
 from trueridge.kernels._arithmetic import Number
 from trueridge.kernels._base import ProfileKernel, ScaledKernel
+from trueridge.kernels._inner import Linear
 from trueridge.kernels._measures import CANCELLATION, OPPOSITE, Measure
 
 FEATURE_RUN = 32
@@ -52,6 +53,13 @@ class Formula:
         return None if self.precision is Precision.EXTENDED else self.kernel.exponent
 
     @property
+    def needs_draft(self) -> bool:
+        """Whether the measure usually goes through a tile of its own, on its way to the entries."""
+        if isinstance(self.kernel, Linear):
+            return self.features > FEATURE_RUN
+        return not (self.factored and self.kernel.measure is Measure.ABSOLUTE)
+
+    @property
     def gamma_factor(self) -> float:
         """What gamma must be multiplied by. It stands for the two roundings of `decay`."""
         return float(LOG2_E ** (1 / self.exponent)) if self.exponent else 1.0
@@ -71,6 +79,9 @@ def fill(formula: Formula, register_bytes: int) -> ir.Module:
     measure, output = formula.kernel.measure, formula.output
     if measure is Measure.OVERLAP:
         overlap.emit(code, output)
+        return code.finish()
+    if isinstance(formula.kernel, Linear) and not formula.needs_draft:
+        _measure(code, formula, _FACTORS[measure], tile, output=output)
         return code.finish()
     draft = code.scratch(xp.planes * AREA) if output is Output.ADD else tile
     if formula.factored:
@@ -117,11 +128,13 @@ def _measure(
     tile: Index,
     corner: tuple[Any, Any] | None = None,
     also: Callable[[Index | int, int], None] | None = None,
+    output: Output = Output.SET,
 ) -> None:
     """Emit the sum over features of the product of `factors`, for each entry of the tile.
 
     Given a corner, it is for the one block of registers that starts there. `also` emits other
     work on each run of features, given its start and length, while the run is in the cache.
+    Only if there is one run may `output` be other than the default.
     """
     xp, (rows, columns, gamma) = code.xp, code.arguments[:3]
     height, lanes = code.block
@@ -161,7 +174,8 @@ def _measure(
                     add(totals, i, j, k, step)
             add(totals, i, j, first + looped, count - looped)
             for place, total in zip(code.block_of(tile, i, j), totals, strict=True):
-                code.write(place, total if fresh else code.read(place, lanes) + total)
+                total = total if fresh else code.read(place, lanes) + total
+                code.deliver(output, place, total, lanes)
         if also:
             also(first, count)
 

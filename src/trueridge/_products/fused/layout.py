@@ -144,11 +144,13 @@ class Layout:
             numbers.append(value)
             return Node("number", number=len(numbers) - 1)
 
-        terms = (Node("term", leaf=Leaf(index)) for index in range(len(self.parts)))
-        root = combined(self.kernel, terms, number)
+        leaves = [
+            Leaf(i, needs_draft=part.formula.needs_draft) for i, part in enumerate(self.parts)
+        ]
+        root = combined(self.kernel, (Node("term", leaf=leaf) for leaf in leaves), number)
         outputs = {leaf.term: leaf.output for leaf in root.leaves()}
         fills = [part.fill(outputs[index]) for index, part in enumerate(self.parts)]
-        if root.leaf == Leaf(0):
+        if root.leaf == leaves[0]:
             return KernelSweep(self.precision, fills[0], self.workspace)
         starts = [SIDE * place.start for place in self._places()]
         whole = Fill.composed(root, self.precision, numbers, fills, starts)

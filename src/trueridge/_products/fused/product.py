@@ -35,7 +35,7 @@ from trueridge._system.resources import Resources
 from trueridge._system.threads import WorkerPool
 from trueridge.kernels._gram import Gram
 from trueridge.kernels._measures import Measure, squared_norms
-from trueridge.kernels._terms import Size, Term, terms_of
+from trueridge.kernels._terms import ComposedKernel, Size, Term, terms_of
 
 SINGLE, DOUBLE, EXTENDED = Precision
 
@@ -66,7 +66,9 @@ class FusedMatrix:
         work = sum(term.stored(self._X) + 8 for term in self._terms) - 8
         self._side = patches.panels_per_patch(gram.size, work, resources)
         self._stored = gram.stored if isinstance(gram.stored, StoredTiles) else None
-        self._factors = any(has_factors(t.kernel, t.width(self._X)) for t in self._terms)
+        widths = [(term.kernel, term.width(self._X)) for term in self._terms]
+        self._factored_widths = [d for kernel, d in widths if has_factors(kernel, d)]
+        self._factors = bool(self._factored_widths)
 
     def capabilities(self) -> Capabilities:
         magnitude = self._gram.magnitude()
@@ -79,18 +81,20 @@ class FusedMatrix:
         if single and magnitude.min() > SMALLEST_SPLIT:
             storage[Storage.SPLIT] = 8 * entries
         # The rows, their panels for the solver and for the proof, and a copy while packing.
-        plain, larger = self._layout(DOUBLE), self._layout(DOUBLE, factors=self._factors)
-        host_bytes = panels * SIDE * (20 * plain.height + 24 * (larger.height - plain.height))
-        host_bytes += self._gram.nbytes + 8 * plain.workspace * self._resources.threads
+        layout = self._layout(DOUBLE)
+        factors = sum(d + 2 for d in self._factored_widths)
+        host_bytes = panels * SIDE * (20 * layout.height + 24 * factors)
+        host_bytes += self._gram.nbytes + 8 * layout.workspace * self._resources.threads
         return Capabilities("factored" if self._factors else "fused", density, storage, host_bytes)
 
     def _parts_fit_single(self) -> bool:
         X = self._X
         sample = X[:: X.shape[0] // 256 + 1]
-        in_range = Size.of(self._kernel, sample).peak < 1e18
+        if isinstance(self._kernel, ComposedKernel) and Size.of(self._kernel, sample).peak > 1e18:
+            return False
         if not sparse.issparse(X):
             sample = np.vstack([sample, X.min(axis=0), X.max(axis=0)])
-        return in_range and all(_fits_single(term, X, sample) for term in self._terms)
+        return all(_fits_single(term, X, sample) for term in self._terms)
 
     def _layout(self, precision: Precision, *, factors: bool = False) -> Layout:
         return Layout.of(self._kernel, precision, self._X, factors=factors)
