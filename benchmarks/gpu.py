@@ -1,4 +1,4 @@
-"""KernelRidge on a CUDA card, beside a dense Cholesky solve and GPyTorch on the same card.
+"""KernelRidge on a CUDA GPU, beside a dense Cholesky solve and GPyTorch on the same GPU.
 
 python -m benchmarks.gpu DATA_FOLDER [--device cuda:0]
 """
@@ -84,7 +84,7 @@ def generated(rows: int) -> Workload:
 
 
 def _run(folder: str, name: str, contender: str, device: str) -> tuple[np.ndarray, float, float]:
-    """The time includes the test predictions, whose return to the host waits for the card."""
+    """The time includes the test predictions, whose return to the host waits for the GPU."""
     work = generated(10**6) if name == "million" else workloads.load(folder, name)
     CONTENDERS[contender](replace(work, X=work.X[:WARM_UP_ROWS], y=work.y[:WARM_UP_ROWS]), device)
     predictions, seconds = timed(CONTENDERS[contender], work, device)
@@ -112,9 +112,9 @@ def main() -> None:
     parser.add_argument("--device", default="cuda:0")
     options = parser.parse_args()
     if not torch.cuda.is_available():
-        parser.error("this benchmark needs a CUDA card, and PyTorch finds none")
+        parser.error("this benchmark needs a CUDA GPU, and PyTorch finds none")
     print(torch.cuda.get_device_name(options.device), "with PyTorch", torch.__version__)
-    header = "Workload", "Contender", "Seconds", "Peak GB on the card", "Off from trueridge"
+    header = "Workload", "Contender", "Seconds", "Peak GB on the GPU", "Off from trueridge"
     print_table(header, _rows(options.folder, options.device))
 
 

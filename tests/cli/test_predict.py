@@ -75,7 +75,7 @@ def test_a_label_never_becomes_a_formula(fit, run, houses):
 
 def test_ten_times_the_rows_take_no_more_memory(fit, run, houses, monkeypatch):
     fit("-t price --method nystrom --components 10")
-    monkeypatch.setattr("trueridge._io.tables.formats.typed.block_rows", lambda width: 800)
+    monkeypatch.setattr("trueridge._tables.formats.typed.block_rows", lambda width: 800)
     peaks = []
     for copies in (20, 20, 200):
         pd.concat([houses] * copies).to_parquet("new.parquet", index=False)

@@ -1,4 +1,4 @@
-"""Without a card, PyTorch runs on the processor and Triton under its interpreter."""
+"""Without a GPU, PyTorch runs on the processor and Triton under its interpreter."""
 
 import os
 

@@ -1,4 +1,4 @@
-"""Takes the real launches as far as they go without a card: to machine code for an H100.
+"""Takes the real launches as far as they go without a GPU: to machine code for an H100.
 
 Triton cannot compile under its interpreter, so the tests call this in a process of its own.
 """

@@ -12,7 +12,6 @@ import torch
 from distributed import Client, LocalCluster
 from scipy import sparse
 from torch.utils._python_dispatch import TorchDispatchMode
-from trueridge._products.dask.device import open_cluster
 
 from tests import oracle
 from tests.gpu.devices import DEVICE, gpu
@@ -21,6 +20,7 @@ from trueridge._products import devices
 from trueridge._products.cuda import device as cuda
 from trueridge._products.cuda import launch
 from trueridge._products.cuda.gpu import Gpu
+from trueridge._products.dask.device import open_cluster
 from trueridge._products.interfaces import UnavailableError
 from trueridge._products.precision import Precision, Storage
 from trueridge._proof.problem import Problem
@@ -35,7 +35,7 @@ y = np.sin(X[:, 0]) + 0.1 * rng.normal(size=500)
 
 
 @pytest.fixture
-def card(monkeypatch):
+def device(monkeypatch):
     """Let "cuda" name the tests' device."""
     found = SimpleNamespace(memory=10**9)
     monkeypatch.setattr(devices, "_cuda", lambda name, cpu: gpu(cpu, memory=found.memory))
@@ -62,12 +62,12 @@ def assert_exact(model, X, y, slack=1e-12):
     ],
     ids=["tangent", "conjugate", "polynomial", "precomputed", "sparse"],
 )
-def test_other_kernels_and_rows(card, kernel, rows, solver):
+def test_other_kernels_and_rows(device, kernel, rows, solver):
     model = KernelRidge(0.1, kernel=kernel, solver=solver, backend="cuda")
     assert_exact(model.fit(rows, y), rows, y)
 
 
-def test_a_tiny_alpha_is_certified_in_the_hosts_extended_precision(card):
+def test_a_tiny_alpha_is_certified_in_the_hosts_extended_precision(device):
     model = KernelRidge(3e-8, kernel="rbf", gamma=0.02, backend="cuda").fit(X[:250], y[:250])
     exact = oracle.predictions(kernels.RBF(0.02), X[:250], y[:250], X[:9], 3e-8)
     assert np.all(oracle.distance(exact, model.predict(X[:9])) <= model.error_bound(X[:9]))
@@ -102,19 +102,19 @@ class Peak(TorchDispatchMode):
         return result
 
 
-def test_a_fit_keeps_within_the_cards_budget(card):
-    rows, card.memory = rng.normal(size=(900, 2)), 5 * 10**6
+def test_a_fit_keeps_within_the_gpus_budget(device):
+    rows, device.memory = rng.normal(size=(900, 2)), 5 * 10**6
     model = KernelRidge(0.01, kernel="rbf", gamma=1.0, solver="iterative", backend="cuda")
     with Peak() as peak:
         model.fit(rows, np.sin(rows[:, 0]))
     assert model.certificate_.status == "certified"
-    assert card.memory / 10 < peak.most <= card.memory
-    card.memory = 5 * 10**4
+    assert device.memory / 10 < peak.most <= device.memory
+    device.memory = 5 * 10**4
     with pytest.raises(MemoryError, match="on the GPU"):
         model.fit(rows, rows[:, 0])
 
 
-def test_the_users_reduced_precision_is_set_aside_and_restored(card, request):
+def test_the_users_reduced_precision_is_set_aside_and_restored(device, request):
     model = KernelRidge(0.01, kernel="rbf", solver="iterative", backend="cuda")
     plain = model.fit(X, y).dual_coef_
     matmul = torch.backends.cuda.matmul
@@ -156,7 +156,7 @@ def test_without_a_c_compiler_triton_gives_way_with_a_warning(monkeypatch, reque
     assert len(launches) == 1
 
 
-def test_a_checkpoint_moves_between_back_ends(card, tmp_path):
+def test_a_checkpoint_moves_between_back_ends(device, tmp_path):
     model = KernelRidge(0.01, kernel="laplacian", solver="iterative", checkpoint=tmp_path / "fit")
     assert model.fit(X, y).n_iter_ > 1
     assert model.set_params(backend="cuda").fit(X, y).n_iter_ == 1

@@ -1,7 +1,7 @@
 import pytest
 
-from trueridge._io.tables.options import ReadOptions
-from trueridge._io.tables.reading import read_table
+from trueridge._tables.options import ReadOptions
+from trueridge._tables.reading import read_table
 
 
 @pytest.fixture

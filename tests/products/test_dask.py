@@ -136,9 +136,9 @@ def test_a_fit_is_exact_and_repeatable(client, monkeypatch):
     assert_exact(first.predict(X), first.error_bound(X))
 
 
-def part(i, count, resources=RESOURCES):
-    found = Enclosure(np.full((1, 1), 2.0 ** (-60 * i)), np.zeros((1, 1)), np.full((1, 1), 3.0 - i))
-    return Part(np.s_[i::count], resources, found)
+def part(i, count, resources=RESOURCES, processor="cpu"):
+    high, low, error = np.reshape([2.0 ** (-60 * i), 0.0, 3.0 - i], (3, 1, 1))
+    return Part(np.s_[i::count], resources, Enclosure(high, low, error, processor))
 
 
 def test_parts_add_without_rounding_and_keep_the_largest_error():
@@ -155,6 +155,7 @@ def test_parts_add_without_rounding_and_keep_the_largest_error():
         [part(0, 2), part(1, 2), part(1, 2)],
         [part(0, 2), part(1, 3)],
         [part(0, 2), part(1, 2, Resources(2, 10**8))],
+        [part(0, 2), part(1, 2, processor="gpu")],
         [replace(part(0, 1), partition=None)] * 2,
     ],
 )

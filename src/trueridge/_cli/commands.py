@@ -9,7 +9,7 @@ import typer
 
 from trueridge._cli import flags
 from trueridge._cli.terminal import print_lines
-from trueridge._io.tables.options import ReadOptions
+from trueridge._tables.options import ReadOptions
 
 T = TypeVar("T")
 

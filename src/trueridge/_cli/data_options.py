@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from trueridge._cli.terminal import print_message
-from trueridge._io.encoding.preprocessing import TrainingSet, prepare
-from trueridge._io.tables.options import ReadOptions
-from trueridge._io.tables.reading import read_table
+from trueridge._encoding.preprocessing import TrainingSet, prepare
+from trueridge._tables.options import ReadOptions
+from trueridge._tables.reading import read_table
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,7 +6,7 @@ from trueridge._cli.data_options import DataOptions
 from trueridge._cli.summary import column_lines
 from trueridge._cli.terminal import format_duration, print_json, print_lines, print_message
 from trueridge._cli.time_estimate import LONG_WAIT
-from trueridge._io.tables.options import ReadOptions
+from trueridge._tables.options import ReadOptions
 from trueridge.theory._diagnose import diagnose
 
 _PAIRS_PER_SECOND = 5e6

@@ -15,11 +15,11 @@ from trueridge._cli.model_options import ModelOptions
 from trueridge._cli.summary import Summary, column_lines
 from trueridge._cli.terminal import print_json, print_lines, print_message
 from trueridge._cli.trial import Dataset, Split, Trial, run_trial
-from trueridge._io.encoding.preprocessing import TrainingSet
+from trueridge._encoding.preprocessing import TrainingSet
 from trueridge._io.model_file.document import save
 from trueridge._io.table_model import TableModel
-from trueridge._io.tables.options import ReadOptions, pluralize
 from trueridge._system.resources import describe
+from trueridge._tables.options import ReadOptions, pluralize
 
 NOT_CERTIFIED = 3
 """The exit status of a model that was saved, but missed the tolerance."""

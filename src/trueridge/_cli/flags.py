@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from trueridge._io.tables import options
+from trueridge._tables import options
 
 MethodName = Literal["exact", "nystrom", "random-features", "hermite"]
 KernelName = Literal["rbf", "laplacian", "matern", "polynomial", "linear", "conjugate", "ntk"]

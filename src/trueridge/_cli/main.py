@@ -11,7 +11,7 @@ import typer
 
 from trueridge._cli.commands import app
 from trueridge._cli.terminal import print_message, with_flags
-from trueridge._io.tables.options import TableError
+from trueridge._tables.options import TableError
 
 FAILED = 1
 

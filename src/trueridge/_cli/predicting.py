@@ -10,15 +10,15 @@ from sklearn.base import is_classifier
 from trueridge._arrays import Array
 from trueridge._cli.compute_options import ComputeOptions
 from trueridge._cli.terminal import print_message
+from trueridge._encoding.encoders import Anomalies
 from trueridge._estimators.exact import ExactEstimator
-from trueridge._io.encoding.encoders import Anomalies
 from trueridge._io.model_file.document import load
 from trueridge._io.table_model import TableModel, describe_anomalies, predict_targets
-from trueridge._io.tables.cells.numbers import read_numbers
-from trueridge._io.tables.options import ReadOptions, TableError, pluralize
-from trueridge._io.tables.reading import stream_table
-from trueridge._io.tables.table import Table
-from trueridge._io.tables.writing import write_table
+from trueridge._tables.cells.numbers import read_numbers
+from trueridge._tables.options import ReadOptions, TableError, pluralize
+from trueridge._tables.reading import stream_table
+from trueridge._tables.table import Table
+from trueridge._tables.writing import write_table
 
 
 def run_predict(

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from trueridge._cli.terminal import align_columns, print_json, print_lines, with_flags
+from trueridge._encoding.preprocessing import ColumnSummary
 from trueridge._estimators.exact import ExactEstimator
 from trueridge._estimators.hermite_ridge import HermiteRidge
 from trueridge._estimators.nystrom_ridge import NystromRidge
-from trueridge._io.encoding.preprocessing import ColumnSummary
 from trueridge._io.model_file.document import load
 from trueridge._io.model_file.values import kernel_record
 from trueridge._io.table_model import Score, TableModel, Validation
-from trueridge._io.tables.options import pluralize
 from trueridge._proof.certificate import Certificate
+from trueridge._tables.options import pluralize
 
 NO_CERTIFICATE = "None: nothing is proven of an approximation's distance from the exact model."
 _MAX_LINES = 60

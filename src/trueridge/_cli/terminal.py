@@ -8,7 +8,7 @@ from typing import Any
 
 from rich.cells import cell_len
 
-from trueridge._io.tables.options import pluralize
+from trueridge._tables.options import pluralize
 
 _FLAGS = {
     "max_iter": "--max-iter",

@@ -7,11 +7,11 @@ from trueridge._arrays import Array
 from trueridge._cli.compute_options import ComputeOptions
 from trueridge._cli.model_options import ModelOptions
 from trueridge._cli.terminal import format_duration
-from trueridge._io.tables.options import pluralize
 from trueridge._products.devices import open_cpu
 from trueridge._products.precision import Precision
 from trueridge._solve.costs import CostModel
 from trueridge._solve.plan import ALWAYS_DIRECT
+from trueridge._tables.options import pluralize
 from trueridge.kernels._gram import Gram
 
 LONG_WAIT = 120

@@ -9,9 +9,9 @@ import numpy as np
 from trueridge._arrays import Array
 from trueridge._cli.compute_options import ComputeOptions
 from trueridge._cli.model_options import ModelOptions
+from trueridge._encoding.preprocessing import TrainingSet
 from trueridge._estimators.path import ridge_path
 from trueridge._estimators.tuned import TunedEstimator
-from trueridge._io.encoding.preprocessing import TrainingSet
 from trueridge._io.table_model import Score, Validation, predict_targets
 from trueridge._proof.problem import Problem
 from trueridge._tuning.copies import first_copies, keeps_together, merge_copies

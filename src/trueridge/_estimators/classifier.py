@@ -108,7 +108,7 @@ class KernelRidgeClassifierCV(OneVersusRest, TunedEstimator):
     """`KernelRidgeClassifier` that chooses alpha, gamma and the scaling of the columns.
 
     It searches as `KernelRidgeCV` does, by the squared error of the ±1 targets, which is
-    far less noisy than the share of wrong labels.
+    far less noisy than the fraction of wrong labels.
 
     Parameters
     ----------

@@ -49,7 +49,7 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, ExactEstimator):
         What `fit` and `predict` may allocate: bytes, or a size such as "2GB". None means
         half of the machine's or the container's memory.
     backend : {"cpu", "cuda", "cuda:1", ..., "dask", "dask+cuda"}, default="cpu"
-        Where to compute: here, on a card, or on the workers of the current Dask client.
+        Where to compute: here, on a GPU, or on the workers of the current Dask client.
         Where it is missing, `fit` raises an error, and `predict` warns and uses the CPU.
     n_jobs : int or None, default=None
         The number of threads. None uses every core that the process may use.

@@ -19,7 +19,7 @@ from trueridge._products.devices import open_device
 from trueridge._solve.plan import densified
 from trueridge._tuning import results
 from trueridge._tuning.curves import Preference
-from trueridge._tuning.grids import gamma_grids, has_free_gamma
+from trueridge._tuning.grids import gamma_grids, has_free_gamma, innermost
 from trueridge._tuning.search import Search
 from trueridge._tuning.task import Task
 from trueridge.kernels._base import Kernel
@@ -75,7 +75,7 @@ class TunedEstimator(ExactEstimator):
             winner = search.run(gamma_grids(task, kernel, gammas, self.scaling))
 
         stands_in = isinstance(self.cv, str) and self.cv not in ("auto", stage.criterion)
-        gamma = getattr(winner.kernel, "gamma", None)
+        gamma = getattr(innermost(winner.kernel), "gamma", None)
         self.alpha_ = winner.alpha if per_target and not data.flat else float(winner.alpha[0])
         self.gamma_ = np.array(gamma) if isinstance(gamma, tuple) else gamma
         self.scaling_ = winner.gammas.scaling
@@ -89,7 +89,7 @@ class TunedEstimator(ExactEstimator):
             messages += results.gamma_edges(winner, search.peers(winner.gammas, stage))
         if stands_in:
             messages.append(
-                f'cv="{self.cv}" needs a decomposition, which is too dear for {len(data.y):,} '
+                f'cv="{self.cv}" needs a decomposition, which is too slow for {len(data.y):,} '
                 'rows, so it was estimated on held-out rows. Use cv="auto", or else '
                 'solver="direct" with enough max_memory.'
             )

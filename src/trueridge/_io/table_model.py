@@ -10,11 +10,11 @@ import pandas as pd
 from sklearn.base import is_classifier
 
 from trueridge._arrays import Array
-from trueridge._io.encoding.encoders import Anomalies, Finite
-from trueridge._io.encoding.preprocessing import Preprocessing
-from trueridge._io.tables.options import ReadOptions, pluralize, quote
-from trueridge._io.tables.reading import from_frame
+from trueridge._encoding.encoders import Anomalies, Finite
+from trueridge._encoding.preprocessing import Preprocessing
 from trueridge._proof.certificate import Certificate
+from trueridge._tables.options import ReadOptions, pluralize, quote
+from trueridge._tables.reading import from_frame
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,8 @@ class Enclosure:
     high: Array
     low: Array
     error: Array
+    processor: str = "cpu"
+    """What computed them. On a cluster, each kind of processor cuts K into parts its own way."""
 
 
 class Encloser(Protocol):
@@ -37,6 +39,7 @@ class Method:
     """The ε of equation (6) in docs/certificate.md. It covers the entries and their summation."""
     multiply: Callable[[Array], Array]
     """Returns the high parts and the low parts of KV, stacked."""
+    processor: str = "cpu"
 
 
 @dataclass(frozen=True)
@@ -54,4 +57,4 @@ class KernelEncloser:
         method = next(enough, self.methods[-1])
         high, low = method.multiply(V)
         error = np.outer(method.relative_error * self.magnitude, sizes) + underflow
-        return Enclosure(high, low, error)
+        return Enclosure(high, low, error, method.processor)

@@ -11,7 +11,7 @@ import psutil
 
 from trueridge._system.limits import within_limits
 
-DEFAULT_SHARE = 0.5
+DEFAULT_FRACTION = 0.5
 """The fraction of the machine's, or the container's, memory that is the default budget."""
 
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
@@ -93,7 +93,7 @@ def _machine_memory() -> int:
 
 def _bytes(size: object) -> int:
     if size is None:
-        return int(DEFAULT_SHARE * _machine_memory())
+        return int(DEFAULT_FRACTION * _machine_memory())
     count = 0.0
     if isinstance(size, str) and (match := _SIZE.fullmatch(size)):
         number, prefix, binary = match.groups()

@@ -199,7 +199,7 @@ class ProfileKernel(Kernel):
         """Return e such that a computed entry is within e·s(x)s(z) of the true one.
 
         It covers `embed`, the measure and the profile, to first order in the unit
-        roundoff; the certifier's margin covers the higher orders.
+        roundoff; the checker's margin covers the higher orders.
         """
 
     def embed(self, X: Rows) -> Rows:

@@ -7,11 +7,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import pdist
 
-from trueridge._io.encoding.encoders import Anomalies
-from trueridge._io.encoding.preprocessing import Preprocessing, prepare
+from trueridge._encoding.encoders import Anomalies
+from trueridge._encoding.preprocessing import Preprocessing, prepare
 from trueridge._io.model_file.fields import Fields
-from trueridge._io.tables.options import TableError
-from trueridge._io.tables.reading import from_frame
+from trueridge._tables.options import TableError
+from trueridge._tables.reading import from_frame
 
 
 @pytest.fixture
@@ -189,7 +189,7 @@ def test_a_mistaken_request_is_refused(houses, arguments, message):
     "limit", ["encoders.MAX_CATEGORIES", "preprocessing.MAX_FEATURES", "targets.MAX_CLASSES"]
 )
 def test_limits_are_enforced(houses, monkeypatch, limit):
-    monkeypatch.setattr(f"trueridge._io.encoding.{limit}", 1)
+    monkeypatch.setattr(f"trueridge._encoding.{limit}", 1)
     with pytest.raises(TableError, match="the limit is 1"):
         prepare(from_frame(houses), ["garden"])
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from trueridge._io.tables.cells.dates import holds_dates, read_dates
-from trueridge._io.tables.cells.numbers import holds_numbers, read_numbers
-from trueridge._io.tables.options import TableError
+from trueridge._tables.cells.dates import holds_dates, read_dates
+from trueridge._tables.cells.numbers import holds_numbers, read_numbers
+from trueridge._tables.options import TableError
 
 NUMBERS = {
     "1,234.5": 1234.5,

@@ -11,10 +11,10 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from trueridge._io.encoding.preprocessing import prepare
-from trueridge._io.tables.cells.dates import read_dates
-from trueridge._io.tables.cells.numbers import read_numbers
-from trueridge._io.tables.options import TableError
+from trueridge._encoding.preprocessing import prepare
+from trueridge._tables.cells.dates import read_dates
+from trueridge._tables.cells.numbers import read_numbers
+from trueridge._tables.options import TableError
 
 seeded = settings(
     max_examples=100,

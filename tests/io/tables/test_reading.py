@@ -10,11 +10,11 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
-from trueridge._io.encoding.preprocessing import prepare
-from trueridge._io.tables.cells.dates import read_dates
-from trueridge._io.tables.cells.numbers import read_numbers
-from trueridge._io.tables.options import MAX_CELL_LENGTH, MAX_COLUMNS, ReadOptions, TableError
-from trueridge._io.tables.reading import from_frame, read_table, stream_table
+from trueridge._encoding.preprocessing import prepare
+from trueridge._tables.cells.dates import read_dates
+from trueridge._tables.cells.numbers import read_numbers
+from trueridge._tables.options import MAX_CELL_LENGTH, MAX_COLUMNS, ReadOptions, TableError
+from trueridge._tables.reading import from_frame, read_table, stream_table
 
 CLEAN = """town,area,sold,price
 Évry,1250.5,2024-01-15,310000
@@ -220,7 +220,7 @@ def test_pickled_arrays_are_not_loaded(tmp_path):
 @pytest.fixture
 def long_file(save, monkeypatch):
     """Its last row alone shows that the commas are decimal marks and the days come first."""
-    monkeypatch.setattr("trueridge._io.tables.formats.layout.block_rows", lambda width: 64)
+    monkeypatch.setattr("trueridge._tables.formats.layout.block_rows", lambda width: 64)
     rows = "".join(f"{i};1,250;02/01/1970\n" for i in range(999))
     return save(f"i;x;day\n{rows}999;1,25;13/01/1970\n")
 

@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 
 from trueridge._atomic import atomic_write, check_output
-from trueridge._io.tables.reading import from_frame, read_table
-from trueridge._io.tables.writing import write_table
+from trueridge._tables.reading import from_frame, read_table
+from trueridge._tables.writing import write_table
 
 
 def printed(capsys, table, **added):

@@ -6,7 +6,7 @@ import numpy as np
 
 from trueridge._approximate.monomials import Truncated
 from trueridge._approximate.network import Network
-from trueridge._io.encoding.encoders import Finite
+from trueridge._encoding.encoders import Finite
 from trueridge._io.model_file import values
 from trueridge._io.model_file.fields import Fields, Record, matrix_record
 from trueridge._proof.training_bounds import TrainingBounds

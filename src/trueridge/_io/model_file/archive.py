@@ -18,7 +18,7 @@ from numpy.lib import format as npy
 
 from trueridge._arrays import Array, spans
 from trueridge._atomic import atomic_write
-from trueridge._system.resources import DEFAULT_SHARE, Resources, describe
+from trueridge._system.resources import DEFAULT_FRACTION, Resources, describe
 
 FORMAT, VERSION = "trueridge model", 2
 DOCUMENT = "model.json"
@@ -96,7 +96,7 @@ def read(path: str | os.PathLike[str]) -> dict[str, Any]:
     with Path(path).open("rb") as file:
         if not file.seekable() or file.read(4) != b"PK\x03\x04":
             raise BadFileError("is not a trueridge model file.")
-        size, memory = file.seek(0, os.SEEK_END), Resources.of().memory / DEFAULT_SHARE
+        size, memory = file.seek(0, os.SEEK_END), Resources.of().memory / DEFAULT_FRACTION
         if size > memory:
             raise BadFileError(
                 f"is too large: {describe(size)}, on a machine with {describe(memory)} of memory."

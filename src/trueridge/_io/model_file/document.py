@@ -12,13 +12,13 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from trueridge._encoding.preprocessing import Preprocessing
 from trueridge._estimators.classifier import KernelRidgeClassifier, KernelRidgeClassifierCV
 from trueridge._estimators.hermite_ridge import HermiteRidge
 from trueridge._estimators.kernel_ridge import KernelRidge
 from trueridge._estimators.kernel_ridge_cv import KernelRidgeCV
 from trueridge._estimators.nystrom_ridge import NystromRidge
 from trueridge._estimators.random_feature_ridge import RandomFeatureRidge
-from trueridge._io.encoding.preprocessing import Preprocessing
 from trueridge._io.model_file import approximate, archive
 from trueridge._io.model_file.exact import exact_record, restore_exact
 from trueridge._io.model_file.fields import Fields, Record

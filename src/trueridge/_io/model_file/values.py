@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.gaussian_process import kernels as process
 
 from trueridge import kernels
-from trueridge._io.encoding.encoders import Finite
+from trueridge._encoding.encoders import Finite
 from trueridge._io.model_file.archive import ARRAY_KINDS
 from trueridge._io.model_file.fields import Fields, Record, matrix_record
 from trueridge.kernels._activations import ActivationLike, freeze

@@ -219,7 +219,7 @@ class CudaDevice:
 
         errors = (_error(term, term.width(gram.centres)) for term in terms_of(gram.kernel))
         error = combined_error(gram.kernel, errors) + SUM_ROUNDINGS * UNIT
-        methods, finest = [Method(error, multiply)], self.cpu.methods(gram)[-1]
+        methods, finest = [Method(error, multiply, "gpu")], self.cpu.methods(gram)[-1]
         if gram.size <= LARGEST_EXTENDED and finest.relative_error < UNIT:
             methods.append(finest)
         return KernelEncloser(gram.magnitude(), methods)

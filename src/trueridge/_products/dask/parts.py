@@ -24,16 +24,16 @@ def add_parts(parts: Iterable[Part], shape: tuple[int, ...]) -> Enclosure:
 
     By the promise of `Cpu.partition`, the largest of the parts' errors bounds that of their sum.
     """
-    total, error, partitions, resources = np.zeros((2, *shape)), np.zeros(shape), [], set()
+    total, error, partitions, cuts = np.zeros((2, *shape)), np.zeros(shape), [], set()
     for part in parts:
         accumulate(total, part.enclosure.high, part.enclosure.low)
         np.maximum(error, part.enclosure.error, out=error)
         partitions.append(part.partition)
-        resources.add(part.resources)
+        cuts.add((part.resources, part.enclosure.processor))
     count = len(partitions)
-    if len(resources) != 1 or partitions != [np.s_[i::count] for i in range(count)]:
+    if len(cuts) != 1 or partitions != [np.s_[i::count] for i in range(count)]:
         raise RuntimeError(
             f"The Dask workers' parts do not make up one product: got {partitions}, "
-            f"cut for {resources}. This is a bug in trueridge; please report it."
+            f"cut for {cuts}. This is a bug in trueridge; please report it."
         )
     return Enclosure(total[0], total[1], error)

@@ -19,7 +19,7 @@ from trueridge._products.enclosure import Encloser
 from trueridge._products.interfaces import Capabilities, Device, DeviceMemory, Factor
 from trueridge._products.precision import Storage
 from trueridge._system.blas import blas_threads
-from trueridge._system.resources import DEFAULT_SHARE, Resources
+from trueridge._system.resources import DEFAULT_FRACTION, Resources
 from trueridge._system.threads import WorkerPool
 from trueridge.kernels._gram import Gram, PrecomputedGram
 
@@ -94,7 +94,7 @@ def resources() -> Resources:
     """Return the threads and the budget that this worker can give."""
     worker = get_worker()
     limit = worker.memory_manager.memory_limit
-    return Resources.of(worker.state.nthreads, DEFAULT_SHARE * limit if limit else None)
+    return Resources.of(worker.state.nthreads, DEFAULT_FRACTION * limit if limit else None)
 
 
 def open_cpu(resources: Resources, partition: slice | None) -> Cpu:

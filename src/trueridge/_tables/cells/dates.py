@@ -6,8 +6,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from trueridge._arrays import Array
-from trueridge._io.tables.cells.patterns import ORDERED_DATES, UNAMBIGUOUS_DATES, matches
-from trueridge._io.tables.table import Column
+from trueridge._tables.cells.patterns import ORDERED_DATES, UNAMBIGUOUS_DATES, matches
+from trueridge._tables.table import Column
 
 _NAMES = "january february march april may june july august september october november december"
 _MONTHS = {

@@ -19,13 +19,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from python_calamine import CalamineError
 
-from trueridge._io.tables.cells.notation import gather_evidence, infer_notations
-from trueridge._io.tables.formats import typed
-from trueridge._io.tables.formats.delimited import open_delimited
-from trueridge._io.tables.formats.source import Block, Source, check_width
-from trueridge._io.tables.formats.workbook import open_workbook
-from trueridge._io.tables.options import MAX_CELL_LENGTH, ReadOptions, TableError, quote
-from trueridge._io.tables.table import Column, Table
+from trueridge._tables.cells.notation import gather_evidence, infer_notations
+from trueridge._tables.formats import typed
+from trueridge._tables.formats.delimited import open_delimited
+from trueridge._tables.formats.source import Block, Source, check_width
+from trueridge._tables.formats.workbook import open_workbook
+from trueridge._tables.options import MAX_CELL_LENGTH, ReadOptions, TableError, quote
+from trueridge._tables.table import Column, Table
 
 _DEFAULTS = ReadOptions()
 _READ_ERRORS = (

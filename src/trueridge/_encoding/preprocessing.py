@@ -9,10 +9,10 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from trueridge._arrays import Array
-from trueridge._io.encoding.encoders import Anomalies, Encoder, LeftOut, fit_encoder
-from trueridge._io.encoding.targets import Target, fit_target, read_targets, read_weights
-from trueridge._io.tables.options import TableError, pluralize
-from trueridge._io.tables.table import Column, Indices, Table
+from trueridge._encoding.encoders import Anomalies, Encoder, LeftOut, fit_encoder
+from trueridge._encoding.targets import Target, fit_target, read_targets, read_weights
+from trueridge._tables.options import TableError, pluralize
+from trueridge._tables.table import Column, Indices, Table
 
 MAX_FEATURES = 50_000
 
@@ -113,7 +113,7 @@ def prepare(
     The columns in `categories` are read as categories (or labels), even if they hold numbers.
 
     >>> import pandas as pd
-    >>> from trueridge._io.tables.reading import from_frame
+    >>> from trueridge._tables.reading import from_frame
     >>> frame = pd.DataFrame({"area": [50, 70, 90], "town": ["a", "B", "b "], "price": [1, 2, 3]})
     >>> prepare(from_frame(frame), ["Price"]).X.round(2)
     array([[-1.22,  1.  ,  0.  ],

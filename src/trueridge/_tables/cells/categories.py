@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from trueridge._io.tables.cells.patterns import normalize
-from trueridge._io.tables.table import Column, Indices
+from trueridge._tables.cells.patterns import normalize
+from trueridge._tables.table import Column, Indices
 
 MISSING, UNSEEN = -1, -2
 _WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")

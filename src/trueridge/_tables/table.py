@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from trueridge._io.tables.cells.notation import Notation
-from trueridge._io.tables.cells.patterns import MISSING_AMONG_NUMBERS, Mask, normalize
-from trueridge._io.tables.options import TableError, quote
+from trueridge._tables.cells.notation import Notation
+from trueridge._tables.cells.patterns import MISSING_AMONG_NUMBERS, Mask, normalize
+from trueridge._tables.options import TableError, quote
 
 Indices = NDArray[np.integer]
 

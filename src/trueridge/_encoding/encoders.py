@@ -16,12 +16,12 @@ import numpy as np
 from msgspec import Meta, Struct, field
 
 from trueridge._arrays import Array
-from trueridge._io.tables.cells import categories
-from trueridge._io.tables.cells.dates import compact_days, format_date, holds_dates, read_dates
-from trueridge._io.tables.cells.numbers import Numbers, holds_numbers, read_numbers
-from trueridge._io.tables.cells.patterns import normalize
-from trueridge._io.tables.options import pluralize
-from trueridge._io.tables.table import Column
+from trueridge._tables.cells import categories
+from trueridge._tables.cells.dates import compact_days, format_date, holds_dates, read_dates
+from trueridge._tables.cells.numbers import Numbers, holds_numbers, read_numbers
+from trueridge._tables.cells.patterns import normalize
+from trueridge._tables.options import pluralize
+from trueridge._tables.table import Column
 
 Cycle = Literal["year", "week", "day"]
 Finite = Annotated[float, Meta(ge=-sys.float_info.max, le=sys.float_info.max)]

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from trueridge._io.tables.options import MAX_COLUMNS, TableError
-from trueridge._io.tables.table import Indices
+from trueridge._tables.options import MAX_COLUMNS, TableError
+from trueridge._tables.table import Indices
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from trueridge._io.tables.formats.source import Block, Source, block_rows, check_width
-from trueridge._io.tables.options import TableError, quote
+from trueridge._tables.formats.source import Block, Source, block_rows, check_width
+from trueridge._tables.options import TableError, quote
 
 
 def open_parquet(path: Path) -> Source:

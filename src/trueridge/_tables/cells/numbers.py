@@ -8,9 +8,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from trueridge._arrays import Array
-from trueridge._io.tables.cells.patterns import COMMA_NUMBER, CURRENCY, POINT_NUMBER, Mask, matches
-from trueridge._io.tables.options import MAX_MAGNITUDE, quote
-from trueridge._io.tables.table import Column
+from trueridge._tables.cells.patterns import COMMA_NUMBER, CURRENCY, POINT_NUMBER, Mask, matches
+from trueridge._tables.options import MAX_MAGNITUDE, quote
+from trueridge._tables.table import Column
 
 Units = NDArray[np.object_]
 

@@ -17,9 +17,9 @@ from typing import IO, Any
 
 import charset_normalizer
 
-from trueridge._io.tables.formats.layout import HEAD_ROWS, Row, find_table
-from trueridge._io.tables.formats.source import Source
-from trueridge._io.tables.options import MAX_CELL_LENGTH, MAX_LINE_LENGTH, ReadOptions, TableError
+from trueridge._tables.formats.layout import HEAD_ROWS, Row, find_table
+from trueridge._tables.formats.source import Source
+from trueridge._tables.options import MAX_CELL_LENGTH, MAX_LINE_LENGTH, ReadOptions, TableError
 
 Opener = Callable[..., IO[Any]]
 

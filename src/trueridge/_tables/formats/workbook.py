@@ -7,10 +7,10 @@ from pathlib import Path
 
 from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from trueridge._io.tables.cells.patterns import normalize
-from trueridge._io.tables.formats.layout import Row, find_table
-from trueridge._io.tables.formats.source import Source
-from trueridge._io.tables.options import ReadOptions, TableError, quote
+from trueridge._tables.cells.patterns import normalize
+from trueridge._tables.formats.layout import Row, find_table
+from trueridge._tables.formats.source import Source
+from trueridge._tables.options import ReadOptions, TableError, quote
 
 _LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from trueridge._io.tables.cells import patterns
-from trueridge._io.tables.cells.patterns import Mask, matches, normalize
-from trueridge._io.tables.options import DateOrder, DecimalMark, ReadOptions
+from trueridge._tables.cells import patterns
+from trueridge._tables.cells.patterns import Mask, matches, normalize
+from trueridge._tables.options import DateOrder, DecimalMark, ReadOptions
 
 _MARKS: tuple[DecimalMark, DecimalMark] = ("point", "comma")
 _ORDERS: tuple[DateOrder, DateOrder] = ("dmy", "mdy")

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from trueridge._atomic import atomic_write, check_output
-from trueridge._io.tables.table import Table
+from trueridge._tables.table import Table
 
 _NOT_TEXT = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".parquet", ".npy", ".npz", ".json", ".zip")
 _FORMULA = r"^[\s\pZ\x00]*[=+\-@＝＋－＠]"

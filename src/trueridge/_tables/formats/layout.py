@@ -8,9 +8,9 @@ from itertools import chain, islice
 import numpy as np
 import pyarrow as pa
 
-from trueridge._io.tables.cells.patterns import MISSING_AMONG_NUMBERS, MISSING_VALUES, normalize
-from trueridge._io.tables.formats.source import Block, Source, block_rows, check_width
-from trueridge._io.tables.options import ReadOptions, TableError, quote
+from trueridge._tables.cells.patterns import MISSING_AMONG_NUMBERS, MISSING_VALUES, normalize
+from trueridge._tables.formats.source import Block, Source, block_rows, check_width
+from trueridge._tables.options import ReadOptions, TableError, quote
 
 Row = tuple[int, list[str]]  # A row is its number in the file and its cells.
 

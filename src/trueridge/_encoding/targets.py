@@ -8,11 +8,11 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from trueridge._arrays import Array
-from trueridge._io.tables.cells.categories import MISSING, UNSEEN, count_levels, read_codes
-from trueridge._io.tables.cells.dates import holds_dates
-from trueridge._io.tables.cells.numbers import holds_numbers, read_numbers
-from trueridge._io.tables.cells.patterns import Mask, normalize
-from trueridge._io.tables.table import Column
+from trueridge._tables.cells.categories import MISSING, UNSEEN, count_levels, read_codes
+from trueridge._tables.cells.dates import holds_dates
+from trueridge._tables.cells.numbers import holds_numbers, read_numbers
+from trueridge._tables.cells.patterns import Mask, normalize
+from trueridge._tables.table import Column
 
 MAX_CLASSES = 1_000
 
