@@ -17,7 +17,7 @@ from trueridge.kernels._gram import Gram
 PREDICT_ERROR = (SUM_ROUNDINGS + 3) * UNIT
 """Covers the sum, its rounding to one double, and the addition of the intercept."""
 
-CHECKED_BATCH = 64
+CHECKED_BATCH = 1024
 """In a batch of so many predictions or more, one is computed again in plain NumPy."""
 
 

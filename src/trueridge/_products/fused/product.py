@@ -206,7 +206,7 @@ class FusedMatrix:
             for columns in spans(rows.stop, max(self._resources.chunk // AREA, 1) * SIDE):
                 K[rows, columns] = points.take(rows).block(points.take(columns))
 
-        self._pool.run(fill, parts)
+        self._pool.run(fill, spans(n, SIDE) if n > 8 * SIDE else [slice(0, n)])  # small K at once
         return K
 
 
