@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from trueridge import kernels, theory
     from trueridge._estimators.audit import audit
+    from trueridge._estimators.automatic import AutoKernelRidge, AutoKernelRidgeClassifier
     from trueridge._estimators.classifier import KernelRidgeClassifier, KernelRidgeClassifierCV
     from trueridge._estimators.compress import compress
     from trueridge._estimators.display import SearchDisplay
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
     from trueridge.theory._diagnose import diagnose
 
 __all__ = [
+    "AutoKernelRidge",
+    "AutoKernelRidgeClassifier",
     "HermiteRidge",
     "KernelRidge",
     "KernelRidgeCV",
@@ -39,6 +42,8 @@ __all__ = [
 
 # Names load on first use, so that the command line starts without NumPy or scikit-learn.
 _HOMES = {
+    "AutoKernelRidge": "_estimators.automatic",
+    "AutoKernelRidgeClassifier": "_estimators.automatic",
     "HermiteRidge": "_estimators.hermite_ridge",
     "KernelRidge": "_estimators.kernel_ridge",
     "SearchDisplay": "_estimators.display",

@@ -11,9 +11,10 @@ from trueridge._arrays import Array
 from trueridge._cli.compute_options import ComputeOptions
 from trueridge._cli.terminal import print_message
 from trueridge._encoding.encoders import Anomalies
+from trueridge._encoding.preprocessing import describe_anomalies
 from trueridge._estimators.exact import ExactEstimator
 from trueridge._io.model_file.document import load
-from trueridge._io.table_model import TableModel, describe_anomalies, predict_targets
+from trueridge._io.table_model import TableModel, predict_targets
 from trueridge._tables.cells.numbers import read_numbers
 from trueridge._tables.options import ReadOptions, TableError, pluralize
 from trueridge._tables.reading import stream_table

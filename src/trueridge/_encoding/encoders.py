@@ -252,7 +252,7 @@ def fit_encoder(column: Column, *, categorical: bool) -> Encoder:
         return LeftOut(name, f"like an identifier: {len(found.levels):,} different values")
     if len(found.levels) > MAX_CATEGORIES:
         raise column.error(
-            f"it has {len(found.levels):,} categories; the limit is {MAX_CATEGORIES:,}. "
+            f"it has {len(found.levels):,} categories; the limit is {MAX_CATEGORIES:,}.",
             "Leave it out with --drop."
         )
     return Category.fit(name, found)

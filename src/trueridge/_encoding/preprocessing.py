@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from trueridge._arrays import Array
 from trueridge._encoding.encoders import Anomalies, Encoder, LeftOut, fit_encoder
 from trueridge._encoding.targets import Target, fit_target, read_targets, read_weights
-from trueridge._tables.options import TableError, pluralize
+from trueridge._tables.options import TableError, pluralize, quote
 from trueridge._tables.table import Column, Indices, Table
 
 MAX_FEATURES = 50_000
@@ -165,7 +165,23 @@ def prepare(
     if preprocessing.n_features > MAX_FEATURES:
         raise TableError(
             f"{table.source} makes {preprocessing.n_features:,} features; the limit is "
-            f"{MAX_FEATURES:,}. Leave out some columns of categories with --drop."
+            f"{MAX_FEATURES:,}.",
+            "Leave out some columns of categories with --drop."
         )
     X = preprocessing.transform(table).X
     return TrainingSet(preprocessing, X, y, weights, table.rows, notes)
+
+
+def describe_anomalies(anomalies: Mapping[str, Anomalies], *, include_missing: bool) -> list[str]:
+    """Return one sentence for each column that has anomalies to report."""
+    sentences = []
+    for name, found in anomalies.items():
+        counts = {
+            "with a category that the fit did not see": found.unseen,
+            "far outside the range of the fit (have the units changed?)": found.out_of_range,
+            "with a gap": found.missing if include_missing else 0,
+        }
+        parts = [f"{pluralize(n, 'row')} {what}" for what, n in counts.items() if n]
+        if parts:
+            sentences.append(f"Column {quote(name)}: {'; '.join(parts)}.")
+    return sentences

@@ -37,6 +37,16 @@ def weights_of(sample_weight: ArrayLike | None, rows: int) -> Array:
     return np.array(weights)
 
 
+def group_codes(groups: ArrayLike | None, rows: int) -> Array | None:
+    """Number the groups of the rows."""
+    if groups is None:
+        return None
+    names = check_array(groups, ensure_2d=False, dtype=None, input_name="groups")
+    if names.shape not in ((rows,), (rows, 1)):
+        raise ValueError(f"groups has shape {names.shape}, but X has {rows} rows.")
+    return np.asarray(np.unique(names.ravel().astype(str), return_inverse=True)[1])
+
+
 @dataclass(frozen=True)
 class Training:
     """Checked training data, and the kernel to use with them."""
@@ -98,6 +108,17 @@ def _ready(X: Any, y: Any) -> bool:
     return bool(shaped and X.size < 10**6 and np.isfinite(X).all() and np.isfinite(y).all())
 
 
+def numeric_targets(y: Rows) -> Array:
+    try:
+        targets = dense(y).astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"y must hold numbers: {error}") from None
+    if not np.isfinite(targets).all():
+        raise ValueError("Input y contains NaN or infinity.")
+    check_magnitude(targets, "y")
+    return targets
+
+
 def training_data(
     estimator: Any, kernel: Kernel, X: ArrayLike, y: ArrayLike, sample_weight: Any
 ) -> Training:
@@ -107,13 +128,7 @@ def training_data(
     rows, targets = validate_data(estimator, X, y, **options, **_formats(kernel))
     if isinstance(kernel, Precomputed) and rows.shape[0] != rows.shape[1]:
         raise ValueError(f"A precomputed kernel must be square to fit; X has shape {rows.shape}.")
-    try:
-        targets = dense(targets).astype(np.float64)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"y must hold numbers: {error}") from None
-    if not np.isfinite(targets).all():
-        raise ValueError("Input y contains NaN or infinity.")
-    check_magnitude(targets, "y")
+    targets = numeric_targets(targets)
     weights = weights_of(sample_weight, len(targets))
     if isinstance(kernel, Function):
         kernel, rows = _as_builtin(kernel, rows)

@@ -19,6 +19,16 @@ from trueridge._proof.audit import certain_labels
 from trueridge.kernels._base import Kernel
 
 
+def signed_targets(labels: Array) -> tuple[Array, Array, Array]:
+    """Return the classes, each row's number among them, and the targets of ±1."""
+    check_classification_targets(labels)
+    classes, codes = np.unique(labels, return_inverse=True)
+    if (count := len(classes)) < 2:
+        raise ValueError(f"y must hold at least 2 classes; got {count} class.")
+    targets = np.where(codes[:, None] == np.arange(count), 1.0, -1.0)
+    return classes, codes, targets[:, 1] if count == 2 else targets
+
+
 class OneVersusRest(ClassifierMixin, ExactEstimator):
     """Fits a target for each class, or just one for two classes."""
 
@@ -30,14 +40,8 @@ class OneVersusRest(ClassifierMixin, ExactEstimator):
         """Check the arguments of `fit`. Return the regression's data, and each row's label."""
         X, y, sample_weight = in_memory(X=X, y=y, sample_weight=sample_weight)
         labels = validate_data(self, y=y)
-        check_classification_targets(labels)
-        self.classes_, codes = np.unique(labels, return_inverse=True)
-        if (count := len(self.classes_)) < 2:
-            raise ValueError(f"y must hold at least 2 classes; got {count} class.")
-        targets = np.where(codes[:, None] == np.arange(count), 1.0, -1.0)
-        data = training_data(
-            self, kernel, X, targets[:, 1] if count == 2 else targets, sample_weight
-        )
+        self.classes_, codes, targets = signed_targets(labels)
+        data = training_data(self, kernel, X, targets, sample_weight)
         if self.class_weight is None:
             return data, labels
         factors = self._class_weights(labels, np.bincount(codes, data.weights))[codes]

@@ -6,23 +6,29 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.utils.validation import check_is_fitted
 
 from trueridge._arrays import Array
 from trueridge._estimators.exact import ExactEstimator
 from trueridge._estimators.foreign import in_memory
-from trueridge._estimators.inputs import Training
+from trueridge._estimators.inputs import Training, group_codes
 from trueridge._estimators.parameters import alphas_of, flag, make_kernel, settings_of
 from trueridge._estimators.progress import watching
 from trueridge._estimators.resume import writable
 from trueridge._estimators.splits import staged
+from trueridge._learn.objective import Targets
+from trueridge._learn.scales import can_learn, learn_scales
+from trueridge._products.cpu import Cpu
 from trueridge._products.devices import open_device
 from trueridge._solve.plan import densified
 from trueridge._tuning import results
 from trueridge._tuning.curves import Preference
-from trueridge._tuning.grids import gamma_grids, has_free_gamma, innermost
+from trueridge._tuning.grids import Gammas, gamma_grids, has_free_gamma, innermost
 from trueridge._tuning.search import Search
 from trueridge._tuning.task import Task
-from trueridge.kernels._base import Kernel
+from trueridge.kernels._base import Definiteness, Kernel
+
+SCALINGS = ("auto", "standard", "learned", "none")
 
 
 class TunedEstimator(ExactEstimator):
@@ -36,10 +42,20 @@ class TunedEstimator(ExactEstimator):
     cv: Any
     scaling: str
 
+    @property
+    def kernel_(self) -> Kernel:
+        """The kernel of the final fit, which `KernelRidge` takes as it is."""
+        check_is_fitted(self)
+        return self._model.kernel
+
     def _untuned_kernel(self) -> Kernel:
         kernel = make_kernel(self.kernel, None, self.degree, self.coef0, self.kernel_params)
-        if not (isinstance(self.scaling, str) and self.scaling in ("auto", "standard", "none")):
-            raise ValueError(f'scaling must be "auto", "standard" or "none"; got {self.scaling!r}.')
+        if not (isinstance(self.scaling, str) and self.scaling in SCALINGS):
+            raise ValueError(
+                f'scaling must be "auto", "standard", "learned" or "none"; got {self.scaling!r}.'
+            )
+        if self.scaling == "learned" and self.gammas is not None:
+            raise ValueError('scaling="learned" finds gamma itself, so leave gammas=None.')
         if not has_free_gamma(kernel) and (self.gammas is not None or self.scaling == "standard"):
             asked = "gammas" if self.gammas is not None else 'scaling="standard"'
             raise ValueError(
@@ -70,9 +86,14 @@ class TunedEstimator(ExactEstimator):
             settings = settings_of(self, show)
             X = densified(kernel, data.X, device.resources.memory)
             task = Task(X, data.y, data.weights, intercept, preference, settings, device)
-            task, stage = staged(self.cv, task, kernel, in_memory(groups=groups)[0], labels)
-            search = Search(task, alphas, stage)
-            winner = search.run(gamma_grids(task, kernel, gammas, self.scaling))
+            (groups,) = in_memory(groups=groups)
+            merged, stage = staged(self.cv, task, kernel, groups, labels)
+            if self.scaling == "learned":
+                grids = [_learnt(task, kernel, groups)]
+            else:
+                grids = gamma_grids(merged, kernel, gammas, self.scaling)
+            search = Search(task := merged, alphas, stage)
+            winner = search.run(grids)
 
         stands_in = isinstance(self.cv, str) and self.cv not in ("auto", stage.criterion)
         gamma = getattr(innermost(winner.kernel), "gamma", None)
@@ -100,3 +121,16 @@ class TunedEstimator(ExactEstimator):
     def _warn_of(messages: list[str]) -> None:
         for message in messages:
             warnings.warn(message, UserWarning, stacklevel=3)
+
+
+def _learnt(task: Task, kernel: Kernel, groups: Any) -> Gammas:
+    """Learn the kernel, and return it as a grid of one, for which the search then scores alphas."""
+    if kernel.definiteness is not Definiteness.PROVEN or not can_learn(kernel):
+        raise ValueError(
+            'scaling="learned" needs a definite kernel from trueridge.kernels with a gamma or a '
+            f"sum in it, such as RBF() or Linear().on([0]) + Linear().on([1]); got {kernel!r}."
+        )
+    targets = Targets(task.y, task.weights, group_codes(groups, len(task.y)), task.intercept)
+    cpu = Cpu(task.device.resources, task.device.pool)
+    learnt, _ = learn_scales(kernel, task.X, targets, task.settings, cpu)
+    return Gammas(learnt, "learned", np.array([np.nan]))

@@ -1,7 +1,6 @@
 """A model that predicts from a table, made of an estimator and its fitted preprocessing."""
 
 import warnings
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -10,10 +9,10 @@ import pandas as pd
 from sklearn.base import is_classifier
 
 from trueridge._arrays import Array
-from trueridge._encoding.encoders import Anomalies, Finite
-from trueridge._encoding.preprocessing import Preprocessing
+from trueridge._encoding.encoders import Finite
+from trueridge._encoding.preprocessing import Preprocessing, describe_anomalies
 from trueridge._proof.certificate import Certificate
-from trueridge._tables.options import ReadOptions, pluralize, quote
+from trueridge._tables.options import ReadOptions
 from trueridge._tables.reading import from_frame
 
 
@@ -115,18 +114,3 @@ def predict_targets(estimator: Any, X: Array, labels: tuple[str, ...]) -> Array:
     if labels and not is_classifier(estimator):
         return np.asarray(np.array(labels)[outputs.argmax(axis=1)])
     return outputs
-
-
-def describe_anomalies(anomalies: Mapping[str, Anomalies], *, include_missing: bool) -> list[str]:
-    """Return one sentence for each column that has anomalies to report."""
-    sentences = []
-    for name, found in anomalies.items():
-        counts = {
-            "with a category that the fit did not see": found.unseen,
-            "far outside the range of the fit (have the units changed?)": found.out_of_range,
-            "with a gap": found.missing if include_missing else 0,
-        }
-        parts = [f"{pluralize(n, 'row')} {what}" for what, n in counts.items() if n]
-        if parts:
-            sentences.append(f"Column {quote(name)}: {'; '.join(parts)}.")
-    return sentences

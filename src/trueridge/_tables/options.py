@@ -15,6 +15,11 @@ DateOrder = Literal["dmy", "mdy", "ymd"]
 class TableError(ValueError):
     """A table cannot be used as it is. The message is one line: where, why, and what to do."""
 
+    def __init__(self, cause: str, flags: str = "") -> None:
+        """`flags` is advice that only a user of the command line can follow."""
+        super().__init__(f"{cause} {flags}".rstrip())
+        self.cause = cause
+
 
 def quote(text: str) -> str:
     """Show a user's text in a message: short, on one line, with control characters escaped."""

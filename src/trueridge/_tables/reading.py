@@ -79,9 +79,11 @@ def stream_table(
         yield reader
 
 
-def from_frame(frame: pd.DataFrame, options: ReadOptions = _DEFAULTS) -> Table:
+def from_frame(
+    frame: pd.DataFrame, options: ReadOptions = _DEFAULTS, name: str = "The DataFrame"
+) -> Table:
     """View a DataFrame as a table. Its rows are numbered from 1, and its index is ignored."""
-    reader = TableReader(typed.open_frame(frame), "The DataFrame", options)
+    reader = TableReader(typed.open_frame(frame), name, options)
     [block] = reader.scan()
     return reader.table(block)
 
@@ -213,8 +215,8 @@ def _unique_names(names: Sequence[str], filename: str, options: ReadOptions) -> 
                 seen[bare] += 1
             if not options.rename_duplicates:
                 raise TableError(
-                    f"{filename} has two columns called {quote(bare)}. Rename one, or pass "
-                    f"--rename-duplicates to call the second {quote(name)}."
+                    f"{filename} has two columns called {quote(bare)}.",
+                    f"Rename one, or pass --rename-duplicates to call the second {quote(name)}."
                 )
         unique.append(name)
     return tuple(unique)

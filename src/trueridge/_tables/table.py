@@ -60,8 +60,8 @@ class Column:
         index = int(where.argmax())
         return f"{quote(self.text[index].as_py().strip())} in row {self.rows[index]}"
 
-    def error(self, problem: str) -> TableError:
-        return TableError(f"{self.source}, column {quote(self.name)}: {problem}")
+    def error(self, problem: str, flags: str = "") -> TableError:
+        return TableError(f"{self.source}, column {quote(self.name)}: {problem}", flags)
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
-from trueridge._arrays import LARGEST, UNIT, Array, spans
+from trueridge._arrays import LARGEST, UNIT, Array, Rows, spans
 from trueridge._proof.definiteness import eigenvalue_allowance
 from trueridge._solve.settings import Settings
 from trueridge._tuning.task import Task
@@ -43,14 +43,14 @@ def _with_gamma(kernel: Any, gamma: Array) -> Kernel:
     return cast(Kernel, replace(kernel, gamma=gamma))
 
 
-def mean_squares(task: Task, *, centred: bool) -> Array:
+def mean_squares(X: Rows, weights: Array, *, centred: bool) -> Array:
     """Return each column's weighted mean square, or its variance: exactly 0 if it is constant."""
-    X, fractions = task.X, task.weights / task.weights.sum()
+    fractions = weights / weights.sum()
     if sparse.issparse(X):
         mean, variance = mean_variance_axis(sparse.csr_matrix(X), axis=0, weights=fractions)
         variance[variance <= len(fractions) * UNIT * mean**2] = 0.0
         return np.asarray(variance if centred else variance + mean**2)
-    parts = list(spans(len(X), task.device.resources.chunk // X.shape[1] + 1))
+    parts = list(spans(len(X), 2**13 // X.shape[1] + 1))
     origin = X[fractions.argmax()] * centred
     mean = sum(fractions[rows] @ (X[rows] - origin) for rows in parts) * centred
     return np.asarray(sum(fractions[rows] @ (X[rows] - origin - mean) ** 2 for rows in parts))
@@ -85,7 +85,7 @@ def gamma_grids(task: Task, kernel: Kernel, gammas: Array | None, scaling: str) 
         if scaling == "standard":
             raise ValueError('scaling="standard" does not apply to angles. Use "auto" or "none".')
         scaling = "none"
-    squares = mean_squares(replace(task, X=term.rows(task.X)), centred=measure is not Measure.INNER)
+    squares = mean_squares(term.rows(task.X), task.weights, centred=measure is not Measure.INNER)
     varies = squares > _SMALLEST
     # What each column adds to the kernel's measure, for a typical pair of rows.
     terms = squares if measure in (Measure.SQUARED, Measure.INNER) else np.sqrt(squares)
@@ -131,7 +131,7 @@ def alpha_grid(task: Task, kernel: Kernel, alphas: Array | None, *, primal: bool
         return Alphas(alphas, False, trace, np.full((len(alphas), 1), np.inf))
     if primal:
         # The primal resolves each column, however small its unit.
-        sums = task.weights.sum() * mean_squares(task, centred=task.intercept)
+        sums = task.weights.sum() * mean_squares(task.X, task.weights, centred=task.intercept)
         if (varies := sums > _SMALLEST).any():
             trace = float(sums.sum())
             decades = 6 + np.log10(trace) - np.log10(sums[varies].min())

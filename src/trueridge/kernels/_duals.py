@@ -3,11 +3,12 @@
 No bound rests on this file.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from trueridge._arrays import Array
 from trueridge.kernels._arithmetic import Arithmetic
 
 
@@ -88,3 +89,19 @@ class _Duals:
 
 
 DUALS: Arithmetic = _Duals()
+
+
+@dataclass(frozen=True)
+class Partials:
+    """The entries of part of an expression, and their derivatives by the numbered parts in it."""
+
+    values: Array | float
+    by_part: dict[int, Array | float] = field(default_factory=dict)
+
+    def __add__(self, other: "Partials") -> "Partials":
+        return Partials(self.values + other.values, self.by_part | other.by_part)
+
+    def __mul__(self, other: "Partials") -> "Partials":
+        left = {index: partial * other.values for index, partial in self.by_part.items()}
+        right = {index: partial * self.values for index, partial in other.by_part.items()}
+        return Partials(self.values * other.values, left | right)

@@ -5,14 +5,14 @@ there back through its embedding and its chart to the columns of z. Gradients ha
 (rows, features, targets). At a kink they are the mean of the two one-sided derivatives.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
 from trueridge._arrays import Array, Rows, dense
 from trueridge.kernels._base import Kernel
 from trueridge.kernels._charts import Chart, Circles, angles
-from trueridge.kernels._duals import DUALS, Dual
+from trueridge.kernels._duals import DUALS, Dual, Partials
 from trueridge.kernels._inner import Cosine, Linear
 from trueridge.kernels._measures import Measure, squared_norms
 from trueridge.kernels._network import NetworkKernel
@@ -28,9 +28,9 @@ _PARALLEL = 1e-26
 def gradient(kernel: Kernel, Z: Array, X: Array, a: Array) -> Array:
     """Return the gradient of k(Z, X) @ a at each row of Z."""
     tiles = [_TermTile(term, Z, X) for term in terms_of(kernel)]
-    leaves = (_Partials(tile.values, {index: 1.0}) for index, tile in enumerate(tiles))
+    leaves = (Partials(tile.values, {index: 1.0}) for index, tile in enumerate(tiles))
     total = np.zeros((*Z.shape, a.shape[1]))
-    for index, partial in combined(kernel, leaves, _Partials).by_term.items():
+    for index, partial in combined(kernel, leaves, Partials).by_part.items():
         total[:, _columns(tiles[index].term)] += tiles[index].gradient(partial, a)
     return total
 
@@ -62,22 +62,6 @@ class _Degrees:
 
     def __mul__(self, other: "_Degrees") -> "_Degrees":
         return _Degrees({i + j for i in self.present for j in other.present})
-
-
-@dataclass(frozen=True)
-class _Partials:
-    """The entries of part of an expression, and their derivatives by each term in it."""
-
-    values: Array | float
-    by_term: dict[int, Array | float] = field(default_factory=dict)
-
-    def __add__(self, other: "_Partials") -> "_Partials":
-        return _Partials(self.values + other.values, self.by_term | other.by_term)
-
-    def __mul__(self, other: "_Partials") -> "_Partials":
-        left = {index: partial * other.values for index, partial in self.by_term.items()}
-        right = {index: partial * self.values for index, partial in other.by_term.items()}
-        return _Partials(self.values * other.values, left | right)
 
 
 class _TermTile:

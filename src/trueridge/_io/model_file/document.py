@@ -13,13 +13,16 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from trueridge._encoding.preprocessing import Preprocessing
+from trueridge._estimators.automatic import AutoKernelRidge, AutoKernelRidgeClassifier
 from trueridge._estimators.classifier import KernelRidgeClassifier, KernelRidgeClassifierCV
 from trueridge._estimators.hermite_ridge import HermiteRidge
 from trueridge._estimators.kernel_ridge import KernelRidge
 from trueridge._estimators.kernel_ridge_cv import KernelRidgeCV
 from trueridge._estimators.nystrom_ridge import NystromRidge
+from trueridge._estimators.pipeline import AutomaticEstimator
 from trueridge._estimators.random_feature_ridge import RandomFeatureRidge
 from trueridge._io.model_file import approximate, archive
+from trueridge._io.model_file.automatic import automatic_record, restore_automatic
 from trueridge._io.model_file.exact import exact_record, restore_exact
 from trueridge._io.model_file.fields import Fields, Record
 from trueridge._io.model_file.values import read_value, value_record
@@ -45,6 +48,8 @@ _KINDS = {
         RandomFeatureRidge, approximate.network_record, approximate.restore_network
     ),
     "hermite_ridge": _Kind(HermiteRidge, approximate.hermite_record, approximate.restore_hermite),
+    "auto_kernel_ridge": _Kind(AutoKernelRidge),
+    "auto_kernel_ridge_classifier": _Kind(AutoKernelRidgeClassifier),
 }
 _MACHINE_PARAMETERS = ("backend", "checkpoint", "max_memory", "n_jobs")
 """Parameters that describe this machine, and mean nothing where the file is going."""
@@ -133,13 +138,15 @@ def _estimator_record(model: Any) -> Record:
         )
     check_is_fitted(model)
     names = getattr(model, "feature_names_in_", None)
-    fitted = {
+    fitted: Record = {
         "features": int(model.n_features_in_),
         "feature_names": None if names is None else names.tolist(),
-        "flat": model._flat,
-        "intercept": np.atleast_1d(model.intercept_),
-        **_KINDS[name].record(model),
     }
+    if isinstance(model, AutomaticEstimator):
+        fitted |= {"model": _estimator_record(model.model_), **automatic_record(model)}
+    else:
+        fitted |= {"flat": model._flat, "intercept": np.atleast_1d(model.intercept_)}
+        fitted |= _KINDS[name].record(model)
     parameters = {
         key: value_record(_portable(key, value), f"its {key}")
         for key, value in model.get_params(deep=False).items()
@@ -184,6 +191,9 @@ def _read_estimator(fields: Fields) -> BaseEstimator:
         model.feature_names_in_ = np.array(fitted.value("feature_names", tuple[str, ...]), object)
         if len(model.feature_names_in_) != model.n_features_in_:
             raise fitted.error("feature_names", "one for each feature")
+    if isinstance(model, AutomaticEstimator):
+        restore_automatic(model, fitted, _read_estimator(fitted.section("model")))
+        return model
     model._flat = fitted.value("flat", bool)
     intercept = fitted.numbers("intercept", 1 if model._flat else None)
     if not len(intercept):

@@ -158,14 +158,14 @@ def _search_record(model: Any) -> Record:
 
 
 def _restore_search(model: Any, fields: Fields, targets: int) -> None:
-    def one_or_each(name: str, length: int) -> float | Array:
+    def one_or_each(name: str, length: int | None) -> float | Array:
         if getattr(fields.record.get(name), "ndim", 0) == 0:
             return float(fields.non_negative(name))
         return fields.non_negative(name, length)
 
     model.alpha_ = one_or_each("alpha", targets)
-    model.gamma_ = one_or_each("gamma", model.n_features_in_) if "gamma" in fields else None
-    model.scaling_ = fields.choice("scaling", ("none", "standard"))
+    model.gamma_ = one_or_each("gamma", None) if "gamma" in fields else None
+    model.scaling_ = fields.choice("scaling", ("none", "standard", "learned"))
     model.cv_ = fields.choice("criterion", ("loo", "gcv", "held-out"))
     mse = fields.array("mse", (targets,), np.float64)
     model.cv_mse_ = float(mse[0]) if model._flat else mse

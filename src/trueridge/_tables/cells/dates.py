@@ -53,14 +53,14 @@ def read_dates(column: Column) -> Array:
             )
         if (ambiguous := filled & (np.abs(day_first - month_first) > 0)).any():
             raise column.error(
-                f"{column.locate(ambiguous)} could have the day or the month first. "
+                f"{column.locate(ambiguous)} could have the day or the month first.",
                 "Pass --date-order dmy or --date-order mdy."
             )
         days = np.where(only_month, month_first, days)
     if (unparsed := filled & np.isnan(days)).any():
         in_order = f" in the order {order}" if order else ""
         raise column.error(
-            f"{column.locate(unparsed)} is not a date{in_order}. "
+            f"{column.locate(unparsed)} is not a date{in_order}.",
             "Write it as YYYY-MM-DD, name it with --na to treat it as missing, or fit with "
             "--category if the column holds categories."
         )

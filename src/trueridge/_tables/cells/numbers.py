@@ -42,7 +42,7 @@ def read_numbers(column: Column, unit: str | None = None) -> Numbers:
     numbers = _formatted_numbers(column, unit) if values is None else Numbers(values)
     if (huge := np.abs(numbers.values) > MAX_MAGNITUDE).any():
         raise column.error(
-            f"{column.locate(huge)} is infinite or beyond {MAX_MAGNITUDE:g}. "
+            f"{column.locate(huge)} is infinite or beyond {MAX_MAGNITUDE:g}.",
             "Correct it, or name it with --na to treat it as missing."
         )
     return numbers
@@ -101,7 +101,7 @@ def _formatted_numbers(column: Column, expected: str | None) -> Numbers:
         if ambiguous.any():
             first = ambiguous.argmax()
             raise column.error(
-                f"{column.locate(ambiguous)} could be {point[first]:g} or {comma[first]:g}. "
+                f"{column.locate(ambiguous)} could be {point[first]:g} or {comma[first]:g}.",
                 "Pass --decimal point for the first or --decimal comma for the second."
             )
         values = np.where(only_comma, comma, point)
@@ -109,7 +109,7 @@ def _formatted_numbers(column: Column, expected: str | None) -> Numbers:
         values = point if notation.decimal == "point" else comma
         if (invalid := filled & np.isnan(values)).any():
             raise column.error(
-                f"{column.locate(invalid)} is not a number with a decimal {notation.decimal}. "
+                f"{column.locate(invalid)} is not a number with a decimal {notation.decimal}.",
                 "Correct it, or check --decimal."
             )
     values = _mask_missing_codes(np.where(filled, values, np.nan), column)
@@ -146,8 +146,9 @@ def _common_unit(column: Column, values: Array, units: Units, expected: str | No
 def _not_a_number(column: Column, where: Mask) -> ValueError:
     more = f" (nor are {where.sum() - 1:,} more cells)" if where.sum() > 1 else ""
     return column.error(
-        f"{column.locate(where)} is not a number{more}. Correct it, name it with --na to treat "
-        "it as missing, or fit with --category if the column holds categories."
+        f"{column.locate(where)} is not a number{more}.",
+        "Correct it, name it with --na to treat it as missing, or fit with --category if the "
+        "column holds categories."
     )
 
 

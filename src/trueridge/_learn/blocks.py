@@ -1,0 +1,88 @@
+"""The rows that learning sees, and the small blocks of them that each step looks at."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from trueridge._arrays import Array, Rows
+from trueridge._learn.objective import Targets
+from trueridge._tuning.copies import first_copies
+
+LIGHTEST = 1e-12
+"""No row counts for less than this, relative to the average row."""
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The distinct rows of positive weight, with targets of variance 1 and weights of mean 1.
+
+    A copy of a row and its target would predict it perfectly, and so reward a kernel that
+    memorises. Here a copy only adds to its row's weight.
+    """
+
+    rows: Array
+    """Their numbers in the data."""
+    targets: Targets
+    mean_weight: float
+
+    @staticmethod
+    def of(X: Rows, given: Targets) -> "Sample":
+        """Sort the rows too, by their targets and then their values, to forget the given order."""
+        (kept,) = np.nonzero(given.weights)
+        keys = [given.y, first_copies(X, given.weights)]
+        if not sparse.issparse(X):
+            keys.insert(1, X[:, :16])
+        _, first, copy_of = np.unique(
+            np.column_stack(keys)[kept], axis=0, return_index=True, return_inverse=True
+        )
+        rows, weights = kept[first], np.bincount(copy_of.ravel(), given.weights[kept])
+        y, mean_weight = given.y[rows], float(weights.mean())
+        y = y - np.median(y, axis=0) * given.intercept
+        y /= np.where(y.any(axis=0), np.abs(y).max(axis=0), 1.0)  # or its squares might underflow
+        y /= np.where(y.std(axis=0) > 0, y.std(axis=0), 1.0)
+        groups = None if given.groups is None else given.groups[rows]
+        if groups is not None and np.all(groups == groups[0]):
+            raise ValueError("groups must hold at least 2 groups, so that one can be held out.")
+        weights = np.maximum(weights / mean_weight, LIGHTEST)
+        return Sample(rows, Targets(y, weights, groups, given.intercept), mean_weight)
+
+
+class Blocks:
+    """Draws pairs of blocks: one of scattered rows, and one of neighbours.
+
+    Scattered rows show the broad shape of the target. Only neighbours show the fine detail and the
+    noise, at the density that the final fit will have.
+    """
+
+    def __init__(self, targets: Targets, size: int, seed: int) -> None:
+        self._count, self._groups, self._size = len(targets.y), targets.groups, size
+        self._random = np.random.default_rng(seed)
+        self._points: Array | None = None
+
+    def place(self, points: Array | None) -> None:
+        """Say where the rows now lie. If they lie nowhere, both blocks are scattered."""
+        self._points = points
+        if points is not None:
+            self._half_squares = np.einsum("ij,ij->i", points, points) / 2
+
+    def draw(self) -> list[Array]:
+        if self._count <= self._size:
+            return [np.arange(self._count)]
+        return [self._with_two_groups(rows) for rows in (self._scattered(), self._neighbours())]
+
+    def _scattered(self) -> Array:
+        return self._random.choice(self._count, self._size, replace=False)
+
+    def _neighbours(self) -> Array:
+        if self._points is None:
+            return self._scattered()
+        centre = self._points[self._random.integers(self._count)]
+        return np.argpartition(self._half_squares - self._points @ centre, self._size)[: self._size]
+
+    def _with_two_groups(self, rows: Array) -> Array:
+        """If one group fills a block, give up to half of it to others, which can predict it."""
+        if self._groups is not None and np.all(self._groups[rows] == self._groups[rows[0]]):
+            others = self._random.permutation(np.flatnonzero(self._groups != self._groups[rows[0]]))
+            rows[: min(len(others), self._size // 2)] = others[: self._size // 2]
+        return rows

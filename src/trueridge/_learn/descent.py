@@ -1,0 +1,130 @@
+"""Stochastic gradient descent on a kernel's parameters and alpha together."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol, TypeAlias
+
+import numpy as np
+
+from trueridge._arrays import Array
+from trueridge._learn.blocks import Blocks
+from trueridge._learn.objective import BlockFit, Targets, Totals
+from trueridge._products.cpu import Cpu
+from trueridge._solve.settings import Progress, Settings
+from trueridge._system.blas import blas_threads
+from trueridge._system.resources import Resources
+
+Values: TypeAlias = dict[str, Array]
+"""An array for each parameter, by name."""
+
+Chain: TypeAlias = Callable[[Array], Values]
+"""Turns a derivative by the entries of a block into the derivatives by the parameters."""
+
+STEP = 0.15
+"""How far a logarithm moves in one step, at most. It falls to 0 over the second half."""
+
+FARTHEST = 25.0
+"""No parameter goes farther from its start than this."""
+
+FIRST_ALPHA = 0.03
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """An array that starts at 0, with a Gaussian prior about 0."""
+
+    shape: tuple[int, ...]
+    precision: float = 0.0
+    speed: float = 1.0
+
+
+class Family(Protocol):
+    """Kernels on the rows of a sample, which depend smoothly on some parameters."""
+
+    parameters: dict[str, Parameter]
+
+    def block(self, values: Values, rows: Array) -> tuple[Array, Chain]:
+        """Return a new array of the kernel between these rows."""
+
+    def points(self, values: Values) -> Array | None:
+        """Return coordinates for all rows, in which near rows have a large kernel value."""
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """How to learn. Alphas are relative to the mean of k(x, x), and for rows of weight 1."""
+
+    steps: int
+    block_size: int
+    likelihood: float
+    """The weight of the marginal likelihood. The rest goes to the leave-one-out error."""
+    least_alpha: float
+
+
+def block_size(rows: int, features: int, terms: int, resources: Resources) -> int:
+    """Return a size that grows with the rows, and shrinks if they are wide or memory is short."""
+    size = np.clip(np.sqrt(30 * rows), 256, 512) * min(1.0, (150 / max(features, 1)) ** 0.5)
+    while size > 32 and not resources.fits(16 * size * ((8 + 4 * terms) * size + 8 * features)):
+        size *= 0.9
+    return max(int(size), 32)
+
+
+class _Adam:
+    """Kingma and Ba (2015), with short memories, since there are only a few hundred steps."""
+
+    def __init__(self, parameters: dict[str, Parameter], rows: int) -> None:
+        self._parameters, self._rows, self._count = parameters, rows, 0
+        self.values = {name: np.zeros(each.shape) for name, each in parameters.items()}
+        self._moments = {name: np.zeros((2, *each.shape)) for name, each in parameters.items()}
+
+    def step(self, gradients: list[Values], length: float) -> None:
+        self._count += 1
+        for name, parameter in self._parameters.items():
+            value, moments = self.values[name], self._moments[name]
+            g = sum(each[name] for each in gradients) + 2 * parameter.precision / self._rows * value
+            moments += [0.2 * (g - moments[0]), 0.05 * (g * g - moments[1])]
+            mean, square = moments[0] / (1 - 0.8**self._count), moments[1] / (1 - 0.95**self._count)
+            value -= length * parameter.speed * mean / (np.sqrt(square) + 1e-7)
+            np.clip(value, -FARTHEST, FARTHEST, out=value)
+
+
+def descend(
+    family: Family, targets: Targets, schedule: Schedule, settings: Settings, cpu: Cpu
+) -> tuple[Values, float]:
+    """Return the parameters and alpha. They depend on the seed, but not on the threads."""
+    adam = _Adam(family.parameters | {"alpha": Parameter(())}, len(targets.y))
+    values, blocks = adam.values, Blocks(targets, schedule.block_size, settings.seed)
+    # The likelihood takes rows to be independent, which the rows of a group are not.
+    likelihood = schedule.likelihood if targets.groups is None else 0.0
+
+    def fit(rows: Array) -> tuple[BlockFit, Chain]:
+        (A, chain), own = family.block(values, rows), targets.take(rows)
+        size = A.diagonal().mean() or 1.0
+        learnt = size * FIRST_ALPHA * np.exp(values["alpha"]) / own.weights
+        noise = learnt + size * schedule.least_alpha / np.minimum(own.weights, 1.0)
+        A.flat[:: len(A) + 1] += noise
+
+        def through_noise(W: Array) -> Values:
+            by_alpha = W.diagonal() @ learnt
+            W.flat[:: len(W) + 1] += W.diagonal() @ noise / (size * len(W))
+            return chain(W) | {"alpha": by_alpha}
+
+        return BlockFit(A, own), through_noise
+
+    def gradients() -> list[Values]:
+        fits = list(cpu.pool.map(fit, blocks.draw()))
+        totals = Totals.of([each for each, _ in fits])
+        if min(totals.energy, totals.loss) <= 0:  # constant targets say nothing of the kernel
+            return []
+        return list(cpu.pool.map(lambda f: f[1](f[0].derivative(totals, likelihood)), fits))
+
+    with blas_threads(1):
+        for step in range(schedule.steps if len(targets.y) > 2 else 0):
+            settings.observer(Progress("learning the kernel", step, done=step / schedule.steps))
+            if step % 20 == 0:
+                blocks.place(family.points(values))
+            try:
+                adam.step(gradients(), STEP * min(1.0, 2 * (1 - step / schedule.steps)))
+            except np.linalg.LinAlgError:  # alpha has sunk into the rounding of the block
+                values["alpha"] += 2.0
+    return values, float(FIRST_ALPHA * np.exp(values["alpha"]) + schedule.least_alpha)

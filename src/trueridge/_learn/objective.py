@@ -1,0 +1,85 @@
+"""How well a kernel explains some blocks of rows, and the derivative of that by its entries.
+
+With A = K + diag(noise), let P be A⁻¹, less the part that an intercept absorbs, and a = Py. Then
+dP = -P·dA·P, from which both derivatives follow. The objective mixes two logarithms of a variance:
+
+- log(yᵀa) + log det(A)/n is the marginal likelihood, with the amplitude maximised out. It has
+  little noise, but it believes that the data come from a Gaussian process.
+- log Σwr², where r = a/diag(P) are the leave-one-out residuals, is the error that users measure.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve
+
+from trueridge._arrays import Array
+from trueridge._system.blas import inverse
+
+
+@dataclass(frozen=True)
+class Targets:
+    """What a kernel should explain."""
+
+    y: Array
+    """Of shape (rows, targets)."""
+    weights: Array
+    groups: Array | None
+    """If rows come in groups, a whole group is left out at a time."""
+    intercept: bool
+
+    def take(self, rows: Array) -> "Targets":
+        groups = None if self.groups is None else self.groups[rows]
+        return Targets(self.y[rows], self.weights[rows], groups, self.intercept)
+
+
+@dataclass(frozen=True)
+class Totals:
+    """Sums over all the blocks of one step, which share one amplitude."""
+
+    rows: int
+    energy: float
+    loss: float
+
+    @staticmethod
+    def of(fits: Sequence["BlockFit"]) -> "Totals":
+        rows = sum(fit.degrees_of_freedom for fit in fits)
+        return Totals(rows, sum(fit.energy for fit in fits), sum(fit.loss for fit in fits))
+
+
+class BlockFit:
+    """The exact fit to one block. It overwrites A, and raises LinAlgError unless A is definite."""
+
+    def __init__(self, A: Array, targets: Targets) -> None:
+        P, y, weights = inverse(A), targets.y, targets.weights[:, None]
+        if targets.intercept:
+            sums = P.sum(axis=1)
+            P -= np.outer(sums, sums / sums.sum())
+            y = y - y[0]  # so that constant targets give exactly 0
+        self._P, self._a, self._together = P, P @ y, None
+        if targets.groups is None:
+            self._r = self._a / P.diagonal()[:, None]
+            self._s = weights * self._r / P.diagonal()[:, None]
+        else:  # the diagonal of P becomes its blocks within groups
+            self._together = targets.groups[:, None] == targets.groups
+            factor = cho_factor(P * self._together)
+            self._r = cho_solve(factor, self._a)
+            self._s = cho_solve(factor, weights * self._r)
+        self.degrees_of_freedom = len(y) - targets.intercept
+        self.energy = float(np.vdot(y, self._a))
+        self.loss = float(np.vdot(weights * self._r, self._r))
+
+    def derivative(self, totals: Totals, likelihood: float) -> Array:
+        """Return the objective's derivative by A, if the likelihood has this weight in it."""
+        P, a, r = self._P, self._a, self._r
+        s = self._s * (2 * (1 - likelihood) / totals.loss)
+        if self._together is None:
+            half = P * np.sqrt(np.einsum("ij,ij->i", s, r))
+            W = half @ half.T
+        else:
+            W = P @ ((s @ r.T + r @ s.T) * self._together / 2) @ P
+        other = (P @ s + likelihood / totals.energy * a) / 2
+        W -= np.hstack([other, a]) @ np.hstack([a, other]).T
+        W += likelihood / totals.rows * P
+        return np.asarray(W)

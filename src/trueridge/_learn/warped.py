@@ -1,0 +1,156 @@
+"""The kernel of the automatic estimators: a Laplacian plus a Matérn, each on its own warps.
+
+The Laplacian follows steps and kinks along single columns, as trees do. The Matérn follows smooth
+shapes in any direction, through a full metric. Neither is best on every table, so their weights
+are learnt too.
+"""
+
+import json
+import os
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit
+
+from trueridge._arrays import Array
+from trueridge._learn import distances
+from trueridge._learn.blocks import Sample
+from trueridge._learn.descent import Chain, Parameter, Schedule, Values, block_size, descend
+from trueridge._learn.objective import Targets
+from trueridge._learn.warps import Knots, heights
+from trueridge._products.cpu import Cpu
+from trueridge._solve.settings import Settings
+from trueridge.kernels import Laplacian, Matern
+from trueridge.kernels._base import Kernel
+
+O = dict(nu=2.5, mix=.25, pD=40, pc=.3, ps=.1, pt=.5, pe=2, sD=.15, t0=.5, t1=.5, pieces=0, steps=0, b=0, l0=.5, m0=.5, least=1e-8) | json.loads(os.environ.get("O", "{}"))
+
+FULL_METRIC = 160
+"""With more features than this, the Matérn has only a scale for each."""
+
+
+@dataclass(frozen=True, eq=False)
+class Embedding:
+    """Takes d encoded features to d coordinates for the Laplacian and d for the Matérn."""
+
+    knots: Array
+    """Of shape (d, knots)."""
+    heights: Array
+    """Of shape (2, d, knots): each term's warps at the knots."""
+    metric: Array | None
+    """Multiplies the Matérn's warped features, from the right."""
+
+    def __call__(self, X: Array) -> Array:
+        warped = np.empty((len(X), 2, len(self.knots)))
+        for term, j in np.ndindex(warped.shape[1:]):
+            warped[:, term, j] = np.interp(X[:, j], self.knots[j], self.heights[term, j])
+        if self.metric is not None:
+            warped[:, 1] = warped[:, 1] @ self.metric
+        return warped.reshape(len(X), -1)
+
+
+@dataclass(frozen=True)
+class Learnt:
+    """A kernel on the embedded rows, and the alpha that goes with it."""
+
+    embedding: Embedding
+    kernel: Kernel
+    alpha: float
+
+
+class WarpedFamily:
+    """The logarithm of each piece's rise is a sum of parameters, from the general to its own.
+
+    So a table with few rows learns little more than a scale for each column, and the priors let a
+    larger one learn the rest. A first axis of length 2 is for the two terms.
+    """
+
+    def __init__(self, X: Array, columns: Array) -> None:
+        """`columns` numbers the column of the table from which each feature comes."""
+        n, d = X.shape
+        pieces = O["pieces"] or int(np.clip(np.sqrt(n) / 4, 4, 24))
+        self._knots = Knots.of(X, pieces)
+        self._rows = self._knots.locate(X)
+        _, self._columns = np.unique(columns, return_inverse=True)
+        count = int(self._columns.max()) + 1
+        self._start = np.log([O["l0"] / count, O["m0"] / np.sqrt(count)])[:, None, None]
+        self.parameters = {
+            "balance": Parameter((), 0.1),
+            "term": Parameter((2, 1, 1), 0.01),
+            "column": Parameter((2, count, 1), O["pc"]),
+            "feature": Parameter((2, d, 1), O["ps"], speed=0.5),
+            "linearity": Parameter((2, d, 1), O["pt"], speed=0.5),
+            "piece": Parameter((2, d, pieces), O["pe"], speed=0.5),
+        }
+        if d <= FULL_METRIC:
+            self.parameters["metric"] = Parameter((d, d), O["pD"], speed=O["sD"])
+
+    def _rises(self, values: Values) -> Array:
+        scale = self._start + values["term"] + values["column"][:, self._columns]
+        shape = (np.array([O["t0"], O["t1"]])[:, None, None] + values["linearity"]) * self._knots.to_linear + values["piece"]
+        return np.asarray(self._knots.by_rank * np.exp(scale + values["feature"] + shape))
+
+    @staticmethod
+    def _metric(values: Values) -> Array | None:
+        return np.eye(len(values["metric"])) + values["metric"] if "metric" in values else None
+
+    def block(self, values: Values, rows: Array) -> tuple[Array, Chain]:
+        located, rises, metric = self._rows.take(rows), self._rises(values), self._metric(values)
+        U, warped = distances.Absolute(located.warped(rises[0])), located.warped(rises[1])
+        V, weight = warped if metric is None else warped @ metric, expit(values["balance"])
+        laplacian = np.exp(np.log(weight) - U.distances())
+        r = np.sqrt(distances.squared(np.sqrt(2 * O["nu"]) * V))
+        decay = np.exp(np.log1p(-weight) - r)
+        slope = (r + 1) * decay  # times -5/6, it is the derivative by the squared distance
+        matern = slope + r * r * decay / 3
+        if O["nu"] == 1.5:
+            matern, slope = slope, decay * 1.8
+
+        def chain(W: Array) -> Values:
+            by_V = -5 / 6 * distances.squared_derivative(W * slope, V)
+            by_warped = -U.derivative(W * laplacian), by_V if metric is None else by_V @ metric.T
+            by_piece = rises * [located.by_rises(each, rises[0].shape) for each in by_warped]
+            by_feature = by_piece.sum(axis=2, keepdims=True)
+            by_column = np.zeros_like(values["column"])
+            np.add.at(by_column, np.s_[:, self._columns], by_feature)
+            found = {
+                "balance": (1 - weight) * np.vdot(W, laplacian) - weight * np.vdot(W, matern),
+                "term": by_feature.sum(axis=1, keepdims=True),
+                "column": by_column,
+                "feature": by_feature,
+                "linearity": (by_piece * self._knots.to_linear).sum(axis=2, keepdims=True),
+                "piece": by_piece,
+            }
+            return found if metric is None else found | {"metric": warped.T @ by_V}
+
+        return laplacian + matern, chain
+
+    def points(self, values: Values) -> Array:
+        U, V = map(self._rows.warped, self._rises(values))
+        weight, metric = expit(values["balance"]), self._metric(values)
+        V = V if metric is None else V @ metric
+        return np.hstack([np.sqrt(weight) * U, np.sqrt(1 - weight) * V])
+
+    def embedding(self, values: Values) -> Embedding:
+        return Embedding(self._knots.positions, heights(self._rises(values)), self._metric(values))
+
+    def kernel(self, values: Values) -> Kernel:
+        d, weight = len(self._columns), float(expit(values["balance"]))
+        laplacian, matern = Laplacian(1.0).on(range(d)), Matern(1.0, O["nu"]).on(range(d, 2 * d))
+        return weight * laplacian + (1 - weight) * matern
+
+
+def learn_embedding(
+    X: Array, columns: Array, targets: Targets, settings: Settings, cpu: Cpu
+) -> Learnt:
+    """Learn from encoded features, each of which comes from one of the table's columns."""
+    sample = Sample.of(X, targets)
+    family, n = WarpedFamily(X[sample.rows], columns), len(sample.rows)
+    schedule = Schedule(
+        steps=O["steps"] or int(np.clip(n / 15, 100, 800)),
+        block_size=O["b"] or block_size(n, X.shape[1], 2, cpu.resources),
+        likelihood=O["mix"],
+        least_alpha=max(O["least"] * n, 1e-6),
+    )
+    values, alpha = descend(family, sample.targets, schedule, settings, cpu)
+    return Learnt(family.embedding(values), family.kernel(values), alpha * sample.mean_weight)
