@@ -6,13 +6,12 @@ from typing import Any, Self
 from numpy.typing import ArrayLike
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
-from trueridge._arrays import Array
-from trueridge._estimators.exact import ExactEstimator
 from trueridge._estimators.inputs import all_or_nothing, training_data
 from trueridge._estimators.parameters import kernel_of
+from trueridge._estimators.uncertain import ExactRegressor, checked_amplitude
 
 
-class KernelRidge(MultiOutputMixin, RegressorMixin, ExactEstimator):
+class KernelRidge(MultiOutputMixin, RegressorMixin, ExactRegressor):
     """Kernel ridge regression, exact to a tolerance, with a proof.
 
     It minimises Σ wᵢ(yᵢ - f(xᵢ) - b)² + alpha·‖f‖², as scikit-learn's class of this name
@@ -63,9 +62,14 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, ExactEstimator):
     checkpoint : path or None, default=None
         A file that keeps the coefficients as the solver iterates, and from which a later
         fit resumes. It is refused if the data, kernel, alpha or intercept differ.
+    amplitude : "auto" or float, default="auto"
+        Multiplies the deviations, and leaves the predictions as they are. "auto" takes the most
+        likely value for each target. 1.0 gives scikit-learn's `GaussianProcessRegressor`.
 
     Attributes
     ----------
+    amplitude_ : float or ndarray of shape (n_targets,)
+        In the units of y. The noise of a row of weight w has deviation amplitude_·√(alpha/w).
     certificate_ : Certificate
         `status` and `bound`; it prints as a few plain lines.
     coef_ : ndarray of shape (n_features,) or (n_targets, n_features)
@@ -109,6 +113,7 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, ExactEstimator):
         verbose: bool | str = "auto",
         warm_start: bool = False,
         checkpoint: str | os.PathLike[str] | None = None,
+        amplitude: float | str = "auto",
     ) -> None:
         self.alpha = alpha
         self.kernel = kernel
@@ -127,6 +132,7 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, ExactEstimator):
         self.verbose = verbose
         self.warm_start = warm_start
         self.checkpoint = checkpoint
+        self.amplitude = amplitude
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit and certify. A missed tolerance keeps the model and raises a warning.
@@ -138,21 +144,8 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, ExactEstimator):
         y : array of shape (n_samples,) or (n_samples, n_targets)
         sample_weight : float, array of shape (n_samples,) or None
         """
+        checked_amplitude(self.amplitude)
         with all_or_nothing(self):
             self._fit_exact(training_data(self, kernel_of(self), X, y, sample_weight), self.alpha)
         self._warn_unless_certified()
         return self
-
-    def predict(self, X: ArrayLike) -> Array:
-        """Predict, to within `error_bound(X)` of the exact model.
-
-        Parameters
-        ----------
-        X : array or sparse matrix of shape (n_queries, n_features)
-            For a precomputed kernel, of shape (n_queries, n_samples).
-
-        Returns
-        -------
-        ndarray of shape (n_queries,) or (n_queries, n_targets)
-        """
-        return self._evaluate(X)

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 
-def warn(message: str) -> None:
-    """Issue a UserWarning from the nearest caller outside this library."""
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Issue a warning from the nearest caller outside this library."""
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("trueridge."):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, UserWarning, stacklevel=level)
+    warnings.warn(message, category, stacklevel=level)
 
 
 def unmasked(values: Any, name: str) -> Any:

@@ -1,0 +1,168 @@
+"""Bounds on a Gaussian process's variance from any vectors v: (13) to (18) in uncertainty.md."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from trueridge._arrays import UNDERFLOW, UNIT, Array, Rows, dense, read_only, spans
+from trueridge._products.cpu import Cpu
+from trueridge._products.enclosure import Enclosure
+from trueridge._proof.definiteness import eigenvalue_allowance
+from trueridge._proof.dual import SAMPLED_ROWS
+from trueridge._proof.models import prediction_rounding, spot_check
+from trueridge._proof.problem import ProofError
+from trueridge._proof.rounding import MARGIN, norm, over, times, total, total_bound
+from trueridge.kernels._base import Definiteness, compressed
+from trueridge.kernels._gram import Gram
+
+
+@dataclass(frozen=True, eq=False)
+class Process:
+    """A Gaussian process that was observed at the rows of a definite K, with noise α/w."""
+
+    gram: Gram
+    weights: Array
+    alpha: float
+    intercept: bool
+    weight_error: float
+    """How far the weights may be from the true ones, relatively."""
+
+    def take(self, rows: Array) -> "Process":
+        """Return the process with only some of its observations, whose variance is no smaller."""
+        if np.any(rows < 0) or len(np.unique(rows)) < len(rows):
+            raise ProofError("a row was observed twice")
+        return replace(self, gram=self.gram.take(rows), weights=read_only(self.weights[rows]))
+
+
+class VarianceChecker:
+    """Holds some points, and for each the best bounds so far on the process's variance there."""
+
+    def __init__(self, process: Process, Z: Rows) -> None:
+        kernel, X = process.gram.kernel, process.gram.centres
+        self.process, self._random = process, np.random.default_rng(0)
+        self.points = Z = read_only(compressed(Z) if sparse.issparse(X) else dense(Z))
+        blocks = (kernel.block(Z[some], Z[some]) for some in spans(Z.shape[0], 16))
+        self.prior = read_only(np.concatenate([block.diagonal() for block in blocks]))
+        """k(z, z), from `block`, since only that states its error."""
+        self._entry_error = kernel.block_error(X, X.shape[1])
+        self._lower, self._upper = np.zeros(Z.shape[0]), np.full(Z.shape[0], np.inf)
+
+    def deviations(self, amplitude: Array | float = 1.0) -> tuple[Array, Array]:
+        """Return bounds on amplitude·σ(z), rounded outwards, with the amplitude's axis last."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            low, high = (np.multiply.outer(x**0.5, amplitude) for x in (self._lower, self._upper))
+        lower = np.fmax(low * (1 - 8 * UNIT) - UNDERFLOW, 0.0)
+        return lower, np.fmin(high * (1 + 8 * UNIT) + UNDERFLOW, np.inf)
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def check_above(self, points: Array, V: Array, cpu: Cpu, rows: Array | None = None) -> Array:
+        """Keep the upper bound that each column of V gives at its point, if that is better.
+
+        V is for `rows`, or else for all the rows. Return how much of each bound is rounding.
+        """
+        process = self.process if rows is None else self.process.take(rows)
+        gram, Z, v = process.gram, self.points[points], _copied(V, process, points)
+        n, magnitude = gram.size, gram.magnitude()
+        sums: dict[int, Array] = {}
+
+        def add(rows: slice, columns: slice, tile: Array) -> None:
+            own, sum_ = v[rows], sums.setdefault(rows.start, np.zeros((3, len(points))))
+            # An entry left of this strip's own square also stands for its mirror image.
+            twice = np.arange(columns.start, columns.stop) < rows.start
+            image = (tile * (1.0 + twice)) @ v[columns]
+            if columns.start == 0:
+                image -= 2 * gram.kernel.block(Z, gram.centres[rows]).T
+                size = np.abs(own)
+                sum_[1] = times(over(size, process.weights[rows, None]), size).sum(axis=0)
+                sum_[2] = magnitude[rows] @ size + (size.sum(axis=0) + n) * UNDERFLOW
+            sum_[0] += np.einsum("ij,ij->j", own, image)
+
+        cpu.tiling(gram).walk(add, lower=True)
+        form, squares, size = sum(sums[start] for start in sorted(sums))
+        ridge, size = times(squares, process.alpha), size + gram.kernel.magnitude(Z)
+        roundings = (2 * n + 8) * UNIT  # equation (16)
+        error = times(roundings + self._entry_error, size, size)
+        error += times(roundings + process.weight_error, ridge)
+        error += times(np.abs(v).sum(axis=0) + 1, 4 * n * UNDERFLOW)
+        self._keep_upper(process, points, v, self.prior[points] + form + ridge + MARGIN * error)
+        return error
+
+    @np.errstate(over="ignore", invalid="ignore", divide="ignore")
+    def check(self, points: Array, V: Array, allowance: Array | float, cpu: Cpu) -> Array:
+        """Keep both the bounds that each column of V gives, if they are better, and return r.
+
+        To save time, rounding may take about `allowance` of a variance. That only chooses a method.
+        """
+        process, gram, weights = self.process, self.process.gram, self.process.weights[:, None]
+        Z, v = self.points[points], _copied(V, process, points)
+        size, prior, magnitude = np.abs(v), self.prior[points], gram.kernel.magnitude(Z)
+        k = cpu.cross_tiling(gram.kernel, Z, gram.centres).filled().T
+        k_error = times(self._entry_error, gram.magnitude()[:, None], magnitude)
+        product = self._product(gram, v, allowance / (size.sum(axis=0) + 1), cpu)
+        ridge = process.alpha * (v / weights)
+        r = (k - product.high) - ridge - product.low
+        r_error = k_error + product.error + process.weight_error * np.abs(ridge)  # equation (17)
+        r_error += 5 * UNIT * (np.abs(k) + np.abs(product.high) + 2 * np.abs(ridge))
+        r_error += (process.alpha + 4) * UNDERFLOW
+
+        value = prior - total(v * (k + r))  # equation (13)
+        roundings = (5 + 4 * len(v) ** 2 * UNIT) * UNIT  # equation (18)
+        in_terms = k_error + r_error + times(roundings, np.abs(k) + np.abs(r))
+        error = times(size, in_terms).sum(axis=0) + 4 * UNIT * np.abs(prior)
+        error += times(self._entry_error, magnitude, magnitude) + len(v) * UNDERFLOW
+        self._keep_upper(process, points, v, value + MARGIN * error)
+
+        if process.intercept:  # equation (15)
+            mean = (weights / weights.sum() * r).sum(axis=0)
+            error += times(2 * np.abs(mean), _imbalance(v))
+            r -= mean
+            r_error += UNIT * np.abs(r)
+        length = norm(np.abs(r) + r_error, np.sqrt(process.weights))
+        lower = value - MARGIN * (error + times(over(length, _least_eigenvalue(process)), length))
+        self._lower[points] = np.fmax(self._lower[points], np.where(lower < np.inf, lower, 0.0))
+        return np.asarray(r)
+
+    def _keep_upper(self, process: Process, points: Array, v: Array, upper: Array) -> None:
+        """Take bounds on U(v). Only overflow, or an indefinite callable, makes one negative."""
+        upper = np.where(upper >= 0, upper, np.inf)
+        if process.intercept:  # equation (14)
+            least = np.min(process.gram.magnitude() ** 2 + over(process.alpha, process.weights))
+            step = times(_imbalance(v), np.sqrt(least))
+            upper = (upper + times(step, 2 * np.sqrt(upper) + step, MARGIN)) * (1 + 4 * UNIT)
+        self._upper[points] = np.fmin(self._upper[points], upper)
+
+    def _product(self, gram: Gram, v: Array, allowance: Array, cpu: Cpu) -> Enclosure:
+        """Return Kv, once some of its rows have been confirmed."""
+        product = cpu.encloser(gram).enclose(v.copy(), allowance)
+        if gram.definiteness is Definiteness.PROVEN:  # other kernels are always in plain NumPy
+            rows = self._random.integers(gram.size, size=SAMPLED_ROWS)
+            plain = prediction_rounding(gram, np.ones(gram.size), v, np.zeros(v.shape[1]))
+            error = product.error[rows] + plain.at(gram.magnitude()[rows])
+            found = product.high[rows] + product.low[rows]
+            spot_check(gram, gram.centres[rows], v, found, error, cpu)
+        return product
+
+
+def _copied(V: Array, process: Process, points: Array) -> Array:
+    """Return a copy that no solver can change. A column that is not finite becomes 0."""
+    v = np.array(V, dtype=np.float64, order="C")
+    if v.shape != (process.gram.size, len(points)):
+        raise ProofError(f"a solver gave vectors of shape {v.shape}")
+    v[:, ~np.isfinite(v).all(axis=0)] = 0.0
+    return v
+
+
+def _imbalance(v: Array) -> Array:
+    """Bound |Σv - 1| for each column."""
+    parts = (v[:, some] for some in spans(v.shape[1], 32))
+    return np.concatenate([total_bound(np.vstack([x, -np.ones(x.shape[1])])) for x in parts])
+
+
+def _least_eigenvalue(process: Process) -> float:
+    """Bound the eigenvalues of √w K √w + αI from below."""
+    if process.gram.definiteness is Definiteness.PROVEN:
+        return process.alpha
+    magnitude = process.gram.magnitude()
+    trace = float(times(process.weights, magnitude, magnitude).sum())
+    return max(process.alpha - eigenvalue_allowance(trace, process.alpha, single=False), 0.0)

@@ -1,0 +1,1 @@
+"""How sure a prediction is. No proven bound depends on this package being right."""

@@ -1,0 +1,145 @@
+"""Finds the vectors v from which the checker bounds a Gaussian process's deviation."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from trueridge._arrays import Array, spans
+from trueridge._products.cpu import Cpu
+from trueridge._products.precision import Storage
+from trueridge._proof.problem import Problem
+from trueridge._proof.variance import Process, VarianceChecker
+from trueridge._solve.iterative import IterativeSolver
+from trueridge._solve.plan import GROUP, Planner, vector_bytes
+from trueridge._solve.settings import Settings
+from trueridge._uncertainty.cholesky import GrowingCholesky
+from trueridge._uncertainty.greedy import GreedySearch
+from trueridge._uncertainty.low_rank import bound_by_low_rank
+from trueridge.kernels._base import Definiteness
+
+FACTORISED_ROWS = 5000
+"""Up to so many rows, one factorisation gives every variance exactly."""
+
+ROUNDING = 1e-8
+"""What rounding may then add to a deviation, relative to √k(z, z), before it is worth avoiding."""
+
+PILOTS = 8
+"""So many points are searched first, to learn how many rows the others will need."""
+
+GREEDY_COST = 3000
+"""A greedy search that ends with m rows takes as long as about this many times m² operations."""
+
+ROUNDS = 8
+"""The most times that an iterative solve is checked and taken further."""
+
+
+class Posterior:
+    """A process, and the work on it that serves all points. It holds only arrays."""
+
+    def __init__(self, process: Process, noise: float, most_factorised: int) -> None:
+        """`noise` is the variance of a typical observation."""
+        self.process, self._noise, self._most_factorised = process, noise, most_factorised
+        self._factor: GrowingCholesky | None = None
+
+    def bound_above(self, checker: VarianceChecker, cpu: Cpu) -> Array:
+        """Give every point an upper bound. Tell for each whether that is thought to be close."""
+        if factor := self._factorised(cpu):
+            self._solve_directly(factor, checker, cpu, both=False)
+            return np.ones(len(checker.prior), dtype=bool)
+        search, points = GreedySearch(checker, self._noise, cpu), np.arange(len(checker.prior))
+        pilots, rest = np.split(np.random.default_rng(0).permutation(points), [PILOTS])
+        search.run(pilots)
+        each = GREEDY_COST * np.mean(search.rows_used[pilots] ** 2)
+        if (saving := len(rest) * (each - self.process.gram.size**2)) > 0:
+            rest = bound_by_low_rank(checker, self._noise, pilots, rest, saving / 2, cpu)
+        search.run(rest)
+        return ~search.unsettled
+
+    def bound(self, checker: VarianceChecker, tol: float, settings: Settings, cpu: Cpu) -> Array:
+        """Give every point both bounds. Tell for each whether they are within `tol`."""
+        if factor := self._factorised(cpu):
+            self._solve_directly(factor, checker, cpu, both=True)
+        else:
+            self.bound_above(checker, cpu)
+            self._iterate(checker, tol, settings, cpu)
+        return self._within(checker, tol)
+
+    def _within(self, checker: VarianceChecker, tol: float) -> Array:
+        lower, upper = checker.deviations()
+        return np.asarray(upper - lower <= tol * np.sqrt(lower**2 + self._noise))
+
+    def _factorised(self, cpu: Cpu) -> GrowingCholesky | None:
+        gram = self.process.gram
+        # A callable is slow, so its values are kept too.
+        n, stores = gram.size, gram.definiteness is Definiteness.ASSUMED
+        needed = (4 + 8 * stores) * n * (n + 128) + cpu.resources.memory / 4 + 4 * gram.nbytes
+        if n > self._most_factorised or not cpu.resources.fits(needed):
+            return None
+        if self._factor is None:
+            if stores:
+                self.process = replace(self.process, gram=(gram := cpu.store(gram, Storage.DOUBLE)))
+            factor, noise = GrowingCholesky(), self.process.alpha / self.process.weights
+            block = cpu.product(gram, Storage.DOUBLE.precision).block
+            for rows in spans(n, 128):
+                factor.extend(block(rows, slice(0, rows.stop)), noise[rows])
+            self._factor = factor
+        return self._factor
+
+    @np.errstate(over="ignore", invalid="ignore", divide="ignore")
+    def _solve_directly(
+        self, factor: GrowingCholesky, checker: VarianceChecker, cpu: Cpu, *, both: bool
+    ) -> None:
+        """The quicker check serves where only an upper bound is wanted, if its rounding is small."""
+        gram, count = self.process.gram, len(checker.prior)
+        to_rows = cpu.cross_rows(gram.kernel, checker.points, gram.centres)
+        for some in spans(count, min(_affordable(gram.size, cpu), 512)):
+            points, prior = np.arange(some.start, some.stop), checker.prior[some]
+            best = factor.krige(to_rows(points).T, intercept=self.process.intercept)
+            allowance = ROUNDING * np.sqrt(np.abs(prior)) * np.sqrt(np.abs(prior - best.explained))
+            rough = ~(checker.check_above(points, best.vectors, cpu) <= allowance) | both
+            if rough.any():
+                checker.check(points[rough], best.vectors[:, rough], allowance[rough], cpu)
+
+    def _iterate(self, checker: VarianceChecker, tol: float, settings: Settings, cpu: Cpu) -> None:
+        """Solve Av = k by conjugate gradients, for a group of points at a time."""
+        (unmet,) = np.nonzero(~self._within(checker, tol))
+        if not len(unmet):
+            return
+        gram, weights = self.process.gram, self.process.weights
+        width = min(len(unmet), GROUP, _affordable(gram.size, cpu))
+        alpha = np.full(width, self.process.alpha)
+        problem = Problem(np.empty((gram.size, width)), weights, alpha, self.process.intercept)
+        planner = Planner(gram, cpu.capabilities(gram), cpu.resources)
+        solver = IterativeSolver(
+            lambda way: cpu.store(gram, way) if way else gram, problem, planner, cpu, settings
+        )
+        # The solver keeps Σv as it is, so with an intercept v begins with a sum of 1.
+        start = weights[:, None] / weights.sum() * self.process.intercept
+        for some in spans(len(unmet), solver.plan.group):
+            points = unmet[some]
+            V, gap = np.tile(start, len(points)), self._allowed_gap(checker, tol)[points]
+            residual = checker.check(points, V, np.inf, cpu)
+            for _ in range(ROUNDS):
+                goal = np.sqrt(gap * self.process.alpha)  # by equation (14)
+                V += solver.solve(residual, alpha[: len(points)], goal)
+                before = problem.norm(residual)
+                allowance = np.fmin(gap, goal * np.abs(V).sum(axis=0) / np.sqrt(weights.sum())) / 16
+                residual = checker.check(points, V, allowance, cpu)
+                left = ~self._within(checker, tol)[points]
+                stalled = np.all((problem.norm(residual) > before / 2)[left])
+                if not left.any() or solver.exhausted or (stalled and not solver.strengthen()):
+                    break
+                points, V, residual = points[left], V[:, left], residual[:, left]
+                gap = np.fmin(gap[left], self._allowed_gap(checker, tol)[points]) / 4
+            solver.reset()
+
+    def _allowed_gap(self, checker: VarianceChecker, tol: float) -> Array:
+        """Return how far below its upper bound a variance's lower bound may be."""
+        _, upper = checker.deviations()
+        distance = tol / (1 + tol) * np.sqrt(upper**2 + self._noise)
+        return np.asarray(distance * np.maximum(2 * upper - distance, distance))
+
+
+def _affordable(rows: int, cpu: Cpu) -> int:
+    """Return how many points can be solved and checked together in a quarter of the budget."""
+    return max(int(cpu.resources.memory / (4 * vector_bytes(rows, 1))), 1)

@@ -1,0 +1,121 @@
+"""Upper bounds on the variance from a few rows, which are chosen greedily for each point.
+
+Each step adds the rows at which the residual k - Av is the largest, so the first takes the nearest
+ones. Only values of the kernel are used, so every kernel and every kind of row is served alike.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from math import isqrt
+
+import numpy as np
+
+from trueridge._arrays import Array
+from trueridge._products.cpu import Cpu
+from trueridge._proof.variance import VarianceChecker
+from trueridge._system.threads import WorkerPool
+from trueridge._uncertainty.cholesky import GrowingCholesky
+
+CANDIDATES = 2560
+"""A point chooses among so many rows, and takes at most half of them."""
+
+STEP = 64
+"""A step adds so many rows, or a quarter as many as there are already if that is more."""
+
+EXCESS = 0.06
+"""A search ends when more rows are expected to take off under this much of the noisy variance."""
+
+GROUP = range(8, 129)
+"""The sizes of a group of nearby points that try to share their rows."""
+
+
+class GreedySearch:
+    """Lowers the upper bounds of one checker. `noise` is the variance of a typical observation."""
+
+    def __init__(self, checker: VarianceChecker, noise: float, cpu: Cpu) -> None:
+        self._checker, self._process, self._noise = checker, checker.process, noise
+        gram, Z, resources = checker.process.gram, checker.points, cpu.resources
+        self._row_noise = self._process.alpha / self._process.weights
+        self._magnitude = np.maximum(gram.magnitude(), 1e-150)
+
+        shared = 4 * gram.nbytes + 8.0 * gram.size * (8 + 6 * resources.threads)
+        least = shared + 8.0 * resources.threads * (12 * STEP) ** 2
+        resources.require(least, f"Finding deviations from {gram.size:,} rows")
+        each = (resources.memory - resources.scratch - shared) / resources.threads
+        self._candidates = min(CANDIDATES, gram.size, isqrt(int(each / 8)))
+        self._pool = cpu.pool_for(gram.kernel)
+        one_thread = replace(resources, threads=1, memory=resources.memory // resources.threads)
+        self._cpu = Cpu(one_thread, WorkerPool(1))
+        self.unsettled = np.zeros(Z.shape[0], dtype=bool)
+        """The points whose variance was still falling fast when they had their most rows."""
+        self.rows_used = np.zeros(Z.shape[0])
+        """For each point, the rows that were chosen for it alone."""
+
+    def run(self, points: Array) -> None:
+        self._pool.run(self._settle, self._groups(points))
+
+    def _groups(self, points: Array) -> Iterator[Array]:
+        """Group each point with those that are closer to it than all but a few rows are."""
+        kernel, Z = self._process.gram.kernel, self._checker.points[points]
+        magnitude, free = np.maximum(kernel.magnitude(Z), 1e-150), np.ones(Z.shape[0], dtype=bool)
+        X, few = self._process.gram.centres, min(GROUP[-1], self._candidates)
+        for first in np.arange(len(free))[:, None]:
+            if free[first]:
+                edge = np.partition(kernel.block(Z[first], X)[0] / self._magnitude, -few)[-few]
+                closeness, free[first] = kernel.block(Z[first], Z)[0] / magnitude, False
+                (near,) = np.nonzero(free & (closeness > edge))
+                near = near[np.argsort(-closeness[near])[: GROUP[-1] - 1]]
+                group = np.append(first, near) if len(near) + 1 in GROUP else first
+                free[group] = False
+                yield points[group]
+
+    def _settle(self, points: Array) -> None:
+        """Rows are shared only where few are needed, since a solve costs their number cubed."""
+        if len(points) == 1:
+            self.unsettled[points] = self._search(points, self._candidates // 2) > 4 * EXCESS
+        elif self._search(points, self._candidates // 4) > EXCESS:
+            for alone in points[:, None]:
+                self._settle(alone)
+
+    def _nearest(self, points: Array) -> Array:
+        """Return the rows that tell the most about some point, and a few from all over."""
+        gram, Z = self._process.gram, self._checker.points[points]
+        if len(points) == 1:
+            total = gram.kernel.block(Z, gram.centres)
+        else:
+            total = self._cpu.evaluate(gram.kernel, gram.centres, Z, np.ones((len(points), 1)))
+        closeness = np.abs(total.ravel()) / np.sqrt(self._magnitude**2 + self._row_noise)
+        closeness[:: 16 * gram.size // self._candidates] = np.inf  # for an intercept or a trend
+        return np.sort(np.argpartition(closeness, -self._candidates)[-self._candidates :])
+
+    @np.errstate(over="ignore", invalid="ignore", divide="ignore")
+    def _search(self, points: Array, most: int) -> float:
+        """Choose up to `most` rows and have them checked. Return the excess that is expected."""
+        checker, kernel, rows = self._checker, self._process.gram.kernel, self._nearest(points)
+        X, noise = self._process.gram.centres[rows], self._row_noise[rows]
+        k = kernel.block(checker.points[points], X).T
+        chosen, factor = np.empty(0, dtype=np.intp), GrowingCholesky()
+        residual, variance, excess = k, checker.prior[points], np.inf
+        history: list[tuple[int, Array]] = []
+        while True:
+            gain = residual**2 @ (1 / (variance + self._noise)) / (noise + variance.mean())
+            gain[chosen] = -1.0
+            count = min(max(STEP, len(chosen) // 4), most - len(chosen))
+            new = np.argpartition(gain, -count)[-count:]
+            chosen = np.append(chosen, new)
+            factor.extend(self._cpu.cross_rows(kernel, X, X[chosen])(new), noise[new])
+            best = factor.krige(k[chosen], intercept=self._process.intercept)
+            variance = np.maximum(checker.prior[points] - best.explained, 0.0)
+            if history:
+                # Suppose that the excess falls as 1/rows, as a mean's variance does. One step can
+                # be unlucky, so two are taken together.
+                before, last = history[-2:][0]
+                fall = np.max((last - variance) / (variance + self._noise))
+                excess = fall * before / (len(chosen) - before)
+            history.append((len(chosen), variance))
+            if excess <= EXCESS or len(chosen) == most:
+                break
+            residual = k + best.multiplier - self._cpu.evaluate(kernel, X, X[chosen], best.vectors)
+        checker.check_above(points, best.vectors, self._cpu, rows[chosen])
+        self.rows_used[points] = len(chosen) * (len(points) == 1)
+        return float(excess)
