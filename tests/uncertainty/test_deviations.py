@@ -1,0 +1,181 @@
+"""Deviations from the estimators, beside scikit-learn's and a dense solve's."""
+
+import pickle
+import tracemalloc
+
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process import kernels as theirs
+
+from trueridge import KernelRidge, kernels, load, save
+from trueridge._estimators import uncertain
+from trueridge._uncertainty import deviations, low_rank
+from trueridge._uncertainty.cholesky import GrowingCholesky
+
+
+def data(rows, columns=3, points=12):
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-1.7, 1.7, size=(rows + points, columns))
+    y = np.sin(X.sum(axis=1)) + rng.normal(scale=0.1, size=len(X))
+    return X[:rows], y[:rows], X[rows:], rng.uniform(0.5, 2, rows)
+
+
+def dense_deviations(kernel, X, Z, alpha, weights=1.0, intercept=False):
+    A, B = kernel(X) + np.diag(alpha / np.broadcast_to(weights, X.shape[0])), kernel(X, Z)
+    if intercept:
+        A, B = np.pad(A, (0, 1), constant_values=1), np.vstack([B, np.ones(B.shape[1])])
+        A[-1, -1] = 0
+    return np.sqrt(kernel(Z).diagonal() - np.sum(B * np.linalg.solve(A, B), axis=0))
+
+
+@pytest.fixture
+def as_if_large(monkeypatch):
+    monkeypatch.setattr(uncertain, "FACTORISED_ROWS", 0)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "alpha"),
+    [
+        (theirs.RBF(1.0), 1e-2),
+        (theirs.RBF(1.0), 1e-6),
+        (theirs.Matern(0.7, nu=1.5), 1e-10),
+        (3.0 * theirs.RBF([1.0, 2.0, 3.0]) + theirs.DotProduct(), 0.1),
+        (theirs.RationalQuadratic(), 1e-3),  # this one stays a callable
+    ],
+)
+def test_equals_scikit_learn(kernel, alpha):
+    X, y, Z, _ = data(400)
+    Z = np.vstack([Z, X[:3], [[9, 9, 9]]])
+    peer = GaussianProcessRegressor(kernel, alpha=alpha, optimizer=None).fit(X, y)
+    ours = KernelRidge(alpha, kernel=kernel, amplitude=1.0, tol=1).fit(X, y)
+    found, expected = (model.predict(Z, return_std=True) for model in (ours, peer))
+    np.testing.assert_allclose(found[1], expected[1], rtol=0, atol=1e-8)
+    np.testing.assert_allclose(ours.std_bounds(Z).lower, expected[1], rtol=0, atol=1e-7)
+    np.testing.assert_array_equal(found[0], ours.predict(Z))
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("intercept", [False, True])
+@pytest.mark.parametrize("kernel", [kernels.Linear(), kernels.RBF() + kernels.Linear().on([0])])
+def test_weights_repeats_and_targets(kernel, intercept, form):
+    X, y, Z, w = data(60)
+    X[:10], w[-5:], alphas = X[10:20], 0.0, [0.1, 2.0, 0.1]
+    model = KernelRidge(alphas, kernel=kernel, fit_intercept=intercept)
+    model.fit(form(X), np.column_stack([y, y, 1e-170 * y]), w)
+    expected = [dense_deviations(kernel, X[:-5], Z, a, w[:-5], intercept) for a in alphas]
+    for queries in (Z, sparse.csr_array(Z)):
+        for found in (model.predict(queries, return_std=True)[1], *model.std_bounds(queries)):
+            np.testing.assert_allclose(found, np.transpose(expected) * model.amplitude_, rtol=1e-7)
+    assert model.amplitude_[2] / model.amplitude_[0] * 1e170 == pytest.approx(1)
+
+
+@pytest.mark.parametrize("intercept", [False, True])
+def test_the_amplitude_is_the_most_likely(intercept):
+    X, y, _, w = data(50)
+    X[:10], y = X[10:20], y + 100 * intercept
+    P = np.linalg.inv(kernels.RBF()(X) + np.diag(0.1 / w))
+    P -= intercept * np.outer(P.sum(0), P.sum(0)) / P.sum()
+    model = KernelRidge(0.1, kernel="rbf", fit_intercept=intercept).fit(X, y, w)
+    assert model.amplitude_ == pytest.approx(np.sqrt(y @ P @ y / (50 - intercept)))
+
+
+@pytest.mark.usefixtures("as_if_large")
+@pytest.mark.parametrize(
+    ("kernel", "columns", "points", "intercept"),
+    [(kernels.RBF(0.3), 5, 6, False), (kernels.Matern(9.0, nu=0.5), 2, 400, True)],
+)
+def test_large_problems_are_close_and_never_too_small(kernel, columns, points, intercept):
+    X, y, Z, w = data(1500, columns, points)
+    Z[-1] = 30
+    settings = {"fit_intercept": intercept, "amplitude": 1.0, "solver": "iterative"}
+    model = KernelRidge(0.01, kernel=kernel, **settings).fit(X, y, w)
+    exact = dense_deviations(kernel, X, Z, 0.01, w, intercept)
+    found = model.predict(Z, return_std=True)[1]
+    ratio = np.sqrt((found**2 + 0.01) / (exact**2 + 0.01))
+    assert 1 - 1e-10 < ratio.min() <= np.median(ratio) < 1.03
+    assert 1 + 1e-6 < ratio.max() < 1.1
+
+    lower, upper = model.std_bounds(Z[-4:], tol=1e-4)
+    assert np.all((lower <= exact[-4:] + 1e-11) & (exact[-4:] <= upper + 1e-11))
+    assert np.all(upper - lower <= 1e-4 * np.sqrt(exact[-4:] ** 2 + 0.01))
+
+
+@pytest.mark.usefixtures("as_if_large")
+@pytest.mark.parametrize("intercept", [False, True])
+def test_a_low_rank_factor_serves_the_points_that_it_can(monkeypatch, intercept):
+    def spy(*arguments):
+        left.extend(found := low_rank.bound_by_low_rank(*arguments))
+        return found
+
+    (X, y, Z, w), left, kernel = data(1000, 4, 60), [], kernels.RBF(0.2)
+    Z[-3:] *= 5
+    monkeypatch.setattr(deviations, "bound_by_low_rank", spy)
+    model = KernelRidge(0.01, kernel=kernel, fit_intercept=intercept, solver="iterative")
+    found = model.fit(X, y, w).predict(Z, return_std=True)[1] / model.amplitude_
+    exact = dense_deviations(kernel, X, Z, 0.01, w, intercept)
+    ratio = np.sqrt((found**2 + 0.01) / (exact**2 + 0.01))
+    assert 1 - 1e-10 < ratio.min() <= ratio.max() < 1.1
+    assert 0 < len(left) < 10
+
+
+@pytest.mark.usefixtures("as_if_large")
+def test_bounds_that_miss_the_tolerance_say_so():
+    X, y, Z, _ = data(300, points=2)
+    model = KernelRidge(0.01, kernel="rbf", solver="iterative").fit(X, y)
+    with pytest.warns(ConvergenceWarning, match="further apart than tol=1e-17"):
+        lower, upper = model.std_bounds(Z, tol=1e-17)
+    assert np.all((lower < upper) & (upper < 1.00001 * lower))
+
+
+def test_a_broken_solver_only_raises_the_deviation(monkeypatch):
+    X, y, Z, _ = data(100)
+    honest = KernelRidge(0.01, kernel="rbf").fit(X, y).predict(Z, return_std=True)[1]
+    extend = GrowingCholesky.extend
+    monkeypatch.setattr(GrowingCholesky, "extend", lambda f, K, noise: extend(f, K, noise / 9))
+    assert np.all(KernelRidge(0.01, kernel="rbf").fit(X, y).predict(Z, True)[1] > honest)
+
+
+def test_memory_stays_within_the_budget():
+    X, y, Z, _ = data(4000, 2, 300)
+    model = KernelRidge(0.1, kernel="laplacian", max_memory="30MB", n_jobs=2).fit(X, y)
+    tracemalloc.start()
+    model.predict(Z, return_std=True)
+    model.std_bounds(Z[:3])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 30e6
+    with pytest.raises(MemoryError, match="max_memory"):
+        model.set_params(max_memory="2MB").predict(Z, return_std=True)
+
+
+def test_work_is_reused_until_a_refit_and_is_never_saved(monkeypatch, tmp_path):
+    X, y, Z, _ = data(100)
+    model = KernelRidge(kernel="rbf", amplitude=2.0).fit(X, y)
+    size, first = len(pickle.dumps(model)), model.predict(Z, return_std=True)[1]
+    with monkeypatch.context() as patch:
+        patch.delattr(GrowingCholesky, "extend")
+        np.testing.assert_array_equal(model.predict(Z, return_std=True)[1], first)
+    assert len(pickle.dumps(model)) == size
+    save(model, tmp_path / "model")
+    for copy in (load(tmp_path / "model"), pickle.loads(pickle.dumps(model))):
+        np.testing.assert_array_equal(copy.predict(Z, return_std=True)[1], first)
+    assert np.all(model.fit(X[:50], y[:50]).predict(Z, return_std=True)[1] > first)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"kernel": "precomputed"}, "needs k\\(z, z\\)"),
+        ({"kernel": "sigmoid"}, "the kernel is indefinite"),
+        ({"kernel": "rbf", "alpha": 0}, "alpha is 0"),
+        ({"amplitude": 0}, "amplitude must be"),
+        ({"amplitude": "scale"}, "amplitude must be"),
+    ],
+)
+def test_what_cannot_give_a_deviation_says_why(settings, message):
+    with pytest.raises(ValueError, match=message):
+        KernelRidge(**settings).fit(np.eye(3), [1, 2, 3]).predict(np.eye(3), return_std=True)
