@@ -253,7 +253,7 @@ def fit_encoder(column: Column, *, categorical: bool) -> Encoder:
     if len(found.levels) > MAX_CATEGORIES:
         raise column.error(
             f"it has {len(found.levels):,} categories; the limit is {MAX_CATEGORIES:,}.",
-            "Leave it out with --drop."
+            "Leave it out with --drop.",
         )
     return Category.fit(name, found)
 

@@ -166,7 +166,7 @@ def prepare(
         raise TableError(
             f"{table.source} makes {preprocessing.n_features:,} features; the limit is "
             f"{MAX_FEATURES:,}.",
-            "Leave out some columns of categories with --drop."
+            "Leave out some columns of categories with --drop.",
         )
     X = preprocessing.transform(table).X
     return TrainingSet(preprocessing, X, y, weights, table.rows, notes)

@@ -124,7 +124,7 @@ class KernelRidgeClassifierCV(OneVersusRest, TunedEstimator):
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
-    alpha_, gamma_, scaling_, cv_, cv_mse_, cv_results_
+    alpha_, kernel_, gamma_, scaling_, cv_, cv_mse_, cv_results_
         As for `KernelRidgeCV`.
     certificate_, dual_coef_, intercept_, X_fit_, n_iter_
         As for `KernelRidgeClassifier`, of the final fit.

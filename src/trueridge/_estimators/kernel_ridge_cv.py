@@ -36,9 +36,11 @@ class KernelRidgeCV(MultiOutputMixin, RegressorMixin, TunedEstimator):
     alpha_per_target : bool, default=False
         Whether each target gets an alpha of its own. They always share gamma.
     fit_intercept : bool, default=True
-    scaling : {"auto", "standard", "none"}, default="auto"
-        Whether to divide each column by its standard deviation. "auto" scores both on a
-        subsample. X is never changed: the scaling becomes part of `gamma_`.
+    scaling : {"auto", "standard", "learned", "none"}, default="auto"
+        "standard" divides each column by its standard deviation, and "auto" scores that and
+        "none" on a subsample. "learned" finds a gamma for each column of each term, and the
+        weights of a sum, by gradient descent; a gamma that is set is then only its start. X is
+        never changed: the scaling becomes part of `kernel_`.
     tol, solver, max_iter, max_memory, backend, n_jobs, verbose
         As for `KernelRidge`.
     warm_start, checkpoint
@@ -49,14 +51,16 @@ class KernelRidgeCV(MultiOutputMixin, RegressorMixin, TunedEstimator):
     Attributes
     ----------
     alpha_ : float or ndarray of shape (n_targets,)
+    kernel_ : kernel object
+        The kernel of the final fit, which `KernelRidge` takes as it is.
     gamma_ : float, ndarray of shape (n_features,) or None
         For X as it was given, so that `KernelRidge` takes it as it is. It has a value for
-        each feature if the columns were standardised.
-    scaling_ : {"standard", "none"}
+        each feature if the columns were scaled. A sum or product has its gammas in `kernel_`.
+    scaling_ : {"standard", "learned", "none"}
     cv_ : {"loo", "gcv", "held-out"}
         How the candidates were scored.
     cv_mse_ : float or ndarray of shape (n_targets,)
-        The score of the choice.
+        The score of the choice. It is a little optimistic for a kernel learnt on the same rows.
     cv_results_ : dict of ndarrays
         A table with a row for each candidate that was scored: "scaling", "gamma", "alpha",
         "n_samples" (trained on), "mse" (weighted, and averaged over the targets), its

@@ -5,8 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
-from sklearn.utils import Tags, TransformerTags
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
 from trueridge._arrays import Array
@@ -25,7 +25,7 @@ from trueridge._proof.certificate import Certificate
 from trueridge.kernels._warnings import warn
 
 
-class AutomaticEstimator(BaseEstimator):
+class AutomaticEstimator(TransformerMixin, BaseEstimator):
     """Subclasses say what the targets are, and which estimator makes the final fit."""
 
     final_estimator: type[BaseEstimator]
@@ -50,7 +50,6 @@ class AutomaticEstimator(BaseEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = True
-        tags.transformer_tags = TransformerTags()
         return tags
 
     def set_params(self, **params: Any) -> Self:
@@ -93,9 +92,12 @@ class AutomaticEstimator(BaseEstimator):
             weights = weights_of(sample_weight, len(y))
             if np.count_nonzero(weights) < 2:
                 raise ValueError("Learning needs at least 2 rows of positive weight; got 1 sample.")
-            targets = Targets(numbers.reshape(len(y), -1), weights, group_codes(groups, len(y)), True)
+            targets = Targets(
+                numbers.reshape(len(y), -1), weights, group_codes(groups, len(y)), True
+            )
 
-            vars(self).pop("feature_names_in_", None)
+            if hasattr(self, "feature_names_in_"):
+                del self.feature_names_in_
             self.n_features_in_ = frame.shape[1]
             if frames.is_named(frame):
                 self.feature_names_in_ = np.array(frame.columns, dtype=object)

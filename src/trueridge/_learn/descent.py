@@ -26,7 +26,7 @@ STEP = 0.15
 FARTHEST = 25.0
 """No parameter goes farther from its start than this."""
 
-FIRST_ALPHA = 0.03
+FIRST_ALPHA = 0.3
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,6 @@ shapes in any direction, through a full metric. Neither is best on every table, 
 are learnt too.
 """
 
-import json
-import os
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,8 +20,6 @@ from trueridge._products.cpu import Cpu
 from trueridge._solve.settings import Settings
 from trueridge.kernels import Laplacian, Matern
 from trueridge.kernels._base import Kernel
-
-O = dict(nu=2.5, mix=.25, pD=40, pc=.3, ps=.1, pt=.5, pe=2, sD=.15, t0=.5, t1=.5, pieces=0, steps=0, b=0, l0=.5, m0=.5, least=1e-8) | json.loads(os.environ.get("O", "{}"))
 
 FULL_METRIC = 160
 """With more features than this, the Matérn has only a scale for each."""
@@ -68,26 +64,29 @@ class WarpedFamily:
     def __init__(self, X: Array, columns: Array) -> None:
         """`columns` numbers the column of the table from which each feature comes."""
         n, d = X.shape
-        pieces = O["pieces"] or int(np.clip(np.sqrt(n) / 4, 4, 24))
+        pieces = int(np.clip(np.sqrt(n) / 4, 4, 24))
         self._knots = Knots.of(X, pieces)
         self._rows = self._knots.locate(X)
         _, self._columns = np.unique(columns, return_inverse=True)
         count = int(self._columns.max()) + 1
-        self._start = np.log([O["l0"] / count, O["m0"] / np.sqrt(count)])[:, None, None]
+        self._start = np.log([0.5 / count, 0.5 / np.sqrt(count)])[:, None, None]
+        # The more features there are to a row, the more evidence it takes to set one apart.
+        caution = 1 + 40 * d / n
         self.parameters = {
             "balance": Parameter((), 0.1),
             "term": Parameter((2, 1, 1), 0.01),
-            "column": Parameter((2, count, 1), O["pc"]),
-            "feature": Parameter((2, d, 1), O["ps"], speed=0.5),
-            "linearity": Parameter((2, d, 1), O["pt"], speed=0.5),
-            "piece": Parameter((2, d, pieces), O["pe"], speed=0.5),
+            "column": Parameter((2, count, 1), 0.3 * caution),
+            "feature": Parameter((2, d, 1), 0.1 * caution, speed=0.5),
+            "linearity": Parameter((2, d, 1), 2 * caution, speed=0.5),
+            "piece": Parameter((2, d, pieces), 4 * caution, speed=0.5),
         }
         if d <= FULL_METRIC:
-            self.parameters["metric"] = Parameter((d, d), O["pD"], speed=O["sD"])
+            self.parameters["metric"] = Parameter((d, d), 40 * (1 + 100 * d / n), speed=0.15)
 
     def _rises(self, values: Values) -> Array:
+        """A linearity of -1/2 gives ranks, and one of 1/2 a straight line."""
         scale = self._start + values["term"] + values["column"][:, self._columns]
-        shape = (np.array([O["t0"], O["t1"]])[:, None, None] + values["linearity"]) * self._knots.to_linear + values["piece"]
+        shape = (0.5 + values["linearity"]) * self._knots.to_linear + values["piece"]
         return np.asarray(self._knots.by_rank * np.exp(scale + values["feature"] + shape))
 
     @staticmethod
@@ -99,12 +98,11 @@ class WarpedFamily:
         U, warped = distances.Absolute(located.warped(rises[0])), located.warped(rises[1])
         V, weight = warped if metric is None else warped @ metric, expit(values["balance"])
         laplacian = np.exp(np.log(weight) - U.distances())
-        r = np.sqrt(distances.squared(np.sqrt(2 * O["nu"]) * V))
+        squares = distances.squared(np.sqrt(5) * V)
+        r = np.sqrt(squares)
         decay = np.exp(np.log1p(-weight) - r)
         slope = (r + 1) * decay  # times -5/6, it is the derivative by the squared distance
-        matern = slope + r * r * decay / 3
-        if O["nu"] == 1.5:
-            matern, slope = slope, decay * 1.8
+        matern = slope + squares * decay / 3
 
         def chain(W: Array) -> Values:
             by_V = -5 / 6 * distances.squared_derivative(W * slope, V)
@@ -112,7 +110,7 @@ class WarpedFamily:
             by_piece = rises * [located.by_rises(each, rises[0].shape) for each in by_warped]
             by_feature = by_piece.sum(axis=2, keepdims=True)
             by_column = np.zeros_like(values["column"])
-            np.add.at(by_column, np.s_[:, self._columns], by_feature)
+            np.add.at(by_column.swapaxes(0, 1), self._columns, by_feature.swapaxes(0, 1))
             found = {
                 "balance": (1 - weight) * np.vdot(W, laplacian) - weight * np.vdot(W, matern),
                 "term": by_feature.sum(axis=1, keepdims=True),
@@ -136,7 +134,7 @@ class WarpedFamily:
 
     def kernel(self, values: Values) -> Kernel:
         d, weight = len(self._columns), float(expit(values["balance"]))
-        laplacian, matern = Laplacian(1.0).on(range(d)), Matern(1.0, O["nu"]).on(range(d, 2 * d))
+        laplacian, matern = Laplacian(1.0).on(range(d)), Matern(1.0, 2.5).on(range(d, 2 * d))
         return weight * laplacian + (1 - weight) * matern
 
 
@@ -147,10 +145,11 @@ def learn_embedding(
     sample = Sample.of(X, targets)
     family, n = WarpedFamily(X[sample.rows], columns), len(sample.rows)
     schedule = Schedule(
-        steps=O["steps"] or int(np.clip(n / 15, 100, 800)),
-        block_size=O["b"] or block_size(n, X.shape[1], 2, cpu.resources),
-        likelihood=O["mix"],
-        least_alpha=max(O["least"] * n, 1e-6),
+        steps=int(np.clip(n / 20, 100, 800)),
+        block_size=block_size(n, X.shape[1], 2, cpu.resources),
+        # On few rows, the leave-one-out error is so noisy that it would itself be overfitted.
+        likelihood=float(np.clip(300 / n, 0.25, 1.0)),
+        least_alpha=max(1e-8 * n, 1e-6),  # much less could not be certified
     )
     values, alpha = descend(family, sample.targets, schedule, settings, cpu)
     return Learnt(family.embedding(values), family.kernel(values), alpha * sample.mean_weight)

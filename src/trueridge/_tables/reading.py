@@ -216,7 +216,7 @@ def _unique_names(names: Sequence[str], filename: str, options: ReadOptions) -> 
             if not options.rename_duplicates:
                 raise TableError(
                     f"{filename} has two columns called {quote(bare)}.",
-                    f"Rename one, or pass --rename-duplicates to call the second {quote(name)}."
+                    f"Rename one, or pass --rename-duplicates to call the second {quote(name)}.",
                 )
         unique.append(name)
     return tuple(unique)

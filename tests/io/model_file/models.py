@@ -14,6 +14,13 @@ Y = np.column_stack([np.sin(3 * X[:, 0]) + X[:, 1], X[:, 2] ** 2])
 y, weights = Y[:, 0], _rng.integers(0, 4, len(X))
 labels = np.array(["ant", "bee", "cöw"])[(3 * X[:, 0]).astype(int)]
 frame = pd.DataFrame(X, columns=["a", "b", "größe"])
+table = pd.DataFrame(
+    {
+        "sold": pd.Timestamp("2023-06-01") + pd.to_timedelta(500 * X[:, 1] // 1, "D"),
+        "Town": np.where(X[:, 2] > 0.5, "Ely", "York"),
+        "area": np.where(X[:, 2] > 0.1, 150 * X[:, 0], np.nan),
+    }
+)
 thin = sparse.csr_array(X * (X > 0.4))
 K = kernels.RBF(1.0)(X)
 
@@ -40,12 +47,22 @@ MODELS = {
     ).fit(X, Y),
     "hermite": lambda: tr.HermiteRidge(0.1, fit_intercept=True).fit(X, y),
     "hermite-dual": lambda: tr.HermiteRidge(0.1, activation="gelu", degree=5).fit(X, Y),
+    "composed": lambda: tr.KernelRidge(
+        kernel=2 * kernels.Matern(3.0).on_sphere().on([0, 1]) * kernels.Periodic(0.7).on([2])
+        + kernels.Tanimoto()
+        + kernels.Constant(0.5)
+    ).fit(X, y),
+    "learned": lambda: tr.KernelRidgeCV(
+        [0.1], kernel=kernels.RBF() + kernels.Linear().on([1]), scaling="learned"
+    ).fit(X, y),
+    "auto": lambda: tr.AutoKernelRidge().fit(table, Y),
+    "auto-classifier": lambda: tr.AutoKernelRidgeClassifier().fit(X, labels),
 }
 
 
 def queries(model):
     """Return rows that the model takes, which depend on no random generator."""
-    if hasattr(model, "targets"):
+    if hasattr(model, "targets") or "Town" in getattr(model, "feature_names_in_", ()):
         return pd.DataFrame({"sold": "2024-03-09", "Town": ["Ely", None], "area": [62.5, 140]})
     Z = np.arange(4 * model.n_features_in_).reshape(4, -1) % 7 / 8
     names = getattr(model, "feature_names_in_", None)

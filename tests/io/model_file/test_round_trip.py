@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import KFold
@@ -19,8 +20,12 @@ from tests.io.model_file.models import MODELS, X, answers, labels, thin, y
 from trueridge import kernels
 from trueridge._io.model_file.values import KERNELS
 
-FIXTURES = Path(__file__).parents[2] / "fixtures" / "version-1"
-EXPECTED = json.loads((FIXTURES / "expected.json").read_text(encoding="utf-8"))
+FIXTURES = Path(__file__).parents[2] / "fixtures"
+EXPECTED = {
+    f"{file.parent.name}/{name}": wanted
+    for file in sorted(FIXTURES.glob("*/expected.json"))
+    for name, wanted in json.loads(file.read_text(encoding="utf-8")).items()
+}
 
 
 @pytest.fixture
@@ -45,6 +50,8 @@ def assert_same(found, wanted):
         assert found.keys() == wanted.keys()
         for key in wanted:
             assert_same(found[key], wanted[key])
+    elif isinstance(wanted, BaseEstimator):
+        assert_same(public(found), public(wanted))
     elif sparse.issparse(wanted):
         assert_same(found.toarray(), wanted.toarray())
     elif isinstance(wanted, np.ndarray):
@@ -72,7 +79,7 @@ def test_a_model_comes_back_whole(name, reloaded, path):
 
 
 @pytest.mark.parametrize("name", EXPECTED)
-def test_version_1_files_give_the_answers_they_gave_when_written(name):
+def test_files_of_every_version_give_the_answers_they_gave_when_written(name):
     found = answers(tr.load(FIXTURES / f"{name}.model"))
     assert found.keys() == EXPECTED[name].keys()
     for method, wanted in EXPECTED[name].items():
@@ -83,7 +90,7 @@ def test_version_1_files_give_the_answers_they_gave_when_written(name):
 
 
 def test_every_estimator_has_a_fixture():
-    kinds = {type(tr.load(file)).__name__ for file in FIXTURES.glob("*.model")}
+    kinds = {type(tr.load(file)).__name__ for file in FIXTURES.glob("*/*.model")}
     assert kinds == {name for name in tr.__all__ if "Ridge" in name} | {"TableModel"}
 
 

@@ -54,7 +54,7 @@ def read_dates(column: Column) -> Array:
         if (ambiguous := filled & (np.abs(day_first - month_first) > 0)).any():
             raise column.error(
                 f"{column.locate(ambiguous)} could have the day or the month first.",
-                "Pass --date-order dmy or --date-order mdy."
+                "Pass --date-order dmy or --date-order mdy.",
             )
         days = np.where(only_month, month_first, days)
     if (unparsed := filled & np.isnan(days)).any():
@@ -62,7 +62,7 @@ def read_dates(column: Column) -> Array:
         raise column.error(
             f"{column.locate(unparsed)} is not a date{in_order}.",
             "Write it as YYYY-MM-DD, name it with --na to treat it as missing, or fit with "
-            "--category if the column holds categories."
+            "--category if the column holds categories.",
         )
     return np.where(filled, days, np.nan)
 

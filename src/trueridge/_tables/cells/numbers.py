@@ -43,7 +43,7 @@ def read_numbers(column: Column, unit: str | None = None) -> Numbers:
     if (huge := np.abs(numbers.values) > MAX_MAGNITUDE).any():
         raise column.error(
             f"{column.locate(huge)} is infinite or beyond {MAX_MAGNITUDE:g}.",
-            "Correct it, or name it with --na to treat it as missing."
+            "Correct it, or name it with --na to treat it as missing.",
         )
     return numbers
 
@@ -102,7 +102,7 @@ def _formatted_numbers(column: Column, expected: str | None) -> Numbers:
             first = ambiguous.argmax()
             raise column.error(
                 f"{column.locate(ambiguous)} could be {point[first]:g} or {comma[first]:g}.",
-                "Pass --decimal point for the first or --decimal comma for the second."
+                "Pass --decimal point for the first or --decimal comma for the second.",
             )
         values = np.where(only_comma, comma, point)
     else:
@@ -110,7 +110,7 @@ def _formatted_numbers(column: Column, expected: str | None) -> Numbers:
         if (invalid := filled & np.isnan(values)).any():
             raise column.error(
                 f"{column.locate(invalid)} is not a number with a decimal {notation.decimal}.",
-                "Correct it, or check --decimal."
+                "Correct it, or check --decimal.",
             )
     values = _mask_missing_codes(np.where(filled, values, np.nan), column)
     return Numbers(values, _common_unit(column, values, units, expected))
@@ -148,7 +148,7 @@ def _not_a_number(column: Column, where: Mask) -> ValueError:
     return column.error(
         f"{column.locate(where)} is not a number{more}.",
         "Correct it, name it with --na to treat it as missing, or fit with --category if the "
-        "column holds categories."
+        "column holds categories.",
     )
 
 

@@ -1,0 +1,69 @@
+"""`scaling="learned"` finds a gamma for each column, and the weights of a sum."""
+
+import numpy as np
+import pytest
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process import kernels as gp
+
+from trueridge import KernelRidge, KernelRidgeClassifierCV, KernelRidgeCV
+from trueridge.kernels import RBF, Linear
+
+
+def anisotropic(rows):
+    rng = np.random.default_rng(0)
+    X = rng.uniform(size=(rows + 300, 4))
+    truth = np.sin(12 * X[:, 0]) + X[:, 1] ** 2
+    return X[:rows], truth[:rows] + 0.05 * rng.normal(size=rows), X[rows:], truth[rows:]
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_it_is_as_accurate_as_a_gaussian_process_whatever_the_units():
+    X, y, Z, truth = anisotropic(150)
+    peer = GaussianProcessRegressor(1.0 * gp.RBF([0.3] * 4) + gp.WhiteKernel(0.01)).fit(X, y)
+    units = np.array([1e-4, 1, 1e5, 1])
+    model = KernelRidgeCV(scaling="learned").fit(X * units, y)
+    assert np.std(model.predict(Z * units) - truth) < 1.2 * np.std(peer.predict(Z) - truth)
+    gamma = model.gamma_ * units**2
+    assert gamma[0] > 10 * gamma[1] > 100 * gamma[2:].max()
+    assert (model.scaling_, model.certificate_.status) == ("learned", "certified")
+    plain = KernelRidge(model.alpha_, kernel=model.kernel_, fit_intercept=True).fit(X * units, y)
+    np.testing.assert_allclose(plain.predict(Z * units), model.predict(Z * units), atol=1e-6)
+
+
+def test_linear_kernels_on_groups_of_columns_get_their_variances_as_weights():
+    rng = np.random.default_rng(0)
+    X, sizes = rng.normal(size=(200, 90)), [1, 0.2, 0]
+    beta = rng.normal(size=90) * np.repeat(sizes, 30)
+    first, second, third = (Linear().on(range(start, start + 30)) for start in (0, 30, 60))
+    model = KernelRidgeCV(kernel=first + second + third, scaling="learned")
+    model.fit(X, X @ beta + rng.normal(size=200))
+    weights = model.kernel_(np.eye(90)[::30]).diagonal() / model.alpha_
+    assert weights[:2] == pytest.approx(np.mean(beta.reshape(3, 30)[:2] ** 2, axis=1), rel=0.6)
+    assert weights[2] < weights[1] / 5
+
+
+def test_two_equal_terms_learn_a_long_and_a_short_scale():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(size=(200, 1))
+    y = 5 * np.sin(3 * X[:, 0]) + 0.3 * np.sin(60 * X[:, 0]) + 0.02 * rng.normal(size=200)
+    assert KernelRidgeCV(kernel=RBF() + RBF(), scaling="learned").fit(X, y).cv_mse_ < 2 * 0.02**2
+
+
+def test_the_classifier_learns_too():
+    X, y, Z, truth = anisotropic(200)
+    model = KernelRidgeClassifierCV(scaling="learned").fit(X, y > 0.3)
+    assert model.score(Z, truth > 0.3) > 0.9
+    assert model.gamma_.argmax() == 0
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"gammas": [1.0]}, "leave gammas=None"),
+        ({"kernel": "linear"}, "with a gamma or a sum"),
+        ({"kernel": lambda x, z: x @ z}, "definite kernel"),
+    ],
+)
+def test_what_cannot_be_learnt_is_refused(settings, message):
+    with pytest.raises(ValueError, match=message):
+        KernelRidgeCV(scaling="learned", **settings).fit(*anisotropic(20)[:2])
