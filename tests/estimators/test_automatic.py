@@ -117,6 +117,14 @@ def test_few_rows_do_better_than_the_mean(rows, columns, most):
     assert rmse(model.predict(X[rows:]), truth[rows:]) < most * truth.std()
 
 
+@pytest.mark.parametrize("wild", [[1e12], [-9999, 1e6, 2e6, 3e6]])
+def test_wild_values_in_training_do_not_flatten_their_column(wild):
+    x = np.random.default_rng(0).uniform(-2, 2, 60)
+    model = AutoKernelRidge().fit(np.r_[x, wild][:, None], np.r_[np.sin(x), np.zeros(len(wild))])
+    z = np.linspace(-1.8, 1.8, 50)
+    assert rmse(model.predict(z[:, None]), np.sin(z)) < 0.03
+
+
 def test_pure_noise_is_not_fitted():
     rng = np.random.default_rng(0)
     X = rng.uniform(size=(400, 5))

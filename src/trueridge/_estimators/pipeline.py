@@ -29,6 +29,7 @@ class AutomaticEstimator(TransformerMixin, BaseEstimator):
     """Subclasses say what the targets are, and which estimator makes the final fit."""
 
     final_estimator: type[BaseEstimator]
+    feature_names_in_: Array
 
     def __init__(
         self,

@@ -6,9 +6,6 @@ import numpy as np
 
 from trueridge._arrays import Array
 
-TAIL = 0.01
-"""A knot this near each end keeps outliers from stretching the pieces that hold most rows."""
-
 
 @dataclass(frozen=True)
 class Knots:
@@ -28,15 +25,14 @@ class Knots:
         """Both of the warps give a feature a spread of about 1."""
         positions = np.empty((X.shape[1], pieces + 1))
         by_rank, to_linear = np.zeros((2, X.shape[1], pieces))
-        inner = np.linspace(0, 1, pieces - 1)[1:-1]
-        quantiles = np.r_[0, TAIL, inner, 1 - TAIL, 1]
+        quantiles = np.linspace(0, 1, pieces - 1)
         for j, column in enumerate(X.T):
             values, counts = np.unique(column, return_counts=True)
-            chosen = np.arange(len(values))
+            chosen, bulk = np.arange(len(values)), _bulk(values, counts)
             if len(values) > pieces + 1:
                 # The root keeps one common value, such as 0, from taking all the knots.
                 mass = np.cumsum(np.sqrt(counts))
-                chosen = np.unique(np.searchsorted(mass, quantiles * mass[-1]))
+                chosen = np.union1d(np.searchsorted(mass, quantiles * mass[-1]), bulk)
             knots, used = values[chosen], len(chosen) - 1
             positions[j] = np.pad(knots, (0, pieces - used), mode="edge")
             if used < 2:  # indicators are left as they are, however rare
@@ -44,7 +40,7 @@ class Knots:
                 continue
             ranks = (np.cumsum(counts) - counts / 2) / len(column)
             by_rank[j, :used] = np.sqrt(12) * np.diff(ranks[chosen])
-            ends = np.quantile(column, [TAIL, 1 - TAIL])
+            ends = values[bulk]
             spread = np.clip(column, *ends).std() if ends[0] < ends[1] else np.ptp(knots)
             to_linear[j, :used] = np.log(np.diff(knots) / by_rank[j, :used]) - np.log(spread)
         return Knots(positions, by_rank, np.clip(to_linear, -5.0, 5.0))
@@ -58,6 +54,18 @@ class Knots:
             whole = np.minimum(place.astype(np.int32), pieces - 1)
             piece[:, j], fraction[:, j] = j * pieces + whole, place - whole
         return Located(piece, fraction)
+
+
+def _bulk(values: Array, counts: Array) -> Array:
+    """Return where the sorted values start and end, less their tails and any far outliers.
+
+    Knots there keep outliers from stretching the pieces that hold most rows.
+    """
+    mass = np.cumsum(np.sqrt(counts))
+    first, last = np.searchsorted(mass, np.array([0.01, 0.99]) * mass[-1])
+    low, high = np.quantile(values, [0.25, 0.75])
+    (near,) = np.nonzero(np.abs(values - np.clip(values, low, high)) <= 10 * (high - low))
+    return np.clip([first, last], near[0], near[-1])
 
 
 def heights(rises: Array) -> Array:
