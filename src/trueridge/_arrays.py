@@ -33,9 +33,12 @@ def spans(count: int, size: int) -> Iterator[slice]:
 
 
 def check_magnitude(values: Rows, name: str) -> None:
-    """Refuse values whose squares could overflow."""
+    """Refuse NaN, and values whose squares could overflow."""
     data = values.data if sparse.issparse(values) else values
-    if data.size and (largest := max(float(data.max()), -float(data.min()))) > LARGEST:
+    largest = max(float(data.max()), -float(data.min())) if data.size else 0.0
+    if np.isnan(largest):
+        raise ValueError(f"Input {name} contains NaN.")
+    if largest > LARGEST:
         raise ValueError(
             f"{name} holds a value of size {largest:.3g}, beyond the limit of {LARGEST:g}. "
             f"Rescale {name}."

@@ -2,11 +2,13 @@
 
 import numpy as np
 import pytest
+from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.gaussian_process import kernels as process
 from sklearn.linear_model import Ridge
 
 from tests import oracle
-from trueridge import KernelRidge, kernels
+from trueridge import KernelRidge, kernels, load, save
 from trueridge._solve import plan
 
 both_solvers = pytest.mark.parametrize("solver", ["direct", "iterative"])
@@ -228,3 +230,46 @@ def test_extreme_parameters_end_in_a_status_or_a_refusal():
     assert np.isfinite(model.predict(Z)).all()
     with pytest.raises(MemoryError, match="Raise max_memory"):
         KernelRidge(kernel="precomputed", max_memory=8).fit(X @ X.T, y)
+
+
+@pytest.mark.parametrize("zeros", [0, 50])
+def test_none_is_not_a_value_for_any_kernel(zeros):
+    good, bad = ([[1, value, 1] + [0] * zeros, [0, 1, 1] + [0] * zeros] for value in (0, None))
+    model = KernelRidge(kernel=kernels.Tanimoto()).fit(good, [0, 1])
+    for call in (model.predict, lambda X: model.fit(X, [0, 1])):
+        with pytest.raises(ValueError, match="NaN"):
+            call(bad)
+
+
+def test_a_missing_time_is_not_a_number():
+    good, bad = np.array([[0], [1]], "m8[s]"), np.array([[0], ["NaT"]], "m8[s]")
+    model = KernelRidge(kernel="rbf").fit(good, [0, 1])
+    for call in (model.predict, lambda X: model.fit(X, [0, 1]), lambda y: model.fit(good, y)):
+        with pytest.raises(ValueError, match="NaT"):
+            call(bad)
+
+
+def test_a_mask_on_a_later_row_is_warned_of():
+    with pytest.warns(UserWarning, match="masked values, the first in row 1"):
+        KernelRidge().fit([np.ones(2), np.ma.array([1, 2], mask=[0, 1])], [0, 1])
+
+
+def test_a_white_term_that_rounding_hides_is_warned_of():
+    X, y, _ = sample(10)
+    with pytest.warns(UserWarning, match="WhiteKernel"):
+        KernelRidge(kernel=process.DotProduct(0) + process.WhiteKernel()).fit(X * 1e6, y)
+
+
+def test_sparse_rows_with_long_indices():
+    X = sparse.random_array((30, 4000), density=0.001, format="csr", rng=0)
+    X.indices, X.indptr = X.indices.astype(np.int64), X.indptr.astype(np.int64)
+    np.testing.assert_allclose(kernels.Laplacian(1.0)(X), kernels.Laplacian(1.0)(X.toarray()))
+
+
+def test_a_model_is_saved_though_its_dual_coefficients_overflow(tmp_path):
+    X, y, Z = sample(40)
+    with np.errstate(over="ignore"):
+        model = KernelRidge(1e-300).fit(X, 1e10 * y)
+    assert np.isinf(model.dual_coef_).any()
+    save(model, tmp_path / "tiny.model")
+    np.testing.assert_array_equal(load(tmp_path / "tiny.model").predict(Z), model.predict(Z))

@@ -82,7 +82,7 @@ def _formats(kernel: Kernel) -> dict[str, Any]:
 
 
 def _checked(X: Rows, kernel: Kernel) -> Rows:
-    if isinstance(kernel, Function) and X.dtype.kind not in "biu":
+    if X.dtype.kind not in ("biu" if isinstance(kernel, Function) else "biuf"):
         X = check_array(X, accept_sparse="csr", dtype=np.float64, input_name="X")
     if prefers_sparse(kernel):
         mostly_zero = sparse.issparse(X) or 8 * np.count_nonzero(X != 0) < X.size
@@ -90,6 +90,13 @@ def _checked(X: Rows, kernel: Kernel) -> Rows:
     X = as_rows(X)
     kernel.check(X)
     return kernel.typed(X) if isinstance(kernel, Function) else X
+
+
+def _refuse_missing_times(**named: Any) -> None:
+    """scikit-learn's checks turn NaT into a finite number."""
+    for name, values in named.items():
+        if (given := np.asarray(values)).dtype.kind in "mM" and np.isnat(given).any():
+            raise ValueError(f"Input {name} contains NaT, a missing date or time.")
 
 
 def _as_builtin(kernel: Function, X: Rows) -> tuple[Kernel, Rows]:
@@ -126,6 +133,7 @@ def training_data(
     X, y, sample_weight = in_memory(X=X, y=y, sample_weight=sample_weight)
     options = {"skip_check_array": True} if _ready(X, y) else {"multi_output": True}
     rows, targets = validate_data(estimator, X, y, **options, **_formats(kernel))
+    _refuse_missing_times(X=X, y=y)
     if isinstance(kernel, Precomputed) and rows.shape[0] != rows.shape[1]:
         raise ValueError(f"A precomputed kernel must be square to fit; X has shape {rows.shape}.")
     targets = numeric_targets(targets)
@@ -142,7 +150,9 @@ def query_rows(estimator: Any, kernel: Kernel, Z: ArrayLike) -> Rows:
     """Check the argument of `predict`."""
     check_is_fitted(estimator)
     (Z,) = in_memory(X=Z)
-    return _checked(validate_data(estimator, Z, reset=False, **_formats(kernel)), kernel)
+    rows = validate_data(estimator, Z, reset=False, **_formats(kernel))
+    _refuse_missing_times(X=Z)
+    return _checked(rows, kernel)
 
 
 @contextmanager

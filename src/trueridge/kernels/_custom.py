@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 from sklearn.gaussian_process.kernels import Kernel as ProcessKernel
+from sklearn.gaussian_process.kernels import WhiteKernel
 
 from trueridge._arrays import Array, Rows, check_magnitude, dense
 from trueridge.kernels._base import Definiteness, Kernel
@@ -78,11 +79,13 @@ class Function(GivenKernel):
             own = np.diagonal(self.function(rows.copy(), **self.parameters))
         else:
             own = np.array([self._value(x, x) for x in _each(rows.copy())])
-        if not alike(own, values.diagonal()):
+        seen = not alike(own, values.diagonal())
+        if seen or _has_white_term(self.function):
+            amount = f"{np.max(own - values.diagonal()):.6g}" if seen else "a little"
             warn(
-                f"The kernel adds {np.max(own - values.diagonal()):.6g} to the diagonal of the "
-                "training matrix alone, as a WhiteKernel does. That term is ignored. Take it out "
-                "of the kernel, and add it to alpha."
+                f"The kernel adds {amount} to the diagonal of the training matrix alone, as a "
+                "WhiteKernel does. That term is ignored. Take it out of the kernel, and add it to "
+                "alpha."
             )
         return replace(self, sample_rows=rows, remembered=values)
 
@@ -144,6 +147,11 @@ class Function(GivenKernel):
                 f"this one returned shape {array.shape}."
             )
         return float(array.item())
+
+
+def _has_white_term(function: object) -> bool:
+    parts = function.get_params().values() if isinstance(function, ProcessKernel) else ()
+    return any(isinstance(part, WhiteKernel) for part in parts)
 
 
 def _probe_rows(X: Rows) -> Rows:

@@ -135,7 +135,10 @@ def _sparse_squared(X: Rows, Z: Rows, gamma: float | Array) -> Array:
 
 
 def _sparse_absolute(X: Rows, Z: Rows, gamma: float | Array) -> Array:
-    if not np.ndim(gamma):
+    if not np.ndim(gamma) and X.shape[1] < 2**31:
+        # scikit-learn needs 32-bit indices, which this constructor chooses.
+        X, Z = (sparse.csr_matrix((A.data, A.indices, A.indptr), A.shape) for A in (X, Z))
         return np.asarray(manhattan_distances(X, Z) * gamma)
     repeat = np.zeros(Z.shape[0], dtype=int)
-    return np.array([abs(X[repeat + i] - Z) @ gamma for i in range(X.shape[0])])
+    weights = np.broadcast_to(gamma, X.shape[1])
+    return np.array([abs(X[repeat + i] - Z) @ weights for i in range(X.shape[0])])

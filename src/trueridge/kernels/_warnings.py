@@ -17,7 +17,7 @@ def warn(message: str) -> None:
 
 def unmasked(values: Any, name: str) -> Any:
     """Return a masked array's data, with a warning if any is masked. Leave all else as it is."""
-    if isinstance(values, list | tuple) and values and np.ma.isMaskedArray(values[0]):
+    if isinstance(values, list | tuple) and any(map(np.ma.isMaskedArray, values)):
         values = np.ma.asarray(values)
     if not np.ma.isMaskedArray(values):
         return values

@@ -68,7 +68,8 @@ def restore_exact(model: Any, fields: Fields, targets: int) -> None:
         training.non_negative("alpha", targets),
         training.value("fit_intercept", bool),
     )
-    model.dual_coef_ = model._shaped(fields.numbers("dual_coef", rows, targets))
+    # With a tiny alpha these may overflow. The predictor has coefficients of its own.
+    model.dual_coef_ = model._shaped(fields.array("dual_coef", (rows, targets), np.float64))
     model._method = fields.choice("method", ("primal", "direct", "iterative"))
     model.n_iter_, model._history = fields.count("iterations"), []
     model._model = _read_predictor(fields.section("predictor"), model.X_fit_, targets)
