@@ -6,11 +6,17 @@ from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import validate_data
 
 from trueridge._arrays import Array
+from trueridge._estimators.calibrated import interval, intervals_of, require_calibration, slopes_of
 from trueridge._estimators.classifier import KernelRidgeClassifier
 from trueridge._estimators.inputs import numeric_targets
 from trueridge._estimators.kernel_ridge import KernelRidge
 from trueridge._estimators.labels import signed_targets
 from trueridge._estimators.pipeline import AutomaticEstimator
+from trueridge._estimators.uncertain import Bounds
+from trueridge._uncertainty.probabilities import probabilities
+
+INVERTED_ROWS = 6000
+"""Up to so many rows, exact leave-one-out costs little beside learning the kernel."""
 
 
 class AutoKernelRidge(MultiOutputMixin, RegressorMixin, AutomaticEstimator):
@@ -63,6 +69,24 @@ class AutoKernelRidge(MultiOutputMixin, RegressorMixin, AutomaticEstimator):
         numbers = numeric_targets(validate_data(self, y=y, multi_output=True))
         return numbers, numbers
 
+    def _calibrate(self, groups: Array | None) -> None:
+        self._intervals = intervals_of(self.model_, groups, INVERTED_ROWS)
+
+    def predict(self, X: ArrayLike, return_std: bool = False) -> Array | tuple[Array, Array]:
+        """Return what `model_` predicts from `transform(X)`, as `KernelRidge.predict` does."""
+        rows = self.transform(X)
+        return self.model_.predict(rows, return_std)
+
+    def std_bounds(self, X: ArrayLike, tol: float = 0.01) -> Bounds:
+        """Prove bounds on the deviation of `model_`, as `KernelRidge.std_bounds` does."""
+        rows = self.transform(X)
+        return self.model_.std_bounds(rows, tol)
+
+    def predict_interval(self, X: ArrayLike, coverage: float = 0.9) -> Bounds:
+        """Return intervals for new observations, as `KernelRidgeCV.predict_interval` does."""
+        rows = self.transform(X)
+        return interval(self.model_, self._intervals, rows, coverage)
+
 
 class AutoKernelRidgeClassifier(ClassifierMixin, AutomaticEstimator):
     """`AutoKernelRidge` on ±1 for each class against the rest, with proven labels.
@@ -94,9 +118,35 @@ class AutoKernelRidgeClassifier(ClassifierMixin, AutomaticEstimator):
         labels = validate_data(self, y=y)
         return labels, signed_targets(labels)[2]
 
+    def _calibrate(self, groups: Array | None) -> None:
+        self._slopes = slopes_of(self.model_, groups, INVERTED_ROWS)
+
     @property
     def classes_(self) -> Array:
         return np.asarray(self.model_.classes_)
+
+    def predict(self, X: ArrayLike) -> Array:
+        """Return what `model_` predicts from `transform(X)`."""
+        rows = self.transform(X)
+        return np.asarray(self.model_.predict(rows))
+
+    def predict_proba(self, X: ArrayLike) -> Array:
+        """Return each class's probability, calibrated on rows that the model did not fit.
+
+        The likeliest class is the one that `predict` gives.
+
+        Parameters
+        ----------
+        X : DataFrame or array of shape (n_queries, n_columns)
+
+        Returns
+        -------
+        ndarray of shape (n_queries, n_classes)
+            In the order of `classes_`.
+        """
+        scores = self.decision_function(X)
+        require_calibration(self._slopes, "predict_proba")
+        return probabilities(self._slopes, scores.reshape(len(scores), -1))
 
     def decision_function(self, X: ArrayLike) -> Array:
         """Return each class's score, or for two classes one that is positive for the second."""

@@ -5,14 +5,18 @@ from typing import Any, Self
 
 from numpy.typing import ArrayLike
 from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.utils.validation import check_is_fitted
 
-from trueridge._arrays import Array
-from trueridge._estimators.inputs import all_or_nothing, training_data
+from trueridge._estimators.calibrated import interval, intervals_of
+from trueridge._estimators.foreign import in_memory
+from trueridge._estimators.inputs import all_or_nothing, group_codes, training_data
 from trueridge._estimators.parameters import flag
 from trueridge._estimators.tuned import TunedEstimator
+from trueridge._estimators.uncertain import Bounds, ExactRegressor
+from trueridge._tuning.stages import QUICK
 
 
-class KernelRidgeCV(MultiOutputMixin, RegressorMixin, TunedEstimator):
+class KernelRidgeCV(MultiOutputMixin, RegressorMixin, ExactRegressor, TunedEstimator):
     """Kernel ridge regression that chooses alpha, gamma and the scaling of the columns.
 
     It takes the lowest cross-validated mean squared error and, among scores within 0.1%
@@ -66,7 +70,7 @@ class KernelRidgeCV(MultiOutputMixin, RegressorMixin, TunedEstimator):
         "n_samples" (trained on), "mse" (weighted, and averaged over the targets), its
         interval "mse_lower" and "mse_upper", "kind" ("exact", "bounded" or "estimated")
         and "chosen".
-    certificate_, dual_coef_, intercept_, X_fit_, n_iter_
+    amplitude_, certificate_, dual_coef_, intercept_, X_fit_, n_iter_
         As for `KernelRidge`, of the final fit.
 
     See Also
@@ -148,26 +152,45 @@ class KernelRidgeCV(MultiOutputMixin, RegressorMixin, TunedEstimator):
         sample_weight : float, array of shape (n_samples,) or None
             Weighs both the fits and their scores.
         groups : array of shape (n_samples,) or None
-            Goes to the splitter. "auto" and a number of folds keep each group together.
+            Goes to the splitter. "auto" and a number of folds keep each group together, and so
+            does the calibration of `predict_interval`.
         """
         with all_or_nothing(self):
             data = training_data(self, self._untuned_kernel(), X, y, sample_weight)
             per_target = flag(self.alpha_per_target, "alpha_per_target")
             messages = self._fit_tuned(data, groups, per_target=per_target)
+            codes = group_codes(*in_memory(groups=groups), len(data.y))
+            self._intervals = intervals_of(self, codes, most_inverted=QUICK)
         self._warn_of(messages)
         self._warn_unless_certified()
         return self
 
-    def predict(self, X: ArrayLike) -> Array:
-        """Predict, to within `error_bound(X)` of the exact model with `alpha_` and `gamma_`.
+    def predict_interval(self, X: ArrayLike, coverage: float = 0.9) -> Bounds:
+        """Return intervals for new observations, calibrated on rows that the model did not fit.
+
+        They are wider where the data are noisier or sparser. The coverage is an average over new
+        rows that resemble the training rows: drift, or a time series, voids it.
 
         Parameters
         ----------
         X : array or sparse matrix of shape (n_queries, n_features)
             For a precomputed kernel, of shape (n_queries, n_samples).
+        coverage : float, default=0.9
+            If the training rows are too few for it, the intervals are infinite, with a warning.
 
         Returns
         -------
-        ndarray of shape (n_queries,) or (n_queries, n_targets)
+        lower, upper : ndarray of shape (n_queries,) or (n_queries, n_targets)
+            A named tuple, in the units of y.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> x = np.linspace(0, 1, 400)
+        >>> y = np.random.default_rng(0).normal(np.sin(6 * x), scale=0.02 + x / 5)
+        >>> lower, upper = KernelRidgeCV().fit(x[:, None], y).predict_interval([[0.1], [0.9]])
+        >>> (upper - lower).round(1)
+        array([0.2, 0.7])
         """
-        return self._evaluate(X)
+        check_is_fitted(self)
+        return interval(self, self._intervals, X, coverage)

@@ -65,6 +65,10 @@ class AutomaticEstimator(TransformerMixin, BaseEstimator):
     def _targets(self, y: ArrayLike) -> tuple[Array, Array]:
         """Check y. Return it for the final fit, and as the numbers that the kernel must explain."""
 
+    @abstractmethod
+    def _calibrate(self, groups: Array | None) -> None:
+        """Learn from rows that `model_` does not see how sure its predictions are."""
+
     def fit(
         self,
         X: ArrayLike,
@@ -118,6 +122,7 @@ class AutomaticEstimator(TransformerMixin, BaseEstimator):
         self._embedding = learnt.embedding
         model.set_params(kernel=learnt.kernel, alpha=learnt.alpha)
         self.model_ = model.fit(learnt.embedding(X), y, targets.weights)
+        self._calibrate(targets.groups)
 
         self.feature_importances_ = np.zeros(self.n_features_in_)
         self.feature_importances_[np.unique(columns)] = importances(
@@ -155,11 +160,6 @@ class AutomaticEstimator(TransformerMixin, BaseEstimator):
         """The certificate of `model_`."""
         check_is_fitted(self)
         return self.model_.certificate_
-
-    def predict(self, X: ArrayLike) -> Array:
-        """Return what `model_` predicts from `transform(X)`."""
-        rows = self.transform(X)
-        return np.asarray(self.model_.predict(rows))
 
     def error_bound(self, X: ArrayLike) -> Array:
         """Bound the distance to the exact model with the learnt kernel, in the units of y.

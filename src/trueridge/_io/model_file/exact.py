@@ -6,9 +6,11 @@ import numpy as np
 from scipy import sparse
 
 from trueridge._arrays import Array, Rows
+from trueridge._estimators.kernel_ridge_cv import KernelRidgeCV
 from trueridge._estimators.labels import OneVersusRest
 from trueridge._estimators.tuned import TunedEstimator
 from trueridge._io.model_file import values
+from trueridge._io.model_file.calibration import intervals_record, read_intervals
 from trueridge._io.model_file.fields import Fields, Record, matrix_record
 from trueridge._proof.certificate import STATUSES, Certificate
 from trueridge._proof.models import Bound, DualModel, PrimalModel
@@ -55,6 +57,8 @@ def exact_record(model: Any) -> Record:
         record["classes"] = values.value_record(model.classes_, "classes_")
     if isinstance(model, TunedEstimator):
         record["search"] = _search_record(model)
+    if isinstance(model, KernelRidgeCV):
+        record["intervals"] = intervals_record(model._intervals)
     return record
 
 
@@ -89,6 +93,8 @@ def restore_exact(model: Any, fields: Fields, targets: int) -> None:
         model.classes_ = classes
     if isinstance(model, TunedEstimator):
         _restore_search(model, fields.section("search"), targets)
+    if isinstance(model, KernelRidgeCV):
+        model._intervals = read_intervals(fields, model)
 
 
 def _predictor_record(model: DualModel | PrimalModel, X: Rows) -> Record:
