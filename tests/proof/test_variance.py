@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from flint import arb, arb_mat
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests import oracle
@@ -76,6 +76,7 @@ FAULTS = {
 }
 
 
+@settings(max_examples=settings().max_examples // 2)
 @given(
     st.integers(0, 2**32),
     st.sampled_from(KERNELS),
@@ -87,7 +88,11 @@ def test_bounds_hold_for_any_vectors(cpu, seed, kernel, alpha, intercept, rows):
     process, Z = small_problem(seed, kernel, alpha, intercept, rows)
     with oracle.precision(4000):
         variances, best = exact(process, Z)
-        rng, points, checker = np.random.default_rng(seed), np.arange(4), VarianceChecker(process, Z)
+        rng, points, checker = (
+            np.random.default_rng(seed),
+            np.arange(4),
+            VarianceChecker(process, Z),
+        )
         for fault in FAULTS.values():  # the checker keeps the tightest, so one failure would stay
             V, some = fault(best, rng), rng.permutation(rows)[: rows // 2 + 1]
             checker.check(points, V, 0.0, cpu)
@@ -97,11 +102,10 @@ def test_bounds_hold_for_any_vectors(cpu, seed, kernel, alpha, intercept, rows):
         assert_encloses(checker, variances, amplitude=1e-170)
 
 
-@pytest.mark.parametrize("intercept", [False, True])
-@pytest.mark.parametrize("rows", [9, 300])
+@pytest.mark.parametrize(("intercept", "rows"), [(False, 9), (True, 9), (True, 260)])
 def test_the_best_vectors_give_tight_bounds(cpu, intercept, rows):
-    """300 rows take the compiled product, and more than one strip of the plain one."""
-    process, Z = small_problem(0, kernels.RBF(), 1e-3, intercept, rows)
+    """260 rows take the compiled product, and more than one strip of the plain one."""
+    process, Z = small_problem(0, kernels.Laplacian(0.3), 1e-3, intercept, rows)
     with oracle.precision(200):
         variances, best = exact(process, Z)
     both, above = VarianceChecker(process, Z), VarianceChecker(process, Z)

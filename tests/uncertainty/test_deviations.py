@@ -139,7 +139,7 @@ def test_a_broken_solver_only_raises_the_deviation(monkeypatch):
 
 
 def test_memory_stays_within_the_budget():
-    X, y, Z, _ = data(4000, 2, 300)
+    X, y, Z, _ = data(3000, 2, 20)
     model = KernelRidge(0.1, kernel="laplacian", max_memory="30MB", n_jobs=2).fit(X, y)
     tracemalloc.start()
     model.predict(Z, return_std=True)

@@ -66,5 +66,7 @@ def interval(model: Any, intervals: Intervals | None, X: ArrayLike, coverage: fl
         )
     centre, kernel = model._evaluate(X), model._model.kernel
     Z, columns = query_rows(model, kernel, X), centre.reshape(len(centre), -1)
-    half = model._shaped(intervals.half_widths(kernel, Z, columns, coverage, model._resources.chunk))
+    half = model._shaped(
+        intervals.half_widths(kernel, Z, columns, coverage, model._resources.chunk)
+    )
     return Bounds(centre - half, centre + half)

@@ -3,6 +3,7 @@
 import os
 from typing import Any, Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
@@ -159,7 +160,9 @@ class KernelRidgeCV(MultiOutputMixin, RegressorMixin, ExactRegressor, TunedEstim
             data = training_data(self, self._untuned_kernel(), X, y, sample_weight)
             per_target = flag(self.alpha_per_target, "alpha_per_target")
             messages = self._fit_tuned(data, groups, per_target=per_target)
-            codes = group_codes(*in_memory(groups=groups), len(data.y))
+            listed = np.iterable(self.cv) and not isinstance(self.cv, str)  # that ignores groups
+            (groups,) = in_memory(groups=None if listed else groups)
+            codes = group_codes(groups, len(data.y))
             self._intervals = intervals_of(self, codes, most_inverted=QUICK)
         self._warn_of(messages)
         self._warn_unless_certified()

@@ -187,6 +187,8 @@ def checked_amplitude(amplitude: object) -> float | None:
     """Return the parameter as a number, or None for "auto"."""
     if isinstance(amplitude, str) and amplitude == "auto":
         return None
-    if isinstance(amplitude, bool) or not (isinstance(amplitude, Real) and 0 < amplitude <= LARGEST):
+    if isinstance(amplitude, bool) or not (
+        isinstance(amplitude, Real) and 0 < amplitude <= LARGEST
+    ):
         raise ValueError(f'amplitude must be "auto" or a positive number; got {amplitude!r}.')
     return float(amplitude)

@@ -89,7 +89,7 @@ class Posterior:
     def _solve_directly(
         self, factor: GrowingCholesky, checker: VarianceChecker, cpu: Cpu, *, both: bool
     ) -> None:
-        """The quicker check serves where only an upper bound is wanted, if its rounding is small."""
+        """The quicker check serves for an upper bound alone, if its rounding is small."""
         gram, count = self.process.gram, len(checker.prior)
         to_rows = cpu.cross_rows(gram.kernel, checker.points, gram.centres)
         for some in spans(count, min(_affordable(gram.size, cpu), 512)):

@@ -30,9 +30,10 @@ POWERS = 0.15, 0.5
 """The scale grows as a power of the landmarks' predictive variance, within this range."""
 
 FLOOR = 0.3
-"""Is added to residuals of mean size 1 before their logarithm, so that small ones count little."""
+"""This fraction of the scale is added to a residual's size, so that a tiny one counts little."""
 
-SHRINK = 1.0
+PASSES = 3
+"""The regression is repeated so often, each time with the floor of the last scale."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,29 +82,19 @@ class Scale:
         features: Array, sparsity: Array, prediction: Array, sizes: Array, folds: Array
     ) -> "Scale":
         """Learn from the residuals' sizes. Each is scored by a regression on the other folds."""
-        logs = np.log(sizes / (sizes.mean() or 1.0) + FLOOR)
-        centred = sparsity - sparsity.mean()
-        power = float(np.clip(centred @ logs / (centred @ centred + 1e-9), *POWERS))
-        logs -= power * sparsity
-        logs -= logs.mean()
+        relative, centred = sizes / (sizes.mean() or 1.0), sparsity - sparsity.mean()
+        slope = centred @ np.log(relative + FLOOR) / (centred @ centred + 1e-9)
+        power = float(np.clip(slope, *POWERS))
+        relative = relative / np.exp(power * centred)
 
         knots = np.unique(np.quantile(prediction, np.linspace(0.01, 0.99, KNOTS)))
-        design = _design(features, prediction, knots)
-        gram, moments = design.T @ design, design.T @ logs
-        fitted = np.empty((len(PENALTIES), len(logs)))
-        coefficients = np.zeros((len(PENALTIES), len(gram)))
-        for held in (each := members(folds)):
-            part = design[held]
-            others, right = gram - part.T @ part, moments - part.T @ logs[held]
-            for i, penalty in enumerate(PENALTIES):
-                factor = linalg.cho_factor(others + penalty * np.eye(len(gram)), check_finite=False)
-                solution = SHRINK * linalg.cho_solve(factor, right)
-                fitted[i, held] = part @ solution
-                coefficients[i] += solution / len(each)
-        best = np.argmin(np.sum((fitted - logs) ** 2, axis=1))
-        limits = np.quantile(fitted[best], [0, 1])
-        scores = sizes / np.exp(power * sparsity + fitted[best])
-        return Scale(power, knots, coefficients[best], limits, np.sort(scores))
+        fitted, coefficients = _cross_fit(_design(features, prediction, knots), relative, folds)
+        # The likelihood of Laplace's distribution, with the common factor maximised out.
+        common = np.mean(relative[:, None] / np.exp(fitted), axis=0)
+        best = np.argmin(np.exp(fitted.mean(axis=0)) * common)
+        scores = np.sort(sizes / np.exp(power * sparsity + fitted[:, best]))
+        limits = np.quantile(fitted[:, best], [0, 1])
+        return Scale(power, knots, coefficients[:, best].copy(), limits, scores)
 
     def at(self, features: Array, sparsity: Array, prediction: Array) -> Array:
         fitted = _design(features, prediction, self.knots) @ self.coefficients
@@ -114,6 +105,27 @@ def _design(features: Array, prediction: Array, knots: Array) -> Array:
     """Append a constant, and a ramp between each two knots."""
     ramps = (np.interp(prediction, knots[i : i + 2], [-0.5, 0.5]) for i in range(len(knots) - 1))
     return np.column_stack([features, np.ones(len(features)), *ramps])
+
+
+def _cross_fit(design: Array, sizes: Array, folds: Array) -> tuple[Array, Array]:
+    """Regress the sizes' logarithms, once for each penalty.
+
+    Return each row's fit by the other folds, and the mean of the folds' coefficients.
+    """
+    gram, held_out = design.T @ design, members(folds)
+    fitted, mean = np.empty((len(sizes), len(PENALTIES))), np.zeros((len(gram), len(PENALTIES)))
+    for held in held_out:
+        others = gram - (part := design[held]).T @ part
+        factors = [linalg.cho_factor(others + each * np.eye(len(gram))) for each in PENALTIES]
+        logs = np.zeros(fitted.shape)
+        for _ in range(PASSES):
+            targets = logs + np.log(sizes[:, None] / np.exp(logs) + FLOOR)
+            targets[held] = 0.0
+            solutions = np.column_stack([*map(linalg.cho_solve, factors, targets.T @ design)])
+            logs = np.clip(design @ solutions, -30, 30)
+        fitted[held] = logs[held]
+        mean += solutions / len(held_out)
+    return fitted, mean
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,7 +154,9 @@ class Intervals:
                 values, variance = self.landmarks.describe(kernel, Z[some])
                 where = self.landmarks.features(values), np.log(variance)
                 for t, scale in enumerate(self.scales):
-                    widths[some, t] = scale.scores[rank - 1] * scale.at(*where, predictions[some, t])
+                    widths[some, t] = scale.scores[rank - 1] * scale.at(
+                        *where, predictions[some, t]
+                    )
         return widths
 
 

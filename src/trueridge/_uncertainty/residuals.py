@@ -46,7 +46,9 @@ def _inseparable(kernel: Kernel, X: Rows, problem: Problem, groups: Array | None
     """Number the sets of rows that are held out together: the user's groups, and equal rows."""
     first = first_copies(X, problem.weights, precomputed=isinstance(kernel, Precomputed))
     if groups is not None:
-        return joined(groups, first, 2)
+        groups = joined(groups, first, 2)
+        if np.ptp(groups[problem.weights > 0]):  # or else nothing would be left to fit
+            return groups
     together = keeps_together(first, problem.y, problem.weights, 2)
     return first if together else np.arange(len(first))
 
@@ -63,8 +65,6 @@ def predict_unseen(
     """Leave out each group in turn if one inverse can do that, and otherwise fit without folds."""
     (rows,), groups = np.nonzero(problem.weights), _inseparable(kernel, X, problem, groups)
     sets = [rows[each] for each in members(groups[rows])]
-    if len(sets) < 2:
-        raise ValueError("groups must hold at least 2 groups, so that one can be held out.")
     needed = 8.0 * len(rows) * (len(rows) + 4 * max(64, *map(len, sets)) + 8 * problem.y.shape[1])
     small = len(rows) <= most_inverted and device.resources.fits(needed)
     if small and not uses_primal(kernel, X, problem, device.resources):
