@@ -70,7 +70,7 @@ class AutoKernelRidge(MultiOutputMixin, RegressorMixin, AutomaticEstimator):
         return numbers, numbers
 
     def _calibrate(self, groups: Array | None) -> None:
-        self._intervals = intervals_of(self.model_, groups, INVERTED_ROWS)
+        self._intervals = intervals_of(self.model_, groups, INVERTED_ROWS, learnt=True)
 
     def predict(self, X: ArrayLike, return_std: bool = False) -> Array | tuple[Array, Array]:
         """Return what `model_` predicts from `transform(X)`, as `KernelRidge.predict` does."""

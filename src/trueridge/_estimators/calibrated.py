@@ -19,6 +19,9 @@ from trueridge._uncertainty.residuals import Unseen, predict_unseen
 from trueridge.kernels._gram import Gram
 from trueridge.kernels._warnings import warn
 
+OPTIMISM = 1.04
+"""A kernel that was learnt on the same rows leaves their residuals about this much too small."""
+
 
 def _unseen(model: Any, groups: Array | None, most_inverted: int) -> Unseen:
     kernel, settings = model._model.kernel, settings_of(model, ignore)
@@ -28,12 +31,14 @@ def _unseen(model: Any, groups: Array | None, most_inverted: int) -> Unseen:
         )
 
 
-def intervals_of(model: Any, groups: Array | None, most_inverted: int) -> Intervals:
+def intervals_of(
+    model: Any, groups: Array | None, most_inverted: int, *, learnt: bool
+) -> Intervals:
     """Calibrate an exact regressor, by leave-one-out if it has at most so many rows."""
     unseen, gram = _unseen(model, groups, most_inverted), Gram.of(model._model.kernel, model.X_fit_)
     with blas_threads(1):  # these matrices are small
-        seed = settings_of(model, ignore).seed
-        return calibrate_intervals(gram, model._problem, unseen, seed, model._resources)
+        seed, widening = settings_of(model, ignore).seed, OPTIMISM if learnt else 1.0
+        return calibrate_intervals(gram, model._problem, unseen, widening, seed, model._resources)
 
 
 def slopes_of(model: Any, groups: Array | None, most_inverted: int) -> Array:

@@ -163,7 +163,7 @@ class KernelRidgeCV(MultiOutputMixin, RegressorMixin, ExactRegressor, TunedEstim
             listed = np.iterable(self.cv) and not isinstance(self.cv, str)  # that ignores groups
             (groups,) = in_memory(groups=None if listed else groups)
             codes = group_codes(groups, len(data.y))
-            self._intervals = intervals_of(self, codes, most_inverted=QUICK)
+            self._intervals = intervals_of(self, codes, QUICK, learnt=self.scaling == "learned")
         self._warn_of(messages)
         self._warn_unless_certified()
         return self
@@ -193,7 +193,7 @@ class KernelRidgeCV(MultiOutputMixin, RegressorMixin, ExactRegressor, TunedEstim
         >>> y = np.random.default_rng(0).normal(np.sin(6 * x), scale=0.02 + x / 5)
         >>> lower, upper = KernelRidgeCV().fit(x[:, None], y).predict_interval([[0.1], [0.9]])
         >>> (upper - lower).round(1)
-        array([0.2, 0.7])
+        array([0.1, 0.6])
         """
         check_is_fitted(self)
         return interval(self, self._intervals, X, coverage)

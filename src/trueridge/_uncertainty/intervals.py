@@ -32,7 +32,7 @@ POWERS = 0.15, 0.5
 FLOOR = 0.3
 """This fraction of the scale is added to a residual's size, so that a tiny one counts little."""
 
-PASSES = 3
+PASSES = 2
 """The regression is repeated so often, each time with the floor of the last scale."""
 
 
@@ -161,9 +161,9 @@ class Intervals:
 
 
 def calibrate_intervals(
-    gram: Gram, problem: Problem, unseen: Unseen, seed: int, resources: Resources
+    gram: Gram, problem: Problem, unseen: Unseen, widening: float, seed: int, resources: Resources
 ) -> Intervals:
-    """Learn each target's scale, and score the unseen rows by it."""
+    """Learn each target's scale, and score the unseen residuals, times `widening`, by it."""
     rng, (kept,) = np.random.default_rng(seed), np.nonzero(problem.weights)
     affordable = resources.memory // (128 * (len(unseen.rows) + LANDMARKS)) + 1
     chosen = np.sort(rng.permutation(kept)[: min(LANDMARKS, affordable)])
@@ -189,6 +189,6 @@ def calibrate_intervals(
     names, codes = np.unique(groups[rows], return_inverse=True)
     folds = (rng.permutation(len(names)) % FOLDS)[codes]
     features, sizes = landmarks.features(values), np.abs(problem.y[rows] - unseen.predictions)
-    pairs = zip(unseen.predictions.T, sizes.T, strict=True)
+    pairs = zip(unseen.predictions.T, widening * sizes.T, strict=True)
     scales = (Scale.of(features, np.log(variance), *pair, folds) for pair in pairs)
     return Intervals(landmarks, tuple(scales))

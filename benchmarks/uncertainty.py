@@ -1,0 +1,209 @@
+"""The figures and plots of docs/uncertainty.md."""
+
+import argparse
+import cProfile
+import pstats
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from scipy import linalg
+from sklearn import gaussian_process
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from sklearn.metrics import log_loss
+
+from benchmarks import accuracy, workloads
+from benchmarks.harness import in_fresh_process, print_table, timed
+from trueridge import (
+    AutoKernelRidge,
+    AutoKernelRidgeClassifier,
+    KernelRidge,
+    KernelRidgeCV,
+    kernels,
+)
+from trueridge._system.blas import cholesky
+
+POINTS = 1000
+
+
+def ours(work):
+    model = KernelRidge(**work.parameters, amplitude=1.0, verbose=False).fit(work.X, work.y)
+    return model.predict(work.X_test[:POINTS], return_std=True)[1]
+
+
+def dense(work):
+    """The least that an exact Gaussian process does: half of K, factorised in place."""
+    kernel, n = kernels.RBF(work.gamma) if work.gamma else work.kernel, len(work.X)
+    A = np.zeros((n, n))
+    for end in range(200, n + 200, 200):
+        A[end - 200 : end, :end] = kernel(work.X[end - 200 : end], work.X[:end])
+    A.flat[:: n + 1] += work.alpha
+    cholesky(A)
+    B = linalg.solve_triangular(
+        A, kernel(work.X, work.X_test[:POINTS]), lower=True, check_finite=False
+    )
+    return np.sqrt(1 - np.sum(B**2, axis=0))
+
+
+def scikit_learn(work):
+    """For the Gaussian kernel. It needs about 10 GB at 20,000 rows."""
+    kernel = gaussian_process.kernels.RBF((2 * work.gamma) ** -0.5)
+    model = gaussian_process.GaussianProcessRegressor(kernel, alpha=work.alpha, optimizer=None)
+    return model.fit(work.X, work.y).predict(work.X_test[:POINTS], return_std=True)[1]
+
+
+def run(contender, folder, name):
+    contender(workloads.load(folder, name, 1000))
+    return timed(contender, workloads.load(folder, name))
+
+
+def deviations(given):
+    def row(name):
+        peer = scikit_learn if given.scikit_learn else dense
+        runs = [in_fresh_process(run, each, given.data, name) for each in (ours, peer)]
+        (found, seconds), (exact, theirs) = (each.value for each in runs)
+        assert np.all(found >= exact - 1e-9)
+        alpha = workloads.SETTINGS[name][-1]
+        ratios = np.sqrt((found**2 + alpha) / (exact**2 + alpha)), found / exact
+        figures = (f"{np.median(each):.3f}, {each.max():.3f}" for each in ratios)
+        return name, *figures, f"{seconds:.1f}", f"{theirs:.1f}", f"{runs[0].peak_gb:.2f}"
+
+    header = ["Workload", "With noise", "Without", "Seconds", "Dense, seconds", "Our GB"]
+    print_table(header, map(row, given.names or ["kin40k", "california", "protein-rough"]))
+
+
+def heaton(given):
+    with np.load(given.data / "heaton.npz") as file:
+        X, y, test = file["X"], file["y"][~file["test"]], file["test"]
+    # Deviations do not depend on the fit's tolerance.
+    model = KernelRidge(0.003, kernel=kernels.Matern(1 / 0.09, nu=0.5), tol=1e3, verbose=False)
+    model.fit(X[~test], (y - y.mean()) / y.std())
+    _, seconds = timed(model.predict, X[test], True)
+    print(f"{test.sum():,} predictions with deviations in {seconds:.1f} s")
+
+
+def categorical(X, Z):
+    both = pd.concat([X, Z]).astype(dict.fromkeys(accuracy.text_columns(X), "category"))
+    return both.iloc[: len(X)], both.iloc[len(X) :]
+
+
+def quantile_boosting(X, y, Z):
+    """Conformalised quantile regression, calibrated on a fifth of the rows."""
+    (X, Z), cut = categorical(X, Z), len(y) * 4 // 5
+    low, high = (
+        HistGradientBoostingRegressor(loss="quantile", quantile=q, random_state=0)
+        .fit(X.iloc[:cut], y[:cut])
+        .predict
+        for q in (0.05, 0.95)
+    )
+    scores = np.sort(np.maximum(low(X.iloc[cut:]) - y[cut:], y[cut:] - high(X.iloc[cut:])))
+    margin = scores[int(np.ceil(0.9 * (len(scores) + 1))) - 1]
+    return low(Z) - margin, high(Z) + margin
+
+
+def calibration_cost(model, X, y):
+    """Fit, and return the calibration's time over that of the rest."""
+    with cProfile.Profile() as profile:
+        model.fit(X, y)
+    whole = pstats.Stats(profile).get_stats_profile()
+    calls = whole.func_profiles
+    seconds = (calls.get("intervals_of") or calls["slopes_of"]).cumtime
+    return f"{seconds / (whole.total_tt - seconds):.0%}"
+
+
+def intervals(given):
+    def row(name):
+        X, y, Z, truth = accuracy.split(given.data, name, 6000, given.seed)
+        peer = quantile_boosting(X, y, Z)
+        model = (KernelRidgeCV if given.tuned else AutoKernelRidge)(verbose=False)
+        cost = calibration_cost(model, X, y)
+        bounds = model.predict_interval(Z), peer
+        covered = (f"{np.mean((low <= truth) & (truth <= high)):.1%}" for low, high in bounds)
+        width, theirs = (np.mean(high - low) for low, high in bounds)
+        return name, *covered, f"{width / theirs:.2f}", cost
+
+    names = given.names or [name for name in accuracy.TABLES if name not in accuracy.LABELS]
+    header = ["Table", "Coverage", "Boosting's", "Width ÷ boosting's", "Added time"]
+    print_table(header, map(row, names))
+
+
+def probabilities(given):
+    def row(name):
+        X, y, Z, truth = accuracy.split(given.data, name, 6000, given.seed)
+        cost = calibration_cost(model := AutoKernelRidgeClassifier(verbose=False), X, y)
+        loss = log_loss(truth, model.predict_proba(Z))
+        X, Z = categorical(X, Z)
+        peer = HistGradientBoostingClassifier(random_state=0).fit(X, y)
+        return name, f"{loss:.4f}", f"{log_loss(truth, peer.predict_proba(Z)):.4f}", cost
+
+    header = ["Table", "Log loss", "Boosting's", "Added time"]
+    print_table(header, map(row, given.names or accuracy.LABELS))
+
+
+def plots(given):
+    """Draw the manual's two plots from synthetic data, into the folder that is given."""
+    rng, grid = np.random.default_rng(0), np.linspace(0, 10, 400)
+    x = np.concatenate([rng.uniform(0, 4, 200), rng.uniform(6, 10, 200)])
+    y = rng.normal(np.sin(x), 0.05 + 0.04 * x)
+    model = KernelRidgeCV().fit(x[:, None], y)
+    mean, std = model.predict(grid[:, None], return_std=True)
+    figure = Figure((8, 3.4), layout="constrained")
+    axes = figure.subplots()
+    axes.fill_between(
+        grid,
+        *model.predict_interval(grid[:, None]),
+        color="#d5e3f0",
+        label="90% interval for a new observation",
+    )
+    axes.fill_between(
+        grid,
+        mean - 2 * std,
+        mean + 2 * std,
+        color="#7fa8cf",
+        label="Two deviations of the function",
+    )
+    axes.plot(grid, mean, color="#17406b", label="Prediction")
+    axes.plot(x, y, ".", color="0.25", markersize=2.5)
+    axes.set(xlabel="x", ylabel="y", xlim=(0, 10))
+    axes.legend(frameon=False, loc="lower left")
+    figure.savefig(given.data / "band.png", dpi=100)
+
+    sites = rng.uniform(size=(150, 2))
+    sites = sites[np.hypot(*(sites - [0.65, 0.4]).T) > 0.2]
+    heights = rng.normal(np.sin(7 * sites[:, 0]) * np.cos(5 * sites[:, 1]), 0.05)
+    model = KernelRidgeCV(kernel="matern").fit(sites, heights)
+    cells = np.stack(np.meshgrid(*[np.linspace(0, 1, 80)] * 2), axis=-1).reshape(-1, 2)
+    figure = Figure((8, 3.4), layout="constrained")
+    panels = (
+        figure.subplots(1, 2),
+        model.predict(cells, True),
+        ("Prediction", "Deviation"),
+        ("RdBu_r", "Purples"),
+    )
+    for axes, values, title, colours in zip(*panels, strict=True):
+        figure.colorbar(
+            axes.imshow(values.reshape(80, 80), colours, origin="lower", extent=(0, 1, 0, 1))
+        )
+        axes.plot(*sites.T, "k.", markersize=3)
+        axes.set(title=title, xlabel="East", ylabel="North")
+    figure.savefig(given.data / "kriging.png", dpi=100)
+
+
+def main() -> None:
+    parts = {each.__name__: each for each in (deviations, heaton, intervals, probabilities, plots)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("part", choices=parts)
+    parser.add_argument("names", nargs="*", help="only these workloads or tables")
+    parser.add_argument("--seed", type=int, default=0, help="of the tables' splits")
+    parser.add_argument("--tuned", action="store_true", help="KernelRidgeCV, on numeric tables")
+    parser.add_argument("--scikit-learn", action="store_true", help="in place of the dense solve")
+    given = parser.parse_args()
+    warnings.filterwarnings("ignore", category=UserWarning, message=".*(outside|not seen|unseen)")
+    parts[given.part](given)
+
+
+if __name__ == "__main__":
+    main()
