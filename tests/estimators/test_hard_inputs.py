@@ -129,6 +129,21 @@ def test_an_impossible_tolerance_warns_and_stops(solver):
     assert model.certificate_.bound < 1e-9
 
 
+def test_a_hopeless_alpha_says_so_within_a_few_passes():
+    X, y, _ = sample(600)
+    model = KernelRidge(1e-13, kernel="rbf", solver="iterative")
+    with pytest.warns(ConvergenceWarning, match="Raise tol or alpha"):
+        assert model.fit(X, y).n_iter_ <= 5
+    with pytest.warns(ConvergenceWarning):
+        assert model.set_params(max_iter=12).fit(X, y).n_iter_ > 5
+
+
+def test_a_tiny_alpha_is_not_hopeless_if_the_kernel_matrix_is_well_conditioned():
+    X, y, _ = sample(600, 8)
+    model = KernelRidge(1e-13, kernel="rbf", gamma=0.5, solver="iterative").fit(X, y)
+    assert model.certificate_.status == "certified"
+
+
 def test_the_iteration_limit_keeps_a_model_and_its_bound():
     X, y, Z = sample(800, 6)
     model = KernelRidge(1e-3, kernel="laplacian", solver="iterative", max_iter=2)

@@ -108,11 +108,10 @@ def _as_builtin(kernel: Function, X: Rows) -> tuple[Kernel, Rows]:
     return ours, X
 
 
-def _ready(X: Any, y: Any) -> bool:
-    """Tell whether scikit-learn's checks, a sixth of a small fit, would pass these unchanged."""
-    plain = all(type(a) is np.ndarray and a.dtype == np.float64 and a.size for a in (X, y))
-    shaped = plain and X.ndim == 2 and y.ndim in (1, 2) and len(X) == len(y)
-    return bool(shaped and X.size < 10**6 and np.isfinite(X).all() and np.isfinite(y).all())
+def _ready(values: Any, *ndim: int) -> bool:
+    """Tell whether scikit-learn's checks, which can outlast a small job, would change nothing."""
+    plain = type(values) is np.ndarray and values.dtype == np.float64 and values.ndim in ndim
+    return bool(plain and 0 < values.size < 10**6 and np.isfinite(values).all())
 
 
 def numeric_targets(y: Rows) -> Array:
@@ -131,7 +130,8 @@ def training_data(
 ) -> Training:
     """Check the arguments of `fit`, and note the features' number and names on the estimator."""
     X, y, sample_weight = in_memory(X=X, y=y, sample_weight=sample_weight)
-    options = {"skip_check_array": True} if _ready(X, y) else {"multi_output": True}
+    ready = _ready(X, 2) and _ready(y, 1, 2) and np.shape(X)[0] == np.shape(y)[0]
+    options = {"skip_check_array": True} if ready else {"multi_output": True}
     rows, targets = validate_data(estimator, X, y, **options, **_formats(kernel))
     _refuse_missing_times(X=X, y=y)
     if isinstance(kernel, Precomputed) and rows.shape[0] != rows.shape[1]:
@@ -148,6 +148,9 @@ def training_data(
 
 def query_rows(estimator: Any, kernel: Kernel, Z: ArrayLike) -> Rows:
     """Check the argument of `predict`."""
+    unnamed = not hasattr(estimator, "feature_names_in_")
+    if unnamed and _ready(Z, 2) and np.shape(Z)[1] == getattr(estimator, "n_features_in_", None):
+        return _checked(Z, kernel)
     check_is_fitted(estimator)
     (Z,) = in_memory(X=Z)
     rows = validate_data(estimator, Z, reset=False, **_formats(kernel))

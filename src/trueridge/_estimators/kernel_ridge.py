@@ -44,7 +44,8 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, ExactEstimator):
     solver : {"auto", "direct", "iterative"}, default="auto"
         For the n × n system. A linear kernel with fewer features than rows needs none.
     max_iter : int or None, default=None
-        The most passes of the iterative solver. None means 1,000.
+        The most passes of the iterative solver. None means 1,000, or only 5 if alpha is found
+        to be too small for any certificate.
     max_memory : int, str or None, default=None
         What `fit` and `predict` may allocate: bytes, or a size such as "2GB". None means
         half of the machine's or the container's memory.

@@ -1,16 +1,19 @@
 """Runs the solver that the planner chooses, and has the checker certify what it finds."""
 
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
 from trueridge._arrays import Array, Rows, spans
+from trueridge._products.cpu import Cpu
 from trueridge._products.interfaces import Device
 from trueridge._proof.dual import DualChecker
 from trueridge._proof.problem import Problem
 from trueridge._solve import plan
 from trueridge._solve.direct import DirectSolver
 from trueridge._solve.grouping import gathered, propose_groups, scattered
+from trueridge._solve.hopeless import PASSES, SUSPECT, is_hopeless
 from trueridge._solve.iterative import IterativeSolver
 from trueridge._solve.primal import fit_primal
 from trueridge._solve.refine import Refinement, Start
@@ -84,6 +87,8 @@ class _DualFit:
         start = self._start()
         if not len(start.targets) and checker.assumption is None:
             return self._solution("iterative", 1)
+        if hopeless := self._hopeless(direct_cost):
+            settings = replace(settings, max_iter=PASSES)
         parts = checker.store, problem, self._planner, self._device, settings, direct_cost
         solver = IterativeSolver(*parts)
         search_for_negative_curvature(checker, solver, settings.seed)
@@ -94,12 +99,20 @@ class _DualFit:
         interrupted, most = np.zeros(len(problem.alpha), dtype=bool), 1
         for group in spans(len(by_alpha), solver.plan.group):
             if checker.provable:
-                interrupted[refinement.run(solver, start.select(by_alpha[group]))] = True
+                interrupted[refinement.run(solver, start.select(by_alpha[group]))] = not hopeless
                 most = max(most, solver.iterations)
                 if checker.assumption is not None:
                     checker.test_directions(solver.negative_directions(checker.assumption.eta))
                 solver.reset()
         return self._solution("iterative", most, interrupted) if checker.provable else None
+
+    def _hopeless(self, direct_cost: float) -> bool:
+        """A small problem is left to the direct solver, which gets as near as rounding allows."""
+        checker, cpu = self._checker, Cpu(self._device.resources, self._device.pool)
+        small = direct_cost < np.inf and checker.gram.size <= 4 * plan.ALWAYS_DIRECT
+        if small or self._settings.max_iter or self._planner.condition(checker.problem) < SUSPECT:
+            return False
+        return is_hopeless(checker, self._aim, cpu)
 
     @np.errstate(over="ignore", invalid="ignore")
     def _start(self) -> Start:
