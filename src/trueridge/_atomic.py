@@ -1,5 +1,6 @@
 """Write a file so that its path holds the old contents or the new, never a part."""
 
+import errno
 import os
 import secrets
 import shutil
@@ -21,7 +22,7 @@ def check_output(
             problem = "it is read-only"
         elif _is_stream(file):
             return
-        elif file.exists() and any(Path(x).exists() and file.samefile(x) for x in inputs):
+        elif file.exists() and any(_is_same(file, x) for x in inputs):
             problem = "it is also an input"
         elif not file.resolve().parent.is_dir():
             problem = "its folder does not exist"
@@ -39,10 +40,17 @@ def check_output(
 def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """Give a binary file that takes the place of `path` only if the block ends without error."""
     check_output(path)
-    if _is_stream(Path(path)):
-        with Path(path).open("wb") as file:
+    try:
+        with Path(path).open("wb") if _is_stream(Path(path)) else _replacing(path) as file:
             yield file
-        return
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            error.filename = os.fspath(path)  # A failed write does not say which file it was.
+        raise
+
+
+@contextmanager
+def _replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     final = Path(path).resolve()  # write through a link, not over it
     draft = _beside(final)
     try:
@@ -55,6 +63,13 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         draft.replace(final)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _is_same(file: Path, other: str | os.PathLike[str]) -> bool:
+    """Tell whether two paths name one file, where "-" is standard input."""
+    if os.fspath(other) == "-":
+        return os.path.samestat(file.stat(), os.fstat(0))
+    return Path(other).exists() and file.samefile(other)
 
 
 def _is_stream(path: Path) -> bool:

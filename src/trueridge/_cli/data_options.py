@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from trueridge._cli.terminal import print_message
 from trueridge._encoding.preprocessing import TrainingSet, prepare
-from trueridge._tables.options import ReadOptions
+from trueridge._tables.options import LetterCase, ReadOptions
 from trueridge._tables.reading import read_table
 
 
@@ -16,6 +16,8 @@ class DataOptions:
     target: tuple[str, ...] = ()
     drop: tuple[str, ...] = ()
     category: tuple[str, ...] = ()
+    keep: tuple[str, ...] = ()
+    case: LetterCase | None = None
     weight: str | None = None
     max_rows: int | None = None
     seed: int = 0
@@ -35,7 +37,9 @@ class DataOptions:
             split(self.target),
             drop=split(self.drop),
             categories=split(self.category),
+            keep=split(self.keep),
             weight=self.weight,
+            case=self.case,
         )
         for note in training.notes:
             print_message(note)

@@ -41,8 +41,14 @@ Drop = Annotated[list[str] | None, _flag("--drop", "COLUMN", "Leave a column out
 Category = Annotated[
     list[str] | None, _flag("--category", "COLUMN", "Read numbers as categories. Repeatable.")
 ]
+Keep = Annotated[
+    list[str] | None, _flag("--keep", "COLUMN", "Use what looks like an identifier. Repeatable.")
+]
+Case = Annotated[
+    options.LetterCase | None, _flag("--case", None, "Whether Aa and aa are different categories.")
+]
 Weight = Annotated[str | None, _flag("--weight", "COLUMN", "How much each row counts.")]
-MaxRows = Annotated[int | None, _flag("--max-rows", "N", "Use a random sample of the rows.")]
+MaxRows = Annotated[int | None, _flag("--max-rows", "N", "Use a random sample of the rows.", min=1)]
 Seed = Annotated[int, _flag("--seed", "N", "For all that is random. Default: 0.", min=0)]
 
 Method = Annotated[MethodName, _flag("--method", None, "Only exact, the default, is certified.")]
@@ -86,10 +92,11 @@ READ = {
     "date_order": (options.DateOrder, None, "Settles 03/04/2025."),
     "na": (list[str], "TEXT", "Also means a missing value. Repeatable."),
     "sheet": (str, "NAME", "Which sheet of a workbook."),
-    "delimiter": (str, "CHAR", "One character, or tab."),
+    "delimiter": (str, "CHAR", "One character, or tab. A blank means any run of blanks."),
+    "quotes": (Literal["csv", "plain"], None, "Whether quotes enclose cells, or are text."),
     "encoding": (str, "NAME", "Such as shift-jis."),
     "header_row": (int, "N", "The row of names; 0 for none."),
-    "skip_footer": (int, "N", "Last rows that are not data."),
+    "skip_footer": (int, "N", "Last rows that are not data; 0 keeps totals too."),
     "rename_duplicates": (bool, None, "Number the columns that share a name."),
 }
 

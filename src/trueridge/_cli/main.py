@@ -1,60 +1,24 @@
-"""The entry point: runs a command, and turns whatever goes wrong into one line and a status."""
+"""The entry point. It imports nothing slow, so that Ctrl-C is handled from the first moment."""
 
-import io
-import os
+import signal
 import sys
-import warnings
 from collections.abc import Sequence
-from contextlib import suppress
 
-import typer
-
-from trueridge._cli.commands import app
-from trueridge._cli.terminal import print_message, with_flags
-from trueridge._tables.options import TableError
-
-FAILED = 1
+INTERRUPTED = 130
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command line, and return its exit status."""
-    arguments = sys.argv[1:] if arguments is None else arguments
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # The locale may be ASCII.
-    with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_, **__: print_message(f"Warning: {_line(message)}")
-        try:
-            return app(list(arguments) or ["--help"], "trueridge", standalone_mode=False) or 0
-        except typer.TyperException as error:
-            print_message(f"Error: {' '.join(error.format_message().split())} (See --help.)")
-            return error.exit_code
-        except TableError as error:
-            print_message(f"Error: {error}")
-        except OSError as error:
-            place = f"{os.fspath(error.filename)!r}: " if error.filename else ""
-            print_message(f"Error: {place}{error.strerror or _line(error)}")
-            _discard_unwritable_output()
-        except (ValueError, MemoryError) as error:
-            print_message(f"Error: {_line(error) or 'The machine is out of memory.'}")
-        except RuntimeError as error:
-            # The back ends load NumPy, which --help must not wait for.
-            from trueridge._products.interfaces import UnavailableError
-            from trueridge._proof.problem import ProofError
-
-            if not isinstance(error, UnavailableError | ProofError):
-                raise
-            print_message(f"Error: {_line(error)}")
-    return FAILED
-
-
-def _line(message: object) -> str:
-    return with_flags(" ".join(str(message).splitlines()))
-
-
-def _discard_unwritable_output() -> None:
-    """Drop output that a full disk refuses, or Python would retry at exit and print an error."""
+    # Leaving by an exception removes unfinished files and the copy of standard input.
+    previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
-        sys.stdout.flush()
-    except OSError:
-        with suppress(OSError):
-            sys.stdout.close()
+        from trueridge._cli.errors import run
+
+        status = run(sys.argv[1:] if arguments is None else arguments)
+    except KeyboardInterrupt:
+        status = INTERRUPTED
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+    if status == INTERRUPTED:
+        print("Interrupted.", file=sys.stderr)
+    return status

@@ -1,6 +1,7 @@
 """The work of `trueridge predict`."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -26,7 +27,7 @@ def run_predict(
     path: str, data: str, output: str | None, options: ReadOptions, compute: ComputeOptions
 ) -> None:
     """Predict one chunk of rows at a time."""
-    anomalies: dict[str, Anomalies] = defaultdict(Anomalies)
+    anomalies: dict[str, Anomalies] = defaultdict(Counter)
     with write_table(output, [path, data]) as writer:
         model = load(path)
         estimator = compute.configure(model.estimator if isinstance(model, TableModel) else model)
@@ -37,7 +38,7 @@ def run_predict(
         with compute.connected(), stream_table(data, options) as reader:
             for note in reader.notes:
                 print_message(note)
-            for table in reader:
+            for table in _within_budget(reader, estimator, compute):
                 if isinstance(model, TableModel):
                     features = model._preprocessing.transform(table)
                     for name, found in features.anomalies.items():
@@ -57,6 +58,17 @@ def run_predict(
         )
     if output not in (None, "-"):
         print_message(f"Wrote {pluralize(reader.n_rows, 'row')} to {output}")
+
+
+def _within_budget(
+    chunks: Iterable[Table], estimator: Any, compute: ComputeOptions
+) -> Iterator[Table]:
+    """Cut chunks so that their features and scores take a small part of the memory allowed."""
+    width = estimator.n_features_in_ + np.size(estimator.intercept_)
+    step = max(min(compute.resources.memory, 2**30) // (128 * width), 1)
+    for chunk in chunks:
+        for start in range(0, len(chunk), step):
+            yield chunk.take(np.arange(start, min(start + step, len(chunk))))
 
 
 def _numbers(table: Table, names: Array | None, count: int) -> Array:

@@ -7,20 +7,20 @@ Standardising an indicator instead would let one rare level outweigh all the oth
 """
 
 import math
-import re
 import sys
-from dataclasses import dataclass
+from collections import Counter
 from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 from msgspec import Meta, Struct, field
 
 from trueridge._arrays import Array
+from trueridge._encoding.suspects import is_identifier, missing_code_note
 from trueridge._tables.cells import categories
-from trueridge._tables.cells.dates import compact_days, format_date, holds_dates, read_dates
-from trueridge._tables.cells.numbers import Numbers, holds_numbers, read_numbers
+from trueridge._tables.cells.dates import holds_dates, read_dates
+from trueridge._tables.cells.numbers import holds_numbers, read_numbers
 from trueridge._tables.cells.patterns import normalize
-from trueridge._tables.options import pluralize
+from trueridge._tables.options import LetterCase, pluralize, quote
 from trueridge._tables.table import Column
 
 Cycle = Literal["year", "week", "day"]
@@ -29,30 +29,9 @@ Finite = Annotated[float, Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
 MAX_CATEGORIES = 100_000
 _MAX_UNGROUPED_LEVELS, _KEPT_LEVELS = 100, 50
 _PERIODS: dict[Cycle, float] = {"year": 365.2425, "week": 7.0, "day": 1.0}
-_ROW_LABEL = re.compile(r"(.*[ _])?id|index|row|unnamed: \d+|__index_level_\d+__")
 
-
-@dataclass(frozen=True)
-class Anomalies:
-    """Counts of cells in one column that a user should hear about.
-
-    Attributes
-    ----------
-    missing : missing values.
-    unseen : categories that the training rows did not have.
-    out_of_range : values beyond the training range by more than its width, as with new units.
-    """
-
-    missing: int = 0
-    unseen: int = 0
-    out_of_range: int = 0
-
-    def __add__(self, other: "Anomalies") -> "Anomalies":
-        return Anomalies(
-            self.missing + other.missing,
-            self.unseen + other.unseen,
-            self.out_of_range + other.out_of_range,
-        )
+Anomalies = Counter[Literal["missing", "unseen", "out_of_range"]]
+"""Counts of gaps, new categories, and values beyond the fit's range by more than its width."""
 
 
 class Scale(Struct, frozen=True, forbid_unknown_fields=True):
@@ -69,11 +48,9 @@ class Scale(Struct, frozen=True, forbid_unknown_fields=True):
     def fit(cls, values: Array) -> "Scale":
         known = values[~np.isnan(values)]
         low, high = float(known.min()), float(known.max())
-        if ((known == low) | (known == high)).all():
-            # Put the only two values as far apart as two categories.
+        if ((known == low) | (known == high)).all():  # Put two values as far apart as categories.
             spread = (high - low) / math.sqrt(2)
-        else:
-            # Dividing first keeps the squares from overflowing or underflowing.
+        else:  # Dividing first keeps the squares from overflowing or underflowing.
             spread = (high - low) * float(np.std(known / (high - low)))
         median, mean = float(np.median(known)), float(known.mean())
         return cls(low, high, median, mean, spread or 1.0, len(values) - len(known))
@@ -89,12 +66,11 @@ class Scale(Struct, frozen=True, forbid_unknown_fields=True):
             out[:, 1] = missing
         margin = self.high - self.low
         out_of_range = (values < self.low - margin) | (values > self.high + margin)
-        return Anomalies(missing=int(missing.sum()), out_of_range=int(out_of_range.sum()))
+        return Counter({"missing": int(missing.sum()), "out_of_range": int(out_of_range.sum())})
 
     def describe_missing(self, median: str) -> str:
-        return (
-            f"; {pluralize(self.n_missing, 'gap')} filled with {median}" if self.n_missing else ""
-        )
+        gaps = pluralize(self.n_missing, "gap")
+        return f"; {gaps} filled with {median}" if self.n_missing else ""
 
 
 class _Encoder(Struct, frozen=True, forbid_unknown_fields=True, tag_field="kind"):
@@ -148,12 +124,9 @@ class Date(_Encoder, frozen=True, tag="date"):
         scale, known = Scale.fit(days), np.unique(days[~np.isnan(days)])
         step = np.median(np.diff(known)) if len(known) > 1 else math.inf
         # A cycle shows only in data sampled within it: monthly rows have no weekdays to learn.
-        cycles = (
-            cycle
-            for cycle, period in _PERIODS.items()
-            if scale.high - scale.low >= 1.99 * period
-            and (step < 0.9 * period or (cycle == "day" and np.ptp(known % 1) > 0.05))
-        )
+        sampled = {cycle: step < 0.9 * period for cycle, period in _PERIODS.items()}
+        sampled["day"] |= np.ptp(known % 1) > 0.05
+        cycles = (c for c in _PERIODS if sampled[c] and np.ptp(known) >= 1.99 * _PERIODS[c])
         return cls(name, scale, tuple(cycles))
 
     @property
@@ -171,9 +144,9 @@ class Date(_Encoder, frozen=True, tag="date"):
         return self.scale.encode(days, out)
 
     def describe(self) -> str:
-        low, high, median = (
-            format_date(days) for days in (self.scale.low, self.scale.high, self.scale.median)
-        )
+        minutes = 1440 * np.array([self.scale.low, self.scale.high, self.scale.median])
+        moments = minutes.round().astype(int).astype("datetime64[m]").astype(str)
+        low, high, median = (text.replace("T", " ").removesuffix(" 00:00") for text in moments)
         if self.scale.low >= 0 and self.scale.high < 1:  # These are times with no date.
             low, high, median = (text[11:] or "00:00" for text in (low, high, median))
         cycles = f"; a trend and the time of {', '.join(self.cycles)}" if self.cycles else ""
@@ -202,26 +175,20 @@ class Category(_Encoder, frozen=True, tag="category"):
 
     def encode(self, column: Column, out: Array) -> Anomalies:
         codes = categories.read_codes(column, self.levels + self.rare)
-        missing, unseen, kept = (
-            codes == categories.MISSING,
-            codes == categories.UNSEEN,
-            len(self.levels),
-        )
+        missing, unseen = codes == categories.MISSING, codes == categories.UNSEEN
+        kept = len(self.levels)
         common = (codes >= 0) & (codes < kept)
         out[np.flatnonzero(common), codes[common]] = 1
         if self.rare:
             out[:, kept] = ~common & ~missing
         if self.n_missing:
             out[:, -1] = missing
-        return Anomalies(missing=int(missing.sum()), unseen=int(unseen.sum()))
+        return Counter({"missing": int(missing.sum()), "unseen": int(unseen.sum())})
 
     def describe(self) -> str:
-        text = pluralize(len(self.levels) + len(self.rare), "level")
-        if self.rare:
-            text += f"; the {len(self.rare):,} rarest grouped as one"
-        if self.n_missing:
-            text += f"; {pluralize(self.n_missing, 'gap')} as one more level"
-        return text
+        rare = f"; the {len(self.rare):,} rarest grouped as one" if self.rare else ""
+        gaps = f"; {pluralize(self.n_missing, 'gap')} as one more level" if self.n_missing else ""
+        return pluralize(len(self.levels) + len(self.rare), "level") + rare + gaps
 
 
 class LeftOut(_Encoder, frozen=True, tag="left out"):
@@ -236,45 +203,39 @@ class LeftOut(_Encoder, frozen=True, tag="left out"):
 Encoder = Number | Date | Category | LeftOut
 
 
-def fit_encoder(column: Column, *, categorical: bool) -> Encoder:
-    """Fit the encoder that suits most of the column's cells. The other cells must then parse."""
+def fit_encoder(
+    column: Column, categorical: bool, keep: bool, first: bool, case: LetterCase | None
+) -> tuple[Encoder, str]:
+    """Fit the encoder that suits most of the column's cells, and return it with any note.
+
+    The other cells must then parse. With `keep`, the column is not taken for an identifier.
+    `first` says that it is the first of several features, where a row counter would stand.
+    """
     name = column.name.strip()
-    if not categorical:
-        if holds_numbers(column):
-            return _fit_numbers(name, read_numbers(column))
-        if holds_dates(column):
-            days = read_dates(column)
-            return _uninformative(name, days) or Date.fit(name, days)
-    found = categories.count_levels(column)
+    if not categorical and holds_numbers(column):
+        numbers = read_numbers(column)
+        if useless := _uninformative(name, values := numbers.values):
+            return useless, ""
+        if not keep and is_identifier(column, values, first=first):
+            note = f"Column {quote(name)} seems to number the rows; --keep makes it a feature."
+            return LeftOut(name, "like an identifier: it numbers the rows"), note
+        compact = np.nanmin(values) > 1900_00_00 and np.nanmax(values) < 2100_00_00
+        if numbers.unit or not (compact and holds_dates(column, share=1)):
+            return Number(name, Scale.fit(values), numbers.unit), missing_code_note(name, values)
+    if not categorical and holds_dates(column):
+        days = read_dates(column)
+        return _uninformative(name, days) or Date.fit(name, days), ""
+    found = categories.count_levels(column, case)
     if len(found.levels) + (found.n_missing > 0) < 2:
-        return LeftOut(name, "the same in every row" if found.levels else "empty")
-    if found.is_identifier and not categorical:
-        return LeftOut(name, f"like an identifier: {len(found.levels):,} different values")
-    if len(found.levels) > MAX_CATEGORIES:
-        raise column.error(
-            f"it has {len(found.levels):,} categories; the limit is {MAX_CATEGORIES:,}.",
-            "Leave it out with --drop."
-        )
-    return Category.fit(name, found)
-
-
-def _fit_numbers(name: str, numbers: Numbers) -> Encoder:
-    values = numbers.values
-    if useless := _uninformative(name, values):
-        return useless
-    # Distinct whole numbers alone prove nothing: they may be years, or the steps of a series.
-    if _ROW_LABEL.fullmatch(normalize(name)) and len(np.unique(values[values % 1 == 0])) == len(
-        values
-    ):
-        return LeftOut(name, "like an identifier: it numbers the rows")
-    if not numbers.unit and (days := compact_days(values)) is not None:
-        return Date.fit(name, days)
-    return Number(name, Scale.fit(values), numbers.unit)
+        return LeftOut(name, "the same in every row" if found.levels else "empty"), found.note
+    if found.is_identifier and not (categorical or keep):
+        return LeftOut(name, f"like an identifier: {len(found.levels):,} different values"), ""
+    if (count := len(found.levels)) > MAX_CATEGORIES:
+        raise column.error(f"it has {count:,} categories; the limit is {MAX_CATEGORIES:,}.")
+    return Category.fit(name, found), found.note
 
 
 def _uninformative(name: str, values: Array) -> LeftOut | None:
     if np.isnan(values).all():
         return LeftOut(name, "empty")
-    if (values == values[0]).all():
-        return LeftOut(name, "the same in every row")
-    return None
+    return LeftOut(name, "the same in every row") if (values == values[0]).all() else None

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, field
 from numpy.typing import NDArray
 
 from trueridge._arrays import Array
 from trueridge._encoding.encoders import Anomalies, Encoder, LeftOut, fit_encoder
 from trueridge._encoding.targets import Target, fit_target, read_targets, read_weights
-from trueridge._tables.options import TableError, pluralize, quote
+from trueridge._tables.cells.notation import Conventions
+from trueridge._tables.options import LetterCase, TableError, pluralize, quote
 from trueridge._tables.table import Column, Indices, Table
 
 MAX_FEATURES = 50_000
@@ -39,11 +40,15 @@ class Features:
 
 
 class Preprocessing(Struct, frozen=True, forbid_unknown_fields=True):
-    """The fitted encoding of a table. `weight` names the column of weights, or is empty."""
+    """The fitted encoding of a table. `weight` names the column of weights, or is empty.
+
+    `conventions` has the decimal mark and the date order of each column, where they were known.
+    """
 
     encoders: tuple[Encoder, ...]
     targets: tuple[Target, ...]
     weight: str
+    conventions: dict[str, Conventions] = field(default_factory=dict)
 
     @property
     def n_features(self) -> int:
@@ -54,19 +59,24 @@ class Preprocessing(Struct, frozen=True, forbid_unknown_fields=True):
         """The classes to predict, which are empty for a regression."""
         return self.targets[0].labels if self.targets else ()
 
-    def transform(self, table: Table) -> Features:
-        """Encode every row. Columns are found by name, and those not needed are ignored."""
+    def find(self, table: Table, names: Sequence[str]) -> list[Column]:
+        """Find some of the model's columns, to be read as they were for the fit."""
         known = {part.name for part in (*self.encoders, *self.targets)} | {self.weight}
-        used = [encoder for encoder in self.encoders if not isinstance(encoder, LeftOut)]
-        columns = [table.column(encoder.name, others=known) for encoder in used]
+        columns = [table.column(name, others=known) for name in names]
         if len(set(columns)) < len(columns):
             twice = next(column for column in columns if columns.count(column) > 1)
             raise twice.error("it matches two of the model's columns. Spell their names exactly.")
+        fitted = (self.conventions.get(name, {}) for name in names)
+        return list(map(Column.recalling, columns, fitted))
+
+    def transform(self, table: Table) -> Features:
+        """Encode every row. Columns are found by name, and those not needed are ignored."""
+        used = [encoder for encoder in self.encoders if not isinstance(encoder, LeftOut)]
+        columns = self.find(table, [encoder.name for encoder in used])
         X = np.zeros((len(table), self.n_features))
         anomalies, start = {}, 0
         for encoder, column in zip(used, columns, strict=True):
-            found = encoder.encode(column, X[:, start : start + encoder.width])
-            if found != Anomalies():
+            if found := +encoder.encode(column, X[:, start : start + encoder.width]):
                 anomalies[encoder.name] = found
             start += encoder.width
         return Features(X, anomalies)
@@ -81,15 +91,9 @@ class Preprocessing(Struct, frozen=True, forbid_unknown_fields=True):
 
 @dataclass(frozen=True, eq=False)
 class TrainingSet:
-    """A table made ready for `fit`.
+    """A table made ready for `fit`. `rows` and `notes` are as in `Table`.
 
-    Attributes
-    ----------
-    X : (n, n_features), float64.
-    y : (n,) numbers or labels, (n, k) for several targets, or None if no target was named.
-    weights : (n,), or None.
-    rows : (n,), each row's number in the file.
-    notes : sentences on what was skipped or chosen on the way, the reader's included.
+    `y` has numbers or labels of shape (n,), or (n, k) for several targets, or is None for none.
     """
 
     preprocessing: Preprocessing
@@ -106,70 +110,59 @@ def prepare(
     *,
     drop: Sequence[str] = (),
     categories: Sequence[str] = (),
+    keep: Sequence[str] = (),
     weight: str | None = None,
+    case: LetterCase | None = None,
+    counters: bool = True,
 ) -> TrainingSet:
     """Learn the preprocessing from the rows that have their targets, and apply it to them.
 
     The columns in `categories` are read as categories (or labels), even if they hold numbers.
-
-    >>> import pandas as pd
-    >>> from trueridge._tables.reading import from_frame
-    >>> frame = pd.DataFrame({"area": [50, 70, 90], "town": ["a", "B", "b "], "price": [1, 2, 3]})
-    >>> prepare(from_frame(frame), ["Price"]).X.round(2)
-    array([[-1.22,  1.  ,  0.  ],
-           [ 0.  ,  0.  ,  1.  ],
-           [ 1.22,  0.  ,  1.  ]])
+    Those in `keep` are never identifiers, and with `counters` off only a name makes one.
     """
     target_columns = [table.column(name) for name in targets]
-    dropped = {table.column(name).name for name in drop}
-    categorical = {table.column(name).name for name in categories}
+    dropped, coded, kept = ({table.column(x).name for x in xs} for xs in (drop, categories, keep))
     reserved = target_columns + ([] if weight is None else [table.column(weight)])
     for column in reserved:
         if reserved.count(column) > 1 or column.name in dropped:
             raise column.error("it is named twice among --target, --weight and --drop.")
 
-    fitted = tuple(
-        fit_target(column, categorical=column.name in categorical) for column in target_columns
-    )
-    y, notes = None, table.notes
+    found = [fit_target(c, categorical=c.name in coded, case=case) for c in target_columns]
+    fitted, y = tuple(target for target, _ in found), None
+    notes = [*table.notes, *(note for _, note in found)]
     if fitted:
         y, complete = read_targets(fitted, target_columns)
         if not complete.any():
             raise TableError(f"{table.source}: no row has a value for every target.")
         if n_incomplete := int((~complete).sum()):
-            notes += (f"Left out {pluralize(n_incomplete, 'row')} with no target.",)
+            notes.append(f"Left out {pluralize(n_incomplete, 'row')} with no target.")
             table, y = table.take(np.flatnonzero(complete)), y[complete]
     weights = None if weight is None else read_weights(table.column(weight))
 
-    def encoder(position: int, column: Column) -> Encoder:
-        if not column.name.strip():
-            return LeftOut(f"(column {position})", "it has no name")
-        if column.name in dropped:
-            return LeftOut(column.name.strip(), "dropped as asked")
-        return fit_encoder(column, categorical=column.name in categorical)
-
-    taken = {column.name for column in reserved}
-    encoders = tuple(
-        encoder(position, column)
-        for position, column in enumerate(table.columns, start=1)
-        if column.name not in taken and (column.name.strip() or column.filled.any())
-    )
-    preprocessing = Preprocessing(
-        encoders, fitted, "" if weight is None else reserved[-1].name.strip()
-    )
+    taken, encoders = {column.name for column in reserved}, list[Encoder]()
+    first = counters and len(table.columns) > len(taken | dropped) + 1
+    for position, column in enumerate(table.columns, start=1):
+        if not (name := column.name).strip() and column.filled.any():
+            encoders.append(LeftOut(f"(column {position})", "it has no name"))
+        elif name in dropped:
+            encoders.append(LeftOut(name.strip(), "dropped as asked"))
+        elif name.strip() and name not in taken:
+            encoder, note = fit_encoder(column, name in coded, name in kept, first, case)
+            encoders.append(encoder)
+            notes.append(note)
+            first &= isinstance(encoder, LeftOut)
+    conventions = {column.name.strip(): column.notation.conventions for column in table.columns}
+    weight = "" if weight is None else reserved[-1].name.strip()
+    preprocessing = Preprocessing(tuple(encoders), fitted, weight, conventions)
     if not preprocessing.n_features:
         raise TableError(
             f"{table.source} has no column to learn from: each is a target, dropped, empty, "
             "the same in every row, or like an identifier."
         )
     if preprocessing.n_features > MAX_FEATURES:
-        raise TableError(
-            f"{table.source} makes {preprocessing.n_features:,} features; the limit is "
-            f"{MAX_FEATURES:,}.",
-            "Leave out some columns of categories with --drop."
-        )
+        raise TableError(f"{table.source} makes too many features; the limit is {MAX_FEATURES:,}.")
     X = preprocessing.transform(table).X
-    return TrainingSet(preprocessing, X, y, weights, table.rows, notes)
+    return TrainingSet(preprocessing, X, y, weights, table.rows, tuple(filter(None, notes)))
 
 
 def describe_anomalies(anomalies: Mapping[str, Anomalies], *, include_missing: bool) -> list[str]:
@@ -177,11 +170,10 @@ def describe_anomalies(anomalies: Mapping[str, Anomalies], *, include_missing: b
     sentences = []
     for name, found in anomalies.items():
         counts = {
-            "with a category that the fit did not see": found.unseen,
-            "far outside the range of the fit (have the units changed?)": found.out_of_range,
-            "with a gap": found.missing if include_missing else 0,
+            "with a category that the fit did not see": found["unseen"],
+            "far outside the range of the fit (have the units changed?)": found["out_of_range"],
+            "with a gap": found["missing"] if include_missing else 0,
         }
-        parts = [f"{pluralize(n, 'row')} {what}" for what, n in counts.items() if n]
-        if parts:
+        if parts := [f"{pluralize(n, 'row')} {what}" for what, n in counts.items() if n]:
             sentences.append(f"Column {quote(name)}: {'; '.join(parts)}.")
     return sentences

@@ -7,11 +7,13 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from trueridge._arrays import Array
+from trueridge._arrays import LARGEST, Array
+from trueridge._encoding.suspects import missing_code_note
 from trueridge._tables.cells.categories import MISSING, UNSEEN, count_levels, read_codes
 from trueridge._tables.cells.dates import holds_dates
 from trueridge._tables.cells.numbers import holds_numbers, read_numbers
 from trueridge._tables.cells.patterns import Mask, normalize
+from trueridge._tables.options import LetterCase
 from trueridge._tables.table import Column
 
 MAX_CLASSES = 1_000
@@ -30,34 +32,33 @@ class Target(Struct, frozen=True, forbid_unknown_fields=True):
         return f"numbers in {self.unit}" if self.unit else "numbers"
 
 
-def fit_target(column: Column, *, categorical: bool) -> Target:
+def fit_target(column: Column, *, categorical: bool, case: LetterCase | None) -> tuple[Target, str]:
+    """Return the target, and any note on it."""
     name = column.name.strip()
     if not categorical:
         if holds_numbers(column):
-            return Target(name, unit=read_numbers(column).unit, labels=())
+            numbers = read_numbers(column, limit=LARGEST)
+            return Target(name, numbers.unit, labels=()), missing_code_note(name, numbers.values)
         if holds_dates(column):
             raise column.error("a date cannot be a target. Turn it into a number, such as days.")
-    found = count_levels(column)
+    found = count_levels(column, case)
     if len(found.levels) < 2:
-        raise column.error("the target has fewer than two different labels.")
-    if len(found.levels) > MAX_CLASSES:
-        raise column.error(
-            f"the target has {len(found.levels):,} different labels; the limit is {MAX_CLASSES:,}."
-        )
+        raise column.error("the target has fewer than two different labels.", found.note)
+    if (count := len(found.levels)) > MAX_CLASSES:
+        raise column.error(f"the target has {count:,} labels; the limit is {MAX_CLASSES:,}.")
     if found.is_identifier:
         raise column.error(
             "the target is text, and nearly every row has a label of its own, such as "
             f"{column.locate(column.filled)}. Choose a column of numbers or of classes."
         )
-    return Target(name, unit="", labels=tuple(sorted(found.levels, key=normalize)))
+    return Target(name, unit="", labels=tuple(sorted(found.levels, key=normalize))), found.note
 
 
 def read_targets(targets: Sequence[Target], columns: Sequence[Column]) -> tuple[NDArray[Any], Mask]:
     """Return y, of shape (n,) or (n, n_targets), and a mask of the rows with every target."""
     if len(targets) == 1 and targets[0].labels:
         codes = read_codes(columns[0], targets[0].labels)
-        if (unseen := codes == UNSEEN).any():
-            raise columns[0].error(f"{columns[0].locate(unseen)} is not one of the model's labels.")
+        columns[0].refuse(codes == UNSEEN, "is not one of the model's labels.")
         return np.array(targets[0].labels)[codes], codes != MISSING
     values = []
     for target, column in zip(targets, columns, strict=True):
@@ -70,8 +71,7 @@ def read_targets(targets: Sequence[Target], columns: Sequence[Column]) -> tuple[
 
 def read_weights(column: Column) -> Array:
     weights = read_numbers(column).values
-    if (invalid := ~(weights >= 0)).any():
-        raise column.error(f"{column.locate(invalid)} is not a weight: a number, zero or more.")
+    column.refuse(~(weights >= 0), "is not a weight: a number, zero or more.")
     if not weights.any():
         raise column.error("every weight is zero.")
     return weights

@@ -46,7 +46,7 @@ def fit_encoding(frame: pd.DataFrame, names: Sequence[str]) -> Preprocessing:
     ]
     with _without_flags():
         table = from_frame(frame.set_axis(names, axis=1), name="X")
-        return prepare(table, categories=unordered).preprocessing
+        return prepare(table, categories=unordered, counters=False).preprocessing
 
 
 def encode(preprocessing: Preprocessing, frame: pd.DataFrame) -> Features:

@@ -99,7 +99,7 @@ class Checkpoint:
                     raise KeyError("format")
                 numbers = {name: archive[name].astype(float) for name in ("coefficients", "values")}
                 return numbers | {name: archive[name] for name in self._identity}
-        except (zipfile.BadZipFile, KeyError, ValueError, EOFError) as error:
+        except (zipfile.BadZipFile, KeyError, ValueError, EOFError, RuntimeError, OSError) as error:
             raise self._unreadable() from error
 
     def _unreadable(self) -> ValueError:

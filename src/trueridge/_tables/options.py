@@ -1,15 +1,17 @@
 """The options and limits for reading a table, and the error that a bad table raises."""
 
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Literal
 
 MAX_COLUMNS = 20_000
-MAX_CELL_LENGTH = 100_000
 MAX_LINE_LENGTH = 10_000_000
 MAX_MAGNITUDE = 1e150  # Its square is still finite.
 
+MEND_CELL = "Correct it, name it with --na if it is a gap, or read the column with --category."
+
 DecimalMark = Literal["point", "comma"]
 DateOrder = Literal["dmy", "mdy", "ymd"]
+LetterCase = Literal["match", "ignore"]
 
 
 class TableError(ValueError):
@@ -27,41 +29,25 @@ def quote(text: str) -> str:
 
 
 def pluralize(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions:
-    """Options for reading an ambiguous file. Each field is the command-line flag of that name.
-
-    Attributes
-    ----------
-    decimal : the decimal mark, which settles 1,234 and 1.234.
-    date_order : settles 03/04/2025.
-    na : more spellings of a missing value.
-    sheet : the name of a workbook's sheet.
-    delimiter : one character, or "tab".
-    encoding : the name of a Python codec.
-    header_row : the row of column names, counted from 1; 0 if there is none.
-    skip_footer : how many filled rows at the end are not data; 0 keeps a row called "Total".
-    rename_duplicates : call a second column "price" "price (2)".
-    """
+    """Options for reading an ambiguous file. Each field is the command-line flag of that name."""
 
     decimal: DecimalMark | None = None
     date_order: DateOrder | None = None
     na: tuple[str, ...] = ()
     sheet: str | None = None
     delimiter: str | None = None
+    quotes: Literal["csv", "plain"] | None = None
     encoding: str | None = None
     header_row: int | None = None
     skip_footer: int | None = None
     rename_duplicates: bool = False
 
     def __post_init__(self) -> None:
-        if self.decimal not in (None, *get_args(DecimalMark)):
-            raise TableError(f"--decimal takes point or comma, not {self.decimal!r}.")
-        if self.date_order not in (None, *get_args(DateOrder)):
-            raise TableError(f"--date-order takes dmy, mdy or ymd, not {self.date_order!r}.")
         if self.delimiter not in (None, "tab") and (
             len(self.delimiter or "") != 1 or self.delimiter in ('"', "\r", "\n")
         ):

@@ -1,22 +1,22 @@
 """Read a table, whole or in chunks, from a file of any supported format."""
 
+import lzma
 import os
 import shutil
 import sys
-import tempfile
 import zipfile
 import zlib
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from tokenize import TokenError
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 from python_calamine import CalamineError
 
 from trueridge._tables.cells.notation import gather_evidence, infer_notations
@@ -24,58 +24,49 @@ from trueridge._tables.formats import typed
 from trueridge._tables.formats.delimited import open_delimited
 from trueridge._tables.formats.source import Block, Source, check_width
 from trueridge._tables.formats.workbook import open_workbook
-from trueridge._tables.options import MAX_CELL_LENGTH, ReadOptions, TableError, quote
+from trueridge._tables.options import ReadOptions, TableError, quote
 from trueridge._tables.table import Column, Table
+from trueridge._tables.totals import without_totals
 
+FilePath = str | os.PathLike[str]
 _DEFAULTS = ReadOptions()
-_READ_ERRORS = (
-    ValueError,
-    OSError,
-    EOFError,
-    TokenError,  # NumPy raises this for a broken header.
-    RuntimeError,  # zipfile raises this for an encrypted member or an unknown compression.
-    zlib.error,
-    zipfile.BadZipFile,
-    pa.ArrowException,
-    CalamineError,
-)
+_ARCHIVE_ERRORS = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, CalamineError)
+# NumPy raises TokenError for a broken header, and zipfile RuntimeError for an encrypted member.
+_READ_ERRORS = (ValueError, OSError, TokenError, RuntimeError, pa.ArrowException, *_ARCHIVE_ERRORS)
 
 
 def read_table(
-    path: str | os.PathLike[str],
-    options: ReadOptions = _DEFAULTS,
-    *,
-    max_rows: int | None = None,
-    seed: int = 0,
+    path: FilePath, options: ReadOptions = _DEFAULTS, *, max_rows: int | None = None, seed: int = 0
 ) -> Table:
-    """Read a file, or standard input if `path` is "-".
+    """Read a file, or standard input if `path` is "-", without the rows that are totals.
 
     With `max_rows`, keep a uniform random sample of the rows, in the file's order. Memory then
     follows the sample, and the same seed picks the same rows whatever the format.
     """
-    if max_rows is not None and max_rows < 1:
-        raise TableError(f"--max-rows must be at least 1, not {max_rows}.")
     with _open(path, options) as reader:
-        blocks = reader.scan()
-        kept = _join(list(blocks)) if max_rows is None else _sample(blocks, max_rows, seed)
-        table = reader.table(kept)
-    if len(table) == reader.n_rows:
-        return table
-    note = f"Using a random {len(table):,} of the {reader.n_rows:,} rows."
-    return replace(table, notes=(*table.notes, note))
+        if max_rows is None:
+            table = reader.table(Block.join(list(reader.scan())))
+            rows, notes = without_totals([table], table.rows, options)
+            table = table.take(np.searchsorted(table.rows, rows)) if notes else table
+        else:
+            rows = np.concatenate([block.rows for block in reader.scan()])
+            rows, notes = without_totals(reader, rows, options)
+            if max_rows < len(rows):
+                notes += (f"Using a random {max_rows:,} of the {len(rows):,} rows.",)
+            keys = np.random.default_rng(seed).random(len(rows))
+            rows = rows[np.argsort(keys)[:max_rows]]
+            table = reader.table(Block.join([block.select(rows) for block in reader.blocks()]))
+    return replace(table, notes=table.notes + notes)
 
 
 @contextmanager
-def stream_table(
-    path: str | os.PathLike[str], options: ReadOptions = _DEFAULTS
-) -> Iterator["TableReader"]:
+def stream_table(path: FilePath, options: ReadOptions = _DEFAULTS) -> Iterator["TableReader"]:
     """Open a file, or standard input if `path` is "-", to iterate over it in chunks.
 
     A first pass counts the rows, checks their shape and infers the notation, keeping nothing.
     """
     with _open(path, options) as reader:
-        for _ in reader.scan():
-            pass
+        deque(reader.scan(), maxlen=0)
         yield reader
 
 
@@ -94,82 +85,49 @@ class TableReader:
     def __init__(self, source: Source, filename: str, options: ReadOptions) -> None:
         check_width(len(source.names), filename)
         self.names = _unique_names(source.names, filename, options)
-        self.notes = source.notes
-        self.n_rows = 0
+        self.notes, self.n_rows = source.notes, 0
         self._source, self._label, self._options = source, filename, options
 
     def __iter__(self) -> Iterator[Table]:
-        return map(self.table, self._blocks())
+        return map(self.table, self.blocks())
 
     def scan(self) -> Iterator[Block]:
         """Make the first pass, which must end before `table` is called."""
-        evidence = np.zeros((len(self.names), 4), dtype=bool)
-        for block in self._blocks():
-            self._check_cell_lengths(block)
-            evidence |= gather_evidence(block.columns)
+        evidence = np.zeros(1, dtype=bool)
+        for block in self.blocks():
+            evidence = evidence | gather_evidence(block.columns)
             self.n_rows += len(block.rows)
             yield block
         if not self.n_rows:
             raise TableError(f"{self._label} has no rows of data.")
-        self._notations = infer_notations(
-            evidence,
-            self._options,
-            shared_notation=self._source.shared_notation,
-            assume_point=self._source.assume_point,
-        )
+        self._notations = infer_notations(evidence, self._options, self._source.notation)
 
     def table(self, block: Block) -> Table:
-        columns = (
-            Column(name, cells, block.rows, self._label, notation)
-            for name, cells, notation in zip(
-                self.names, block.columns, self._notations, strict=True
-            )
-        )
+        parts = zip(self.names, block.columns, self._notations, strict=True)
+        columns = (Column(name, cells, block.rows, self._label, how) for name, cells, how in parts)
         return Table(self._label, tuple(columns), block.rows, self.notes)
 
-    def _blocks(self) -> Iterator[Block]:
+    def blocks(self) -> Iterator[Block]:
         with _translate_errors(self._label):
             yield from self._source.blocks()
 
-    def _check_cell_lengths(self, block: Block) -> None:
-        for name, cells in zip(self.names, block.columns, strict=True):
-            if pa.types.is_string(cells.type) and cells.nbytes > MAX_CELL_LENGTH:
-                lengths = pc.utf8_length(cells).fill_null(0).to_numpy()
-                if lengths.max() > MAX_CELL_LENGTH:
-                    raise TableError(
-                        f"{self._label}, column {quote(name)}: row {block.rows[lengths.argmax()]} "
-                        f"has {lengths.max():,} characters; the limit is {MAX_CELL_LENGTH:,}."
-                    )
-
 
 @contextmanager
-def _open(path: str | os.PathLike[str], options: ReadOptions) -> Iterator[TableReader]:
+def _open(path: FilePath, options: ReadOptions) -> Iterator[TableReader]:
     piped = os.fspath(path) == "-"
     filename = "Standard input" if piped else os.fspath(path)
     filename = filename if filename.isprintable() else repr(filename)
-    file = Path(path)
     if piped and sys.stdin.isatty():
         raise TableError("Standard input is a terminal. Pipe a table in, or name a file.")
-    with _translate_errors(filename):
-        regular = not piped and file.is_file()
-    with nullcontext(file) if regular else _spooled(None if piped else file, filename) as file:
+    with ExitStack() as stack:
         with _translate_errors(filename):
+            if piped or not (file := Path(path)).is_file():  # A pipe can be read only once.
+                stream = sys.stdin.buffer if piped else stack.enter_context(file.open("rb"))
+                file = Path(stack.enter_context(TemporaryDirectory(prefix="trueridge-")), "table")
+                with file.open("wb") as copy:
+                    shutil.copyfileobj(stream, copy)
             source = _open_format(file, filename, options)
         yield TableReader(source, filename, options)
-
-
-@contextmanager
-def _spooled(pipe: Path | None, filename: str) -> Iterator[Path]:
-    """Copy a pipe, or standard input, to a file that can be read more than once."""
-    with tempfile.TemporaryDirectory(prefix="trueridge-") as folder:
-        copy = Path(folder, "table")
-        with (
-            _translate_errors(filename),
-            pipe.open("rb") if pipe else nullcontext(sys.stdin.buffer) as stream,
-            copy.open("wb") as file,
-        ):
-            shutil.copyfileobj(stream, file)
-        yield copy
 
 
 def _open_format(path: Path, filename: str, options: ReadOptions) -> Source:
@@ -189,7 +147,7 @@ def _open_format(path: Path, filename: str, options: ReadOptions) -> Source:
             raise TableError(f"{filename} is a zip archive. Unpack it, and name the table inside.")
     if magic.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         return open_workbook(path, filename, options)
-    return open_delimited(path, filename, options, zipped=magic.startswith(b"\x1f\x8b"))
+    return open_delimited(path, filename, options, magic)
 
 
 @contextmanager
@@ -204,45 +162,14 @@ def _translate_errors(filename: str) -> Iterator[None]:
 
 
 def _unique_names(names: Sequence[str], filename: str, options: ReadOptions) -> tuple[str, ...]:
-    taken = {name.strip() for name in names}
-    seen: Counter[str] = Counter()
-    unique = []
+    taken, seen, unique = {name.strip() for name in names}, Counter[str](), []
     for name in names:
-        bare = name.strip()
-        seen[bare] += 1
+        seen[bare := name.strip()] += 1
         if bare and seen[bare] > 1:
             while (name := f"{bare} ({seen[bare]})") in taken:
                 seen[bare] += 1
             if not options.rename_duplicates:
-                raise TableError(
-                    f"{filename} has two columns called {quote(bare)}.",
-                    f"Rename one, or pass --rename-duplicates to call the second {quote(name)}."
-                )
+                flags = f"Rename one, or pass --rename-duplicates to call the second {quote(name)}."
+                raise TableError(f"{filename} has two columns called {quote(bare)}.", flags)
         unique.append(name)
     return tuple(unique)
-
-
-def _join(blocks: Sequence[Block]) -> Block:
-    parts = zip(*(block.columns for block in blocks), strict=True)
-    rows = np.concatenate([block.rows for block in blocks])
-    return Block([pa.concat_arrays(part) for part in parts], rows)
-
-
-def _sample(blocks: Iterator[Block], size: int, seed: int) -> Block:
-    """Sample rows uniformly, by giving each a random key and keeping the lowest keys."""
-    rng = np.random.default_rng(seed)
-    kept: list[Block] = []
-    keys = np.empty(0)
-
-    def draw() -> Block:
-        nonlocal keys
-        lowest = np.sort(np.argsort(keys)[:size])
-        keys, joined = keys[lowest], _join(kept)
-        return Block([cells.take(lowest) for cells in joined.columns], joined.rows[lowest])
-
-    for block in blocks:
-        kept.append(block)
-        keys = np.concatenate([keys, rng.random(len(block.rows))])
-        if len(keys) > 2 * size:
-            kept = [draw()]
-    return draw()

@@ -2,29 +2,22 @@
 
 import difflib
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from trueridge._tables.cells.notation import Notation
+from trueridge._arrays import Array
+from trueridge._tables.cells.notation import Conventions, Notation
 from trueridge._tables.cells.patterns import MISSING_AMONG_NUMBERS, Mask, normalize
 from trueridge._tables.options import TableError, quote
 
 Indices = NDArray[np.integer]
-
-
-@dataclass(frozen=True)
-class UniqueCells:
-    """A column's unique cells, so that each is parsed once. Cell i is `texts[codes[i]]`."""
-
-    texts: list[str]
-    normalized: list[str]
-    codes: Indices
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +29,7 @@ class Column:
     rows: Indices = field(repr=False)
     source: str
     notation: Notation = field(repr=False)
+    _parsed: dict[object, list[Array]] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def text(self) -> pa.Array:
@@ -43,17 +37,34 @@ class Column:
         return self.cells.cast(pa.string()).fill_null("")
 
     @cached_property
-    def unique(self) -> UniqueCells:
+    def unique(self) -> tuple[list[str], Indices]:
+        """The different cells, and the position of each cell among them."""
         encoded = self.text.dictionary_encode()
-        texts = encoded.dictionary.to_pylist()
-        return UniqueCells(texts, [normalize(text) for text in texts], encoded.indices.to_numpy())
+        return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
 
     @cached_property
     def filled(self) -> Mask:
         """The cells that must parse if this is a column of numbers or of dates."""
         missing = self.notation.missing.union(MISSING_AMONG_NUMBERS)
-        filled = np.array([key not in missing for key in self.unique.normalized], dtype=bool)
-        return filled[self.unique.codes]
+        texts, codes = self.unique
+        return np.array([normalize(text) not in missing for text in texts], dtype=bool)[codes]
+
+    def parse(self, parser: Callable[[str], tuple[Any, ...]]) -> list[Array]:
+        """Parse each unique cell once, and return each of the parser's results for every cell."""
+        texts, codes = self.unique
+        if parser not in self._parsed:
+            results = zip(*(parser(normalize(text)) for text in texts), strict=True)
+            self._parsed[parser] = [np.array(result) for result in results]
+        return [result[codes] for result in self._parsed[parser]]
+
+    def recalling(self, fitted: Conventions) -> "Column":
+        """Put the conventions of the fit before those of the file's other columns."""
+        other = self.notation.other | {key: value for key, value in fitted.items() if value}
+        if other == self.notation.other:
+            return self
+        if other.get("decimal") != self.notation.other.get("decimal", other.get("decimal")):
+            other["decimal"] = None  # A file has one decimal mark, so this leaves it in doubt.
+        return replace(self, notation=replace(self.notation, other=other))
 
     def locate(self, where: Mask) -> str:
         """Describe the first cell that the mask selects, by its text and row, for a message."""
@@ -63,17 +74,22 @@ class Column:
     def error(self, problem: str, flags: str = "") -> TableError:
         return TableError(f"{self.source}, column {quote(self.name)}: {problem}", flags)
 
+    def refuse(self, where: Mask, problem: str, flags: str = "") -> None:
+        """Raise an error about the first cell that the mask selects, if there is one."""
+        if where.any():
+            raise self.error(f"{self.locate(where)} {problem}", flags)
+
+    def refuse_both(self, first: Mask, second: Mask, problem: str) -> None:
+        """Raise an error if there are cells of both kinds."""
+        if second.any():
+            self.refuse(first, f"and {self.locate(second)} {problem}. Write them alike.")
+
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """Some or all of a file's rows.
+    """Some or all of a file's rows, numbered as a spreadsheet would show them.
 
-    Attributes
-    ----------
-    source : what to call the file in a message.
-    columns : in the file's order. A column with no heading has a blank name.
-    rows : each row's number in the file, as a spreadsheet would show it.
-    notes : sentences on what the reader skipped or chose, to show to the user.
+    `source` is what to call the file in a message, and `notes` tell what was skipped or chosen.
     """
 
     source: str
@@ -101,17 +117,13 @@ class Table:
         if len(found) == 1:
             return found[0]
         if found:
-            raise TableError(
-                f"{self.source}: {quote(name)} could be any of "
-                f"{_listing([column.name for column in found])}. Spell it exactly."
-            )
+            names = _listing([column.name for column in found])
+            raise TableError(f"{self.source}: {quote(name)} could be {names}. Spell it exactly.")
         free = [key for key, same in self._by_key.items() if same[0].name.strip() not in others]
         close = difflib.get_close_matches(_key(name), free, n=1)
-        hint = (
-            f"Did you mean {quote(self._by_key[close[0]][0].name.strip())}?"
-            if close
-            else f"Its columns are {_listing(self.names)}."
-        )
+        hint = f"Its columns are {_listing(self.names)}."
+        if close:
+            hint = f"Did you mean {quote(self._by_key[close[0]][0].name.strip())}?"
         raise TableError(f"{self.source} has no column {quote(name)}. {hint}")
 
     @cached_property
@@ -124,7 +136,7 @@ class Table:
 
 
 def _key(name: str) -> str:
-    return re.sub("[ _.-]", "", normalize(name))
+    return re.sub("^# |[ _.-]", "", normalize(name))
 
 
 def _listing(names: Sequence[str]) -> str:

@@ -2,8 +2,9 @@
 
 import gzip
 import os
+import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -13,12 +14,16 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from trueridge._atomic import atomic_write, check_output
+from trueridge._tables.cells.patterns import matches
 from trueridge._tables.table import Table
 
 _NOT_TEXT = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".parquet", ".npy", ".npz", ".json", ".zip")
 _FORMULA = r"^[\s\pZ\x00]*[=+\-@＝＋－＠]"
 # Signed numbers and lone dashes start like formulas, but a spreadsheet cannot run them.
-_HARMLESS = r"^ *(?:[+-]\p{Sc}?[\d.,' \pZ]*(?:\d[eE][+-]?\d+)?\pZ?[%\p{Sc}]?|-+) *$"
+_HARMLESS = (
+    r"^ *(?:[+-]\p{Sc}?[\d.,' \pZ]*(?:\d[eE][+-]?\d+)?\pZ?[%\p{Sc}]?|-+|-\d[\d.,]* ?[\pL°/²³ ]+) *$"
+)
+_CONTROL = re.compile(r"[\0-\10\13-\37\177-\237]")
 
 
 class TableWriter:
@@ -37,24 +42,21 @@ class TableWriter:
 
     def _write_rows(self, columns: Sequence[pa.Array]) -> None:
         lines = pc.binary_join_element_wise(*map(self._cells, columns), self._delimiter)
-        self._file.write("".join(f"{line}\n" for line in lines.to_pylist()).encode())
+        text = "".join(f"{line}\n" for line in lines.to_pylist())
+        if self._file.isatty():
+            text = _CONTROL.sub(lambda control: repr(control[0])[1:-1], text)
+        self._file.write(text.encode())
 
     def _cells(self, values: pa.Array) -> pa.Array:
         text = values.cast(pa.string()).fill_null("")
         if not pa.types.is_string(values.type):
             return text
-        is_formula = pc.and_not(
-            pc.match_substring_regex(text, _FORMULA), pc.match_substring_regex(text, _HARMLESS)
-        )
-        if is_formula.true_count:
+        if (is_formula := matches(text, _FORMULA) & ~matches(text, _HARMLESS)).any():
             text = pc.if_else(is_formula, pc.binary_join_element_wise("'", text, ""), text)
         # Quote for every delimiter, since a spreadsheet picks one by its locale.
-        special = pc.match_substring_regex(text, r'[",;\t\r\n]')
-        if special.true_count:
-            quoted = pc.binary_join_element_wise(
-                '"', pc.replace_substring(text, '"', '""'), '"', ""
-            )
-            text = pc.if_else(special, quoted, text)
+        if (special := matches(text, r'[",;\t\r\n]')).any():
+            escaped = pc.replace_substring(text, '"', '""')
+            text = pc.if_else(special, pc.binary_join_element_wise('"', escaped, '"', ""), text)
         return text
 
 
@@ -75,9 +77,7 @@ def write_table(
     name = Path(path).name.lower()
     bare = name.removesuffix(".gz")
     if bare.endswith(_NOT_TEXT):
-        raise ValueError(
-            f"Cannot write {os.fspath(path)!r}: predictions are text. End the name in .csv or .tsv."
-        )
+        raise ValueError(f"Cannot write {os.fspath(path)!r}: its name must end in .csv or .tsv.")
     check_output(path, inputs)
     with ExitStack() as stack:
         file: IO[bytes] | gzip.GzipFile = stack.enter_context(atomic_write(path))
@@ -86,14 +86,12 @@ def write_table(
         yield TableWriter(file, "\t" if bare.endswith((".tsv", ".tab")) else ",")
 
 
-def _header(names: Sequence[str], added: Iterable[str]) -> list[str]:
-    """Return the output's names, renaming any input column that clashes with an added one."""
-    ours = list(added)
-    taken = {*ours, *(name.strip() for name in names)}
-    header = []
+def _header(names: Sequence[str], added: Collection[str]) -> Iterator[str]:
+    """Give the output's names, renaming any input column that clashes with an added one."""
+    taken = {*added, *(name.strip() for name in names)}
     for name in names:
-        if name.strip() in ours:
+        if name.strip() in added:
             while name.strip() in taken:
                 name = f"{name.strip()} (input)"
-        header.append(name)
-    return header + ours
+        yield name
+    yield from added

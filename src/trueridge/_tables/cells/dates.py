@@ -1,120 +1,125 @@
-"""Parse a column as timestamps, in days since 1970-01-01. Times with a zone are moved to UTC."""
+"""Parse a column as timestamps, in days since 1970-01-01. Times with an offset are moved to UTC.
+
+The parsers of pandas and dateutil are not used, because they guess at ambiguous cells, fill in
+missing parts from today's date, and know only English.
+"""
+
+import re
+from datetime import date
+from functools import cache, lru_cache
+from itertools import product
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
+from babel import Locale
 
 from trueridge._arrays import Array
-from trueridge._tables.cells.patterns import ORDERED_DATES, UNAMBIGUOUS_DATES, matches
+from trueridge._tables.cells.patterns import normalize
+from trueridge._tables.options import MEND_CELL
 from trueridge._tables.table import Column
 
-_NAMES = "january february march april may june july august september october november december"
-_MONTHS = {
-    spelling: number
-    for number, name in enumerate(_NAMES.split(), start=1)
-    for spelling in (name, name[:3], name[:4], str(number), f"{number:02}")
-}
-_DAY = 86_400
+_LANGUAGES = "ca cs da de el en en_GB es fi fr hu id it nb nl pl pt ro ru sv tr uk"
+_WORD = re.compile(r"[^\W\d_]+(?:-feira)?")
+_CLOCK = re.compile(
+    r"(?<![\d:])(\d\d?):(\d\d)(?::(\d\d(?:[.,]\d+)?))? ?(?:([ap])\.?m\b\.?)?"
+    r" ?(?:[a-z]{1,4}\b|[a-z]+/[a-z_]+)? ?(?:([+-])(\d\d):?(\d\d)?)?"
+)
+# The shapes of a date, once a month's name has become "m" and other words have gone.
+_GAP, _DAY, _YEAR = r"[-/., ]+", r"(?P<day>\d\d?)", r"(?P<year>\d{4}|\d\d)"
+_RECENT, _MONTH = r"(?P<year>(?:19|20)\d\d)", r"(?P<month>\d\d?)"
+_UNAMBIGUOUS = (
+    rf"(?P<year>\d{{4}}){_GAP}(?:{_MONTH}|m){_GAP}{_DAY}",
+    rf"{_RECENT}(?P<month>\d\d)(?P<day>\d\d)(?:\.0)?",
+    rf"{_DAY}{_GAP}m{_GAP}{_YEAR}",
+    rf"m{_GAP}{_DAY}{_GAP}{_YEAR}",
+    rf"{_RECENT}[-/ ]+(?:{_MONTH}|m)",
+    rf"(?:{_MONTH}[-/ ]|m{_GAP}){_RECENT}",
+    r"m \.? ?[-'] ?(?P<year>\d\d)",
+)
+_ORDERED = re.compile(r"(\d\d?)([-/.]) ?(\d\d?)[-/.] ?(\d{4}|\d\d?)")
 
 
-def holds_dates(column: Column) -> bool:
-    """Say whether at least half of the filled cells are dates or times, in any order."""
+def holds_dates(column: Column, share: float = 0.5) -> bool:
+    """Say whether at least this share of the filled cells are dates or times, in any order."""
     if pa.types.is_temporal(column.cells.type):
         return True
-    dated = ~np.isnan(_parse(column, *UNAMBIGUOUS_DATES, *ORDERED_DATES.values()))
-    return 2 * (dated & column.filled).sum() >= column.filled.sum()
-
-
-def compact_days(values: Array) -> Array | None:
-    """Read numbers such as 20110131 as dates, if every one that is not NaN is a date."""
-    if ((values < 1900_00_00) | (values >= 2100_00_00)).any() or (values % 1 > 0).any():
-        return None
-    days = _days(values // 10_000, values // 100 % 100, values % 100)
-    return days if np.array_equal(np.isnan(days), np.isnan(values)) else None
+    *readings, _ = column.parse(_parse)
+    return (~np.isnan(readings).all(axis=0) & column.filled).sum() >= share * column.filled.sum()
 
 
 def read_dates(column: Column) -> Array:
     """Parse every cell, with NaN where it is missing, or raise an error that names one."""
     if pa.types.is_temporal(column.cells.type):
         moments = column.cells.to_numpy(zero_copy_only=False).astype("datetime64[us]")
-        return (moments - np.datetime64(0, "us")) / np.timedelta64(1, "s") / _DAY
-    order, filled = column.notation.date_order, column.filled
-    days = _parse(column, *UNAMBIGUOUS_DATES, ORDERED_DATES[order or "dmy"])
-    if order is None:
-        month_first = _parse(column, ORDERED_DATES["mdy"])
-        day_first = _parse(column, ORDERED_DATES["dmy"])
-        only_day = filled & ~np.isnan(day_first) & np.isnan(month_first)
-        only_month = filled & ~np.isnan(month_first) & np.isnan(day_first)
-        if only_day.any() and only_month.any():
-            raise column.error(
-                f"{column.locate(only_day)} has the day first but {column.locate(only_month)} "
-                "has the month first. Write them alike."
-            )
-        if (ambiguous := filled & (np.abs(day_first - month_first) > 0)).any():
-            raise column.error(
-                f"{column.locate(ambiguous)} could have the day or the month first.",
-                "Pass --date-order dmy or --date-order mdy."
-            )
-        days = np.where(only_month, month_first, days)
-    if (unparsed := filled & np.isnan(days)).any():
-        in_order = f" in the order {order}" if order else ""
-        raise column.error(
-            f"{column.locate(unparsed)} is not a date{in_order}.",
-            "Write it as YYYY-MM-DD, name it with --na to treat it as missing, or fit with "
-            "--category if the column holds categories."
-        )
-    return np.where(filled, days, np.nan)
+        return (moments - np.datetime64(0, "us")) / np.timedelta64(1, "s") / 86_400
+    dmy, mdy, ymd, separators = column.parse(_parse)
+    days = np.fmin(dmy, mdy)
+    for separator in "/.-":
+        cells = column.filled & (separators == separator)
+        if order := column.notation.conventions.get(separator):
+            days[cells] = {"dmy": dmy, "mdy": mdy, "ymd": ymd}[order][cells]
+            column.refuse(cells & np.isnan(days), f"is not a date in the order {order}.", MEND_CELL)
+        else:
+            cells &= ~np.isnan(days)
+            only_dmy, only_mdy = cells & np.isnan(mdy), cells & np.isnan(dmy)
+            column.refuse_both(only_dmy, only_mdy, "have day and month in different orders")
+            flags = "Pass --date-order dmy or --date-order mdy."
+            column.refuse(cells & (abs(dmy - mdy) > 0), "could have day or month first.", flags)
+    column.refuse(column.filled & np.isnan(days), "is not a date such as 2024-01-31.", MEND_CELL)
+    return np.where(column.filled, days, np.nan)
 
 
-def format_date(days: float) -> str:
-    """Format a timestamp as ISO 8601, to the minute.
-
-    >>> format_date(19_000), format_date(19_000.5)
-    ('2022-01-08', '2022-01-08 12:00')
-    """
-    moment = np.datetime64(round(days * 1440), "m")
-    return str(moment).replace("T", " ").removesuffix(" 00:00")
-
-
-def _parse(column: Column, *patterns: str) -> Array:
-    """Read each cell by the first pattern that makes a real date of it."""
-    texts = pa.array(column.unique.normalized, pa.string())
-    days = np.full(len(texts), np.nan)
-    for pattern in patterns:
-        if (found := np.isnan(days) & matches(texts, pattern)).any():
-            days[found] = _assemble(pc.extract_regex(texts.filter(found), pattern))
-    return days[column.unique.codes]
+def _parse(text: str) -> tuple[float, float, float, str]:
+    """Return the days in each of the three orders, or NaN, and the separator if they differ."""
+    seconds = 0.0
+    if clock := _CLOCK.search(text):
+        hour, minute, second, half, sign, zone_hour, zone_minute = clock.groups("0")
+        hours = int(hour) if half == "0" else int(hour) % 12 + 12 * (half == "p")
+        offset = (60 * int(zone_hour) + int(zone_minute)) * (-1 if sign == "-" else 1)
+        seconds = 3600 * hours + 60 * (int(minute) - offset) + float(second.replace(",", "."))
+        if int(hour) > (24 if half == "0" else 12) or int(minute) > 59 or int(second[:2]) > 60:
+            seconds = np.nan
+        text = f"{text[: clock.start()]} {text[clock.end() :]}".strip() or "1970-01-01"
+    *days, separator = _calendar(text) if len(text) < 60 else (np.nan, np.nan, np.nan, "")
+    dmy, mdy, ymd = ((86_400 * day + seconds) / 86_400 for day in days)
+    return dmy, mdy, ymd, separator
 
 
-def _assemble(parts: pa.StructArray) -> Array:
-    fields = dict(zip((field.name for field in parts.type), parts.flatten(), strict=True))
-
-    def text(name: str, default: str = "") -> pa.Array:
-        cells = fields.get(name, pa.repeat("", len(parts)))
-        return pc.if_else(pc.equal(cells, ""), default, cells)
-
-    def number(name: str, default: str = "0") -> Array:
-        return text(name, default).cast(pa.float64()).to_numpy()
-
-    year = number("year", "1970")
-    year = year + np.select([year < 69, year < 100], [2000, 1900], 0)  # This is the POSIX rule.
-    month = pd.Series(text("month", "1").to_pylist()).map(_MONTHS).to_numpy(dtype=np.float64)
-    hour, minute, second = number("hour"), number("minute"), number("second")
-    half_day = matches(text("half"), "m")
-    valid = np.where(half_day, hour <= 12, hour <= 24) & (minute < 60) & (second < 61)
-    hour = np.where(half_day, hour % 12 + 12 * matches(text("half"), "pm"), hour)
-    offset = 60 * number("zone") + np.copysign(number("zone_minute"), number("zone"))
-    seconds = 3600 * hour + 60 * (minute - offset) + second
-    return np.where(valid, _DAY * _days(year, month, number("day", "1")) + seconds, np.nan) / _DAY
+@lru_cache(10_000)
+def _calendar(text: str) -> tuple[float, float, float, str]:
+    if quarter := re.search(r"q([1-4])\b", text):
+        text = text.replace(quarter[0], f" {('jan', 'apr', 'jul', 'oct')[int(quarter[1]) - 1]} ")
+    months = [_words().get(word, -1) for word in _WORD.findall(text)]
+    shape = _WORD.sub(lambda word: " m " if _words().get(word[0]) else " ", text).strip(" .,")
+    if -1 not in months:
+        if found := _ORDERED.fullmatch(shape):
+            a, separator, b, c = found.groups()
+            return _days(c, b, a), _days(c, a, b), _days(a, b, c), separator
+        for found in filter(None, (re.fullmatch(pattern, shape) for pattern in _UNAMBIGUOUS)):
+            month = found.groupdict().get("month") or str(max(months))
+            days = _days(found["year"], month, found.groupdict().get("day", "1"))
+            return days, days, days, ""
+    return np.nan, np.nan, np.nan, ""
 
 
-def _days(year: Array, month: Array, day: Array) -> Array:
-    """Count days from 1970-01-01, with NaN for a date that the calendar does not have."""
-    valid = (month >= 1) & (month <= 12)
-    months = np.where(valid, 12 * (year - 1970) + month - 1, 0).astype(np.int64)
-    first, following = (
-        (months + step).astype("datetime64[M]").astype("datetime64[D]").astype(np.int64)
-        for step in (0, 1)
-    )
-    return np.where(valid & (day >= 1) & (day <= following - first), first + day - 1, np.nan)
+def _days(year: str, month: str, day: str) -> float:
+    century = {2: 2000 if year < "69" else 1900, 4: 0}  # This is the POSIX rule.
+    try:
+        return (date(century[len(year)] + int(year), int(month), int(day)) - date(1970, 1, 1)).days
+    except (KeyError, ValueError):
+        return np.nan
+
+
+@cache
+def _words() -> dict[str, int]:
+    """Map the names of months to their numbers, and the other words of a date to 0."""
+    others = "t at of st nd rd th er um à 年 月 日 년 월 일"
+    months = {"mrz": 3}  # This is how a German Excel writes März.
+    for locale in map(Locale.parse, _LANGUAGES.split()):
+        others += " ".join(["", *re.findall("'(.+?)'", locale.date_formats["long"].pattern)])
+        for form, width in product(("format", "stand-alone"), ("wide", "abbreviated")):
+            others += " ".join(["", *locale.days[form][width].values()])
+            for number, name in locale.months[form][width].items():
+                months[_WORD.findall(normalize(name))[-1]] = number
+    shortened = {name[:4]: number for name, number in months.items()}
+    return dict.fromkeys(_WORD.findall(normalize(others)), 0) | shortened | months

@@ -6,72 +6,78 @@ gathered before any cell is parsed, so a row reads the same in every chunk and e
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
 
-from trueridge._tables.cells import patterns
-from trueridge._tables.cells.patterns import Mask, matches, normalize
+from trueridge._tables.cells.patterns import MISSING_VALUES, NUMBERS, Mask, matches, normalize
 from trueridge._tables.options import DateOrder, DecimalMark, ReadOptions
 
-_MARKS: tuple[DecimalMark, DecimalMark] = ("point", "comma")
-_ORDERS: tuple[DateOrder, DateOrder] = ("dmy", "mdy")
+Conventions = dict[str, DecimalMark | DateOrder | None]
+"""The mark under "decimal", and an order under each of the date separators "/", "." and "-".
+
+25.01.2024 says nothing about 1/9/2024. The value is None where the evidence conflicts.
+"""
+Custom = Literal["point", "by file", "by column"]
+"""Whether a format usually has a decimal point, or else how far one notation holds."""
+
+_MONTH, _DAY, _YEAR = r"(?:0?[1-9]|1[0-2])", r"(?:1[3-9]|2\d|3[01])", r"(?:\d{4}|\d\d)(?:$|\D)"
+_PATTERNS: dict[str, dict[DecimalMark | DateOrder, str]] = {
+    "decimal": {"point": NUMBERS["point"], "comma": NUMBERS["comma"]}
+} | {
+    mark: {
+        "dmy": rf"^\D*{_DAY}[{mark}] ?{_MONTH}[./-] ?{_YEAR}",
+        "mdy": rf"^\D*{_MONTH}[{mark}] ?{_DAY}[./-] ?{_YEAR}",
+    }
+    for mark in "/.-"
+}
 
 
 @dataclass(frozen=True)
 class Notation:
-    """How one column is written. A field is None if no flag or cell decides it.
+    """How one column is written, by the flags or its `own` cells, and else by `other` columns.
 
-    With `assume_point` and no known decimal mark, 1.234 is a fraction and 1,234 is ambiguous.
+    With `assume_point` and no evidence, 1.234 is a fraction and 1,234 is ambiguous.
     """
 
-    decimal: DecimalMark | None
-    date_order: DateOrder | None
+    own: Conventions
+    other: Conventions
     missing: frozenset[str]
     assume_point: bool
 
+    @property
+    def conventions(self) -> Conventions:
+        return self.other | self.own
+
 
 def gather_evidence(columns: Sequence[pa.Array]) -> Mask:
-    """Return four flags per column: whether it shows a point, a comma, day first or month first."""
-    evidence = np.zeros((len(columns), 4), dtype=bool)
-    texts = [i for i, column in enumerate(columns) if pa.types.is_string(column.type)]
-    if texts:
+    """Tell whether a cell fits one reading and not the other, by column, convention and reading."""
+    evidence = np.zeros((len(columns), len(_PATTERNS), 2), dtype=bool)
+    if texts := [i for i, column in enumerate(columns) if pa.types.is_string(column.type)]:
         # Match all the columns together, so that a wide table compiles each pattern only once.
         cells = pa.concat_arrays([columns[i] for i in texts]).fill_null("").dictionary_encode()
-        point = matches(cells.dictionary, patterns.POINT_NUMBER)
-        comma = matches(cells.dictionary, patterns.COMMA_NUMBER)
-        day = matches(cells.dictionary, patterns.DAY_FIRST)
-        month = matches(cells.dictionary, patterns.MONTH_FIRST)
         codes = cells.indices.to_numpy().reshape(len(texts), len(columns[0]))
-        for kind, found in enumerate((point & ~comma, comma & ~point, day, month)):
-            if found.any():
-                evidence[texts, kind] = found[codes].any(axis=1)
+        for i, patterns in enumerate(_PATTERNS.values()):
+            first, second = (matches(cells.dictionary, pattern) for pattern in patterns.values())
+            for j, found in enumerate((first & ~second, second & ~first)):
+                evidence[texts, i, j] = found.any() and found[codes].any(axis=1)
     return evidence
 
 
-def infer_notations(
-    evidence: Mask, options: ReadOptions, *, shared_notation: bool, assume_point: bool
-) -> list[Notation]:
-    """Decide each column's notation from the flags, or else from its own cells.
+def infer_notations(evidence: Mask, options: ReadOptions, custom: Custom) -> list[Notation]:
+    """Decide each column's notation from the flags, its own cells and the other columns."""
 
-    With `shared_notation`, a column that has no evidence follows the other columns.
-    """
-    shared = (evidence.sum(axis=0) > 0) & shared_notation
-    missing = frozenset((*patterns.MISSING_VALUES, *map(normalize, options.na)))
+    def conventions(found: Mask) -> Conventions:
+        return {
+            key: None if shown.all() else list(readings)[shown.argmax()]
+            for (key, readings), shown in zip(_PATTERNS.items(), found, strict=True)
+            if shown.any()
+        }
 
-    def choose(own: Mask, others: Mask) -> int | None:
-        found = own if own.any() else others
-        return int(found.argmax()) if found.sum() == 1 else None
-
-    notations = []
-    for own in evidence:
-        mark, order = choose(own[:2], shared[:2]), choose(own[2:], shared[2:])
-        notations.append(
-            Notation(
-                decimal=options.decimal or (None if mark is None else _MARKS[mark]),
-                date_order=options.date_order or (None if order is None else _ORDERS[order]),
-                missing=missing,
-                assume_point=assume_point and not (own[1] or shared[1]),
-            )
-        )
-    return notations
+    flags = {"decimal": options.decimal} | dict.fromkeys("/.-", options.date_order)
+    given: Conventions = {key: value for key, value in flags.items() if value}
+    other = conventions(evidence.any(axis=0)) if custom != "by column" else {}
+    missing = frozenset((*MISSING_VALUES, *map(normalize, options.na)))
+    point = custom == "point"
+    return [Notation(conventions(own) | given, other, missing, point) for own in evidence]

@@ -1,19 +1,26 @@
 """Read a column as numbers, in whichever notation its file uses."""
 
+import re
+import unicodedata
+from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from trueridge._arrays import Array
-from trueridge._tables.cells.patterns import COMMA_NUMBER, CURRENCY, POINT_NUMBER, Mask, matches
-from trueridge._tables.options import MAX_MAGNITUDE, quote
+from trueridge._tables.cells.patterns import NUMBERS
+from trueridge._tables.options import MAX_MAGNITUDE, MEND_CELL, quote
 from trueridge._tables.table import Column
 
-Units = NDArray[np.object_]
-
+_READINGS = [
+    (re.compile(NUMBERS[name]), str.maketrans(mark, ".", f"{group}' "))
+    for name, mark, group in (("point", ".", ","), ("comma", ",", "."))
+]
+_SIGNS = {"#": 1, "+#": 1, "-#": -1, "#-": -1, "(#)": -1}
 _COMMON_MISSING = pa.array(["", "NA"])
 
 
@@ -29,22 +36,31 @@ def holds_numbers(column: Column) -> bool:
     """Say whether at least half of the filled cells are numbers, in any notation."""
     if _plain_numbers(column) is not None:
         return True
-    point, comma, units = _parse_both_ways(column)
+    point, comma, units = column.parse(_parse)
     numeric = column.filled & ~(np.isnan(point) & np.isnan(comma))
-    if len(set(units[numeric]) - {""}) > 1:  # "1 bed" and "2 beds" are categories.
-        numeric &= ~_is_word(units)
+    if words := Counter(unit for unit in units[numeric] if _is_word(unit)):
+        [(word, _)] = words.most_common(1)
+        values = np.unique(np.fmin(point, comma)[numeric & (units == word)])
+        prefixed = column.cells[(units == word).argmax()].as_py().strip()[0].isalpha()
+        # "Q1" and "Cluster 7" are names, unlike "kr 120". "1 bed" and "2 beds" are categories.
+        names = prefixed and all(values.round() == values) and (values[0] <= 1 or len(word) > 4)
+        word = "" if names or (len(words) > 1 and len(values) <= 20) else word
+        numeric &= np.array([unit == word or unit not in words for unit in units])
     return 2 * numeric.sum() >= column.filled.sum()
 
 
-def read_numbers(column: Column, unit: str | None = None) -> Numbers:
+def likely_numbers(column: Column) -> Array:
+    """Return the value of each cell that could be a number, and NaN for the others."""
+    if (values := _plain_numbers(column)) is not None:
+        return values
+    return column.parse(_parse)[column.notation.conventions.get("decimal") == "comma"]
+
+
+def read_numbers(column: Column, unit: str | None = None, limit: float = MAX_MAGNITUDE) -> Numbers:
     """Parse every cell, or raise an error that names one. `unit` is the unit seen in training."""
     values = _plain_numbers(column)
     numbers = _formatted_numbers(column, unit) if values is None else Numbers(values)
-    if (huge := np.abs(numbers.values) > MAX_MAGNITUDE).any():
-        raise column.error(
-            f"{column.locate(huge)} is infinite or beyond {MAX_MAGNITUDE:g}.",
-            "Correct it, or name it with --na to treat it as missing."
-        )
+    column.refuse(np.abs(numbers.values) > limit, f"is infinite or beyond {limit:g}.", MEND_CELL)
     return numbers
 
 
@@ -52,8 +68,8 @@ def _plain_numbers(column: Column) -> Array | None:
     """Quickly convert a typed column, or text with no units or separators. Otherwise give None."""
     cells, notation = column.cells, column.notation
     if pa.types.is_string(cells.type):
-        mark = notation.decimal or ("point" if notation.assume_point else None)
-        if mark != "point" and matches(cells, r"\.").any():
+        mark = notation.conventions.get("decimal", "point" if notation.assume_point else None)
+        if mark != "point" and pc.match_substring(cells, ".").true_count:
             return None
         if mark == "comma":
             cells = pc.replace_substring(cells, ",", ".")
@@ -71,112 +87,70 @@ def _plain_numbers(column: Column) -> Array | None:
 
 def _mask_missing_codes(values: Array, column: Column) -> Array:
     """Replace numeric codes for a missing value by NaN, so that --na -999 also covers -999.0."""
+    comma = column.notation.conventions.get("decimal") == "comma"
     for missing in column.notation.missing:
-        try:
-            code = float(
-                missing.replace(",", ".") if column.notation.decimal == "comma" else missing
-            )
-        except ValueError:
-            continue
-        if (coded := values == code).any():
-            values = np.where(coded, np.nan, values)
+        with suppress(ValueError):
+            code = float(missing.replace(",", ".") if comma else missing)
+            values = np.where(values == code, np.nan, values)
     return values
 
 
 def _formatted_numbers(column: Column, expected: str | None) -> Numbers:
-    point, comma, units = _parse_both_ways(column)
-    notation, filled = column.notation, column.filled
-    if (unparsed := filled & np.isnan(point) & np.isnan(comma)).any():
-        raise _not_a_number(column, unparsed)
-    if notation.decimal is None:
-        only_point, only_comma = filled & np.isnan(comma), filled & np.isnan(point)
-        if only_point.any() and only_comma.any():
-            raise column.error(
-                f"{column.locate(only_point)} has a decimal point but {column.locate(only_comma)} "
-                "has a decimal comma. Write them alike."
-            )
-        ambiguous = filled & ~only_point & ~only_comma & (point != comma)
-        if notation.assume_point:
-            ambiguous &= np.abs(point) > np.abs(comma)
-        if ambiguous.any():
-            first = ambiguous.argmax()
-            raise column.error(
-                f"{column.locate(ambiguous)} could be {point[first]:g} or {comma[first]:g}.",
-                "Pass --decimal point for the first or --decimal comma for the second."
-            )
-        values = np.where(only_comma, comma, point)
+    point, comma, units = column.parse(_parse)
+    conventions, filled = column.notation.conventions, column.filled
+    only_point, only_comma = filled & np.isnan(comma), filled & np.isnan(point)
+    column.refuse(only_point & only_comma, "is not a number.", MEND_CELL)
+    if mark := conventions.get("decimal"):
+        values, other = (point, only_comma) if mark == "point" else (comma, only_point)
+        column.refuse(other, f"is not a number with a decimal {mark}.", "Check --decimal.")
     else:
-        values = point if notation.decimal == "point" else comma
-        if (invalid := filled & np.isnan(values)).any():
-            raise column.error(
-                f"{column.locate(invalid)} is not a number with a decimal {notation.decimal}.",
-                "Correct it, or check --decimal."
-            )
+        column.refuse_both(only_point, only_comma, "have different decimal marks")
+        values = np.where(only_comma, comma, point)
+        doubtful = filled & ~only_point & ~only_comma & (point != comma)
+        if column.notation.assume_point and "decimal" not in conventions:
+            doubtful &= np.abs(point) > np.abs(comma)
+        column.refuse(
+            doubtful,
+            f"could be {point[doubtful.argmax()]:g} or {comma[doubtful.argmax()]:g}.",
+            "Pass --decimal point for the first or --decimal comma for the second.",
+        )
     values = _mask_missing_codes(np.where(filled, values, np.nan), column)
     return Numbers(values, _common_unit(column, values, units, expected))
 
 
-def _common_unit(column: Column, values: Array, units: Units, expected: str | None) -> str:
+def _common_unit(column: Column, values: Array, units: Array, expected: str | None) -> str:
     """Return the column's unit. Units are not converted, so they must all be the same."""
     present = ~np.isnan(values)
     marked = present & (units != "")
     if not marked.any():
         return ""
     unit = str(units[marked.argmax()])
-    if (other := marked & (units != unit)).any():
-        raise column.error(
-            f"{column.locate(marked)} and {column.locate(other)} have different units. "
-            "Use one unit."
-        )
+    column.refuse_both(marked, marked & (units != unit), "have different units")
     # A bare 5 beside $6 is five dollars; a bare 0.5 beside 6% could be anything.
-    bare = present & ~marked & (values != 0)
-    if bare.any() and not matches(pa.array([unit]), CURRENCY)[0]:
-        if bare.sum() >= marked.sum() and unit != "%":
-            raise _not_a_number(column, marked)
-        raise column.error(
-            f"{column.locate(marked)} has a unit but {column.locate(bare)} has none. "
-            "Write them alike."
-        )
-    if expected not in (None, unit) and (expected or _is_word(np.array([unit]))[0]):
+    bare = present & ~marked & (values != 0) & (unit == "%" or _is_word(unit))
+    if bare.sum() >= marked.sum() and unit != "%":
+        column.refuse(marked, "is not a number.", MEND_CELL)
+    column.refuse_both(marked, bare, "do not both have a unit")
+    if expected not in (None, unit) and (expected or _is_word(unit)):
         fitted = f"numbers in {quote(expected)}" if expected else "bare numbers"
         raise column.error(f"the model was fitted on {fitted}, unlike {column.locate(marked)}.")
     return unit
 
 
-def _not_a_number(column: Column, where: Mask) -> ValueError:
-    more = f" (nor are {where.sum() - 1:,} more cells)" if where.sum() > 1 else ""
-    return column.error(
-        f"{column.locate(where)} is not a number{more}.",
-        "Correct it, name it with --na to treat it as missing, or fit with --category if the "
-        "column holds categories."
-    )
+@cache
+def _is_word(unit: str) -> bool:
+    """Tell a unit from a percent sign, a currency's sign and a main currency's code."""
+    known = re.fullmatch("%?|usd|eur|gbp|chf|jpy|cad|aud|inr", unit)
+    return not known and "Sc" not in map(unicodedata.category, unit)
 
 
-def _is_word(units: Units) -> Mask:
-    return ~matches(pa.array(units, pa.string()), rf"^%?$|{CURRENCY}")
-
-
-def _parse_both_ways(column: Column) -> tuple[Array, Array, Units]:
-    """Return each cell's value with a decimal point and with a decimal comma, and its unit."""
-    texts, codes = pa.array(column.unique.normalized, pa.string()), column.unique.codes
-    point, point_units = _parse(texts, POINT_NUMBER, group=",")
-    comma, comma_units = _parse(texts, COMMA_NUMBER, group=".")
-    return point[codes], comma[codes], np.where(np.isnan(point), comma_units, point_units)[codes]
-
-
-def _parse(texts: pa.Array, pattern: str, group: str) -> tuple[Array, Units]:
-    # Matching is many times faster than extracting, so extract only from the cells that match.
-    found = matches(texts, pattern)
-    before, currency, inside, digits, unit, after = pc.extract_regex(
-        texts.filter(found), pattern
-    ).flatten()
-    digits = pc.replace_substring(pc.replace_substring_regex(digits, f"[{group}' ]", ""), ",", ".")
-    signs = pc.binary_join_element_wise(before, inside, "#", after, "")
-    sign = np.select(
-        [matches(signs, r"^\+?#$"), matches(signs, r"^(-#|#-|\(#\))$")], [1, -1], np.nan
-    )
-    values, units = np.full(len(texts), np.nan), np.full(len(texts), "", dtype=object)
-    values[found] = sign * digits.cast(pa.float64()).to_numpy()
-    unit = pc.utf8_trim_whitespace(pc.binary_join_element_wise(currency, unit, ""))
-    units[found] = unit.to_numpy(zero_copy_only=False)
-    return values, units
+def _parse(text: str) -> tuple[float, float, str]:
+    """Return the value with a decimal point and with a decimal comma, or NaN, and the unit."""
+    values, unit = [np.nan, np.nan], ""
+    for i, (pattern, plain) in enumerate(_READINGS):
+        if found := pattern.match(text):
+            before, prefix, inside, digits, suffix, after = found.groups()
+            sign = _SIGNS.get(f"{before}{inside}#{after}", np.nan)
+            if not (inside == "-" and prefix.isalpha() and f"{prefix}-" in text):  # as in "A-12"
+                values[i], unit = sign * float(digits.translate(plain)), (prefix + suffix).strip()
+    return values[0], values[1], unit

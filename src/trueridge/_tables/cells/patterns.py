@@ -1,5 +1,6 @@
-"""The spellings of missing values, numbers and dates, as RE2 patterns that Arrow can run."""
+"""The spellings of missing values and numbers, as patterns that both Python and Arrow can run."""
 
+import re
 import unicodedata
 
 import numpy as np
@@ -9,95 +10,52 @@ from numpy.typing import NDArray
 
 Mask = NDArray[np.bool_]
 
-MISSING_VALUES = (
-    "",
-    "na",
-    "n/a",
-    "n.a.",
-    "#n/a",
-    "#na",
-    "<na>",
-    "nan",
-    "nat",
-    "null",
-    "\\n",
-    "?",
-    ".",
-)
+MISSING_VALUES = ("", *r"na n/a n.a. #n/a #na <na> nan nat null \n ? .".split())  # noqa: SIM905
 # These mean a missing value among numbers and dates, but may be real values in a column of words.
 MISSING_AMONG_NUMBERS = ("none", "nil", "missing", "-nan", "-", "--", "—")
 
 _PLAIN = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | str.maketrans(
     "−–’", "--'", "\0\u200b\ufeff"
 )
+_DISARMED = re.compile(r"^'(?= ?[=+@-])")  # This is how a formula is written as text.
 
-_SPACE = r"[\s\pZ]"
-_CURRENCY = r"(?:(?:us|[acr])?\p{Sc}|usd|eur|gbp|chf|jpy|cad|aud|inr)"
-# Arrow compiles a pattern on every call, and the class of all letters would take milliseconds.
-_UNIT = rf"%|{_CURRENCY}|[kmc]?[gm]|°[cf]?|{_SPACE}[a-zà-öø-žα-ωа-я][a-zà-öø-žа-я/²³]*"
-_EXPONENT = r"(?:e[+-]?\d+)?"
-
-
-def _digits(mark: str, group: str) -> str:
-    grouped = rf"[1-9]\d{{0,2}}(?:[{group}'’\pZ]\d{{3}})+|[1-9]\d?(?:{group}\d\d)+{group}\d{{3}}"
-    return rf"(?:(?:\d+|{grouped})(?:{mark}\d*)?|{mark}\d+){_EXPONENT}"
+_SPACE = "\\s\xa0\u2009\u202f"
+_SYMBOL = rf"[^\d{_SPACE}.,:;()<>=~#_'+−-]"
+_PREFIX = rf"[a-zа-я]{{1,4}}\.|{_SYMBOL}{{1,8}}(?: \$)?"
+_SUFFIX = rf"[.,]-|'|{_SYMBOL}[^\d,:;()+−-]{{0,19}}|[a-zµ/ ]*[a-z][23]"
 
 
-def _with_affixes(digits: str) -> str:
-    """Surround digits with what may stand around them: signs, brackets, a currency, a unit."""
+def _number(mark: str, group: str) -> str:
+    """Match digits and what may stand around them: signs, brackets, a currency, a unit."""
+    grouped = (
+        rf"[1-9]\d{{0,2}}(?:[{group}'’{_SPACE}]\d{{3}})+|[1-9]\d?(?:{group}\d\d)+{group}\d{{3}}"
+    )
+    digits = rf"(?:(?:{grouped}|\d+)(?:{mark}\d+|{mark}??)|{mark}\d+)(?:e[+-]?\d+)?"
+    sign, space = "([(+−-]?)", f"[{_SPACE}]*"
     return (
-        rf"(?i)^{_SPACE}*(?P<before>[(+−-]?){_SPACE}*(?P<currency>{_CURRENCY}?){_SPACE}*"
-        rf"(?P<inside>[(+−-]?)(?P<digits>{digits}){_SPACE}*?(?P<unit>(?:{_UNIT})?)"
-        rf"(?P<after>[)−-]?){_SPACE}*$"
+        rf"(?i)^{space}{sign}{space}({_PREFIX}|){space}{sign}({digits}){space}({_SUFFIX}|)"
+        rf"([)−-]?){space}$"
     )
 
 
-CURRENCY = rf"^{_CURRENCY}$"
-POINT_NUMBER = _with_affixes(_digits(r"\.", ","))
-COMMA_NUMBER = _with_affixes(_digits(",", r"\."))
+NUMBERS = {"point": _number(r"\.", ","), "comma": _number(",", r"\.")}
 
-_CLOCK = (
-    r"(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:\.\d+)?))? ?(?P<half>[ap]m)?"
-    r" ?(?:z|utc|gmt)? ?(?:(?P<zone>[+-]\d\d):?(?P<zone_minute>\d\d)?)?"
-)
-_TIME = rf"(?:(?:t|,? |,? at ){_CLOCK})?$"
-_WEEKDAY = r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
-_DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th)?"
-_NAME = r"(?P<month>[a-z]{3,9})\.?"
-_YEAR = r"(?P<year>\d{4}|\d\d)"
-_SEP = r"(?:[-/]|\. ?)"
 
-# These patterns match normalized text. They stand in for pandas' and dateutil's parsers, which
-# guess at ambiguous cells, fill in missing parts from today's date, and are ten times slower.
-UNAMBIGUOUS_DATES = (
-    rf"^(?P<year>\d{{4}}){_SEP}(?P<month>\d\d?|[a-z]{{3}}){_SEP}(?P<day>\d\d?){_TIME}",
-    rf"^(?P<year>(?:19|20)\d\d)(?P<month>\d\d)(?P<day>\d\d)(?:\.0)?{_TIME}",
-    rf"{_WEEKDAY}{_DAY}\.?[ /-]?{_NAME},?[ /-]?{_YEAR}{_TIME}",
-    rf"{_WEEKDAY}{_NAME}[ /-]{_DAY}(?:, ?|[ /-]){_YEAR}{_TIME}",
-    r"^(?P<year>(?:19|20)\d\d)[-/](?P<month>\d\d)$",
-    r"^(?P<month>\d\d?|[a-z]{3,9})[ /-](?P<year>(?:19|20)\d\d)$",
-    rf"^{_CLOCK}$",
-)
-ORDERED_DATES = {
-    "dmy": rf"^(?P<day>\d\d?){_SEP}(?P<month>\d\d?){_SEP}{_YEAR}{_TIME}",
-    "mdy": rf"^(?P<month>\d\d?){_SEP}(?P<day>\d\d?){_SEP}{_YEAR}{_TIME}",
-    "ymd": rf"^(?P<year>\d\d){_SEP}(?P<month>\d\d?){_SEP}(?P<day>\d\d?){_TIME}",
-}
-_MONTH, _NO_MONTH = r"(?:0?[1-9]|1[0-2])", r"(?:1[3-9]|2\d|3[01])"
-DAY_FIRST = rf"^\s*{_NO_MONTH}{_SEP}{_MONTH}{_SEP}(?:\d{{4}}|\d\d)(?:$|[\sT,])"
-MONTH_FIRST = rf"^\s*{_MONTH}{_SEP}{_NO_MONTH}{_SEP}(?:\d{{4}}|\d\d)(?:$|[\sT,])"
+def tidy(text: str) -> str:
+    """Remove differences of spacing, and between characters that look alike."""
+    # NFKC is not used, because it would turn 10² into 102.
+    if not text.isascii() or "\0" in text:
+        text = unicodedata.normalize("NFC", text).translate(_PLAIN)
+    return " ".join((_DISARMED.sub("", text) if "'" in text else text).split())
 
 
 def normalize(text: str) -> str:
-    """Remove differences of case, of spacing, and between characters that look alike.
+    """Remove differences of letter case too.
 
     >>> normalize("  Near  BAY "), normalize("−１２")
     ('near bay', '-12')
     """
-    # NFKC is not used, because it would turn 10² into 102.
-    if not text.isascii() or "\0" in text:
-        text = unicodedata.normalize("NFC", text).translate(_PLAIN)
-    return " ".join(text.casefold().split())
+    return tidy(text).casefold()
 
 
 def matches(texts: pa.Array, pattern: str) -> Mask:

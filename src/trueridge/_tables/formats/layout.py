@@ -16,8 +16,9 @@ Row = tuple[int, list[str]]  # A row is its number in the file and its cells.
 
 HEAD_ROWS = 200
 _BLOCK_CHARACTERS = 20_000_000
-_NUMERIC = re.compile(r"\W*\d[\d\W_etz]*")  # This loosely matches a number or a date.
-_TOTAL = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt|average|mean):?")
+_MISSING = frozenset(MISSING_VALUES + MISSING_AMONG_NUMBERS)
+NUMERIC = re.compile(r"\W*\d[\d\W_etz]*")  # This loosely matches a number or a date.
+COMMENT = re.compile(r"#(?:[ #!]|[^\t,;|]*$)|% |//")
 
 
 def find_table(read: Callable[[], Iterator[Row]], filename: str, options: ReadOptions) -> Source:
@@ -27,33 +28,34 @@ def find_table(read: Callable[[], Iterator[Row]], filename: str, options: ReadOp
         return (row for row in read() if any(map(str.strip, row[1])))
 
     start = options.header_row or 0
-    head = []
-    for row in islice((row for row in filled_rows() if row[0] >= start), HEAD_ROWS):
+    rows = (row for row in filled_rows() if row[0] >= start)
+    comments, head = list[Row](), list[Row]()
+    while len(head) < HEAD_ROWS and (row := next(rows, None)):
         check_width(len(row[1]), filename)
-        head.append(row)
+        (comments if COMMENT.match(row[1][0]) and not (head or start) else head).append(row)
     if start and (not head or head[0][0] != start):
         raise TableError(f"{filename} has nothing in row {start}, which --header-row names.")
     if not head:
         raise TableError(f"{filename} is empty.")
 
-    notes = []
+    names, notes = head[0][1], list[str]()
     if options.header_row == 0:
-        names = [f"x{i + 1}" for i in range(len(head[0][1]))]
-    elif start:
-        names = head[0][1]
-    else:
-        start, names = _find_header(head, filename)
-        if start != head[0][0]:
+        names = [f"x{i + 1}" for i in range(len(names))]
+    elif not start:
+        start, names = _find_header(head, comments, filename)
+        if start != (comments + head)[0][0]:
             notes.append(f"The column names are in row {start}; the text above was skipped.")
 
     def blocks() -> Iterator[Block]:
-        body = (row for row in filled_rows() if row[0] > start)
-        return _to_blocks(_without_footer(body, filename, options.skip_footer), names, filename)
+        # A header is repeated where files were joined.
+        body = (row for row in filled_rows() if row[0] > start and row[1] != names)
+        body = (row for row in body if len(row[1]) == len(names) or not COMMENT.match(row[1][0]))
+        return _to_blocks(_without_last(body, options.skip_footer or 0), names, filename)
 
     return Source(names, blocks, tuple(notes))
 
 
-def _find_header(head: list[Row], filename: str) -> Row:
+def _find_header(head: list[Row], comments: list[Row], filename: str) -> Row:
     """Return the first row that spans most of the table, unless a better header follows it."""
     cells = [{i: normalize(cell) for i, cell in enumerate(row) if cell.strip()} for _, row in head]
     body = cells[len(cells) // 2 :]
@@ -61,16 +63,14 @@ def _find_header(head: list[Row], filename: str) -> Row:
     width = int(np.median([len(row) for row in body]))
 
     def has_numbers(row: dict[int, str]) -> bool:
-        return any(map(_NUMERIC.fullmatch, row.values()))
+        return any(map(NUMERIC.fullmatch, row.values()))
 
     def spans(row: dict[int, str]) -> bool:
         # A column of row labels often has no heading.
         return 2 * len(row) > width or row.keys() == used - {min(used)}
 
     def improves(row: dict[int, str], on: dict[int, str]) -> bool:
-        if has_numbers(row) or not set(row.values()).isdisjoint(
-            MISSING_VALUES + MISSING_AMONG_NUMBERS
-        ):
+        if has_numbers(row) or not _MISSING.isdisjoint(row.values()):
             return False
         return len(row) > len(on) or (len(row) == len(on) and has_numbers(on))
 
@@ -78,29 +78,41 @@ def _find_header(head: list[Row], filename: str) -> Row:
     # Where the data hold numbers, a row of nothing but words is not data.
     while any(map(has_numbers, cells[index + 2 :])) and improves(cells[index + 1], cells[index]):
         index += 1
-    number = head[index][0]
-    if all(map(_NUMERIC.fullmatch, cells[index].values())):
-        raise TableError(
-            f"{filename}: row {number} holds numbers where column names should be. Pass "
-            f"--header-row 0 if there are no names, or --header-row {number} if these are they."
-        )
-    return head[index]
+    number, names = head[index]
+    if not _is_data(cells[index], [row for row in cells[index + 1 :] if row != cells[index]]):
+        return number, names
+    if comments:  # NumPy writes the names in a comment.
+        number, found = comments[-1]
+        if len(found) == len(names) or (found[0] == "#" and len(found) == len(names) + 1):
+            return number, found[-len(names) :]
+    raise TableError(
+        f"{filename}: row {head[index][0]} looks like data, not column names. Pass --header-row 0 "
+        f"if there are no names, or --header-row {head[index][0]} if these are they."
+    )
 
 
-def _without_footer(rows: Iterator[Row], filename: str, footer: int | None) -> Iterator[Row]:
-    held = deque(islice(rows, 1 if footer is None else footer))
+def _is_data(row: dict[int, str], below: list[dict[int, str]]) -> bool:
+    """Tell whether a row is like those below: numbers above numbers, and words that recur."""
+    numbers, recurs = [], []
+    for i, cell in row.items():
+        column = [other[i] for other in below if other.get(i, "") not in _MISSING]
+        if NUMERIC.fullmatch(cell):
+            numbers.append(cell)
+        elif cell not in _MISSING:
+            if 2 * sum(bool(NUMERIC.fullmatch(other)) for other in column) > len(column):
+                return False
+            recurs.append(cell in column)
+    # Beside a word, numbers in equal steps are names: years, wavelengths or positions.
+    steps = set(np.diff([float(cell) if cell.isdecimal() else np.nan for cell in numbers]))
+    named = steps == {1} or (len(numbers) > 2 and len(steps) == 1 and min(steps) > 0)
+    return 2 * sum(recurs) > len(recurs) or (bool(numbers) and not (recurs and named))
+
+
+def _without_last(rows: Iterator[Row], count: int) -> Iterator[Row]:
+    held = deque(islice(rows, count))
     for row in rows:
         held.append(row)
         yield held.popleft()
-    if footer is None and held:
-        number, cells = held[0]
-        first = next(filter(str.strip, cells))
-        if _TOTAL.fullmatch(normalize(first)):
-            raise TableError(
-                f"{filename}: the last row ({number}) starts with {quote(first)} and looks like a "
-                "summary. Pass --skip-footer 1 to leave it out, or --skip-footer 0 to keep it."
-            )
-        yield held[0]
 
 
 def _to_blocks(rows: Iterator[Row], names: list[str], filename: str) -> Iterator[Block]:

@@ -3,8 +3,10 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import pyarrow as pa
 
+from trueridge._tables.cells.notation import Custom
 from trueridge._tables.options import MAX_COLUMNS, TableError
 from trueridge._tables.table import Indices
 
@@ -16,20 +18,24 @@ class Block:
     columns: Sequence[pa.Array]
     rows: Indices
 
+    @staticmethod
+    def join(blocks: Sequence["Block"]) -> "Block":
+        parts = zip(*(block.columns for block in blocks), strict=True)
+        return Block(list(map(pa.concat_arrays, parts)), np.concatenate([b.rows for b in blocks]))
+
+    def select(self, rows: Indices) -> "Block":
+        kept = np.flatnonzero(np.isin(self.rows, rows))
+        return Block([cells.take(kept) for cells in self.columns], self.rows[kept])
+
 
 @dataclass(frozen=True)
 class Source:
-    """An opened file. Each call of `blocks` starts again at the first row.
-
-    `shared_notation` says that one column's notation is evidence for another's. `assume_point`
-    says that files of this format normally use a decimal point.
-    """
+    """An opened file. Each call of `blocks` starts again at the first row."""
 
     names: Sequence[str]
     blocks: Callable[[], Iterator[Block]]
     notes: tuple[str, ...] = ()
-    shared_notation: bool = True
-    assume_point: bool = False
+    notation: Custom = "point"
 
 
 def block_rows(width: int) -> int:

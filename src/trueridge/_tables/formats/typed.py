@@ -16,6 +16,7 @@ from trueridge._tables.options import TableError, quote
 
 
 def open_parquet(path: Path) -> Source:
+    pa.array(pd.array([], "period[D]"))  # This tells Arrow how pandas stores periods.
     names = pq.read_schema(path).names
 
     def blocks() -> Iterator[Block]:
@@ -25,7 +26,7 @@ def open_parquet(path: Path) -> Source:
                 yield Block(list(map(_simplify, batch.columns)), first + np.arange(len(batch)))
                 first += len(batch)
 
-    return Source(names, blocks, assume_point=True)
+    return Source(names, blocks)
 
 
 def open_npy(path: Path, filename: str) -> Source:
@@ -44,12 +45,10 @@ def open_npz(path: Path, filename: str) -> Source:
     if given and len(given) != math.prod(arrays["x"].shape[1:]):
         raise TableError(f"{filename}: feature_names does not have one name per column of X.")
     features = [name.decode() if isinstance(name, bytes) else str(name) for name in given]
-    targets = [
-        name.replace("y", "target") if name in features else name
-        for name in source.names[len(features) :]
-    ]
+    rest = source.names[len(features) :]
+    targets = [name.replace("y", "target") if name in features else name for name in rest]
     notes = (f"Arrays not read: {', '.join(map(quote, unused))}.",) if unused else ()
-    return Source(features + targets, source.blocks, notes, assume_point=True)
+    return Source(features + targets, source.blocks, notes)
 
 
 def open_frame(frame: pd.DataFrame) -> Source:
@@ -58,21 +57,17 @@ def open_frame(frame: pd.DataFrame) -> Source:
             cells = pa.array(series, from_pandas=True)
         except (pa.ArrowException, TypeError, OverflowError):  # Arrow has no such type.
             return _as_text(series)
-        if isinstance(cells.type, pa.BaseExtensionType):  # These are periods and intervals.
-            return _as_text(series)
         return _simplify(cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells)
 
     block = Block([convert(series) for _, series in frame.items()], 1 + np.arange(len(frame)))
-    return Source([str(name) for name in frame.columns], lambda: iter([block]), assume_point=True)
+    return Source([str(name) for name in frame.columns], lambda: iter([block]))
 
 
 def _from_arrays(arrays: Mapping[str, NDArray[Any]], filename: str) -> Source:
     """Join arrays as columns. The columns of an array x are called x1, x2, and so on."""
     lengths = {array.shape[:1] for array in arrays.values()}
     if len(lengths) != 1 or lengths == {()}:
-        raise TableError(
-            f"{filename} must hold arrays X and y, or only arrays, with one entry per row in each."
-        )
+        raise TableError(f"{filename} must hold arrays such as X and y, all of one length.")
     [(length,)] = lengths
     columns: list[tuple[str, NDArray[Any]]] = []
     for name, array in arrays.items():
@@ -95,7 +90,7 @@ def _from_arrays(arrays: Mapping[str, NDArray[Any]], filename: str) -> Source:
             cells = [convert(values[start : start + step]) for _, values in columns]
             yield Block(cells, 1 + np.arange(start, min(start + step, length)))
 
-    return Source([name for name, _ in columns], blocks, assume_point=True)
+    return Source([name for name, _ in columns], blocks)
 
 
 def _simplify(cells: pa.Array) -> pa.Array:
@@ -105,7 +100,9 @@ def _simplify(cells: pa.Array) -> pa.Array:
         return _simplify(cells.dictionary_decode())
     if types.is_float16(kind):
         return cells.cast(pa.float32())
-    if types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType) or "binary" in str(kind):
+    if isinstance(kind, pa.BaseExtensionType):  # These are periods and intervals.
+        return _as_text(cells.to_pandas())
+    if types.is_nested(kind) or "binary" in str(kind):
         return _as_text(pd.Series(cells.to_pylist(), dtype=object))
     if types.is_duration(kind):
         return pa.array(cells.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s"))

@@ -1,6 +1,7 @@
 """Read Excel and OpenDocument workbooks as the rows of text that a CSV file would give."""
 
 import re
+import zipfile
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -13,9 +14,12 @@ from trueridge._tables.formats.source import Source
 from trueridge._tables.options import ReadOptions, TableError, quote
 
 _LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
+_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]+)(\d+)"[^>]*(?<!/)>')
 
 
 def open_workbook(path: Path, filename: str, options: ReadOptions) -> Source:
+    if zipfile.is_zipfile(path):
+        _check_extent(path, filename)
     with path.open("rb") as file:
         sheet = _choose_sheet(CalamineWorkbook.from_filelike(file), filename, options.sheet)
     mark = "," if options.decimal == "comma" else "."
@@ -25,7 +29,21 @@ def open_workbook(path: Path, filename: str, options: ReadOptions) -> Source:
             yield number, [_text(cell, mark) for cell in cells]
 
     # Numeric cells say nothing about the notation of the numbers that were typed as text.
-    return replace(find_table(rows, filename, options), shared_notation=False)
+    return replace(find_table(rows, filename, options), notation="by column")
+
+
+def _check_extent(path: Path, filename: str) -> None:
+    """Refuse a sheet that is nearly all empty, since calamine allocates its whole rectangle."""
+    with zipfile.ZipFile(path) as archive:
+        for name in (name for name in archive.namelist() if "worksheets/" in name):
+            cells = _CELL.findall(archive.read(name)) or [(b"A", b"1")]
+            letters = max({column for column, _ in cells}, key=lambda x: (len(x), x)).decode()
+            width = sum((ord(letter) - 64) * 26**i for i, letter in enumerate(letters[::-1]))
+            if width * int(cells[-1][1]) > 5_000_000 + 10 * len(cells):
+                raise TableError(
+                    f"{filename} has a sheet with stray cells as far as column {letters} and row "
+                    f"{int(cells[-1][1])}. Delete them, or save the table as CSV."
+                )
 
 
 def _choose_sheet(book: CalamineWorkbook, filename: str, wanted: str | None) -> CalamineSheet:

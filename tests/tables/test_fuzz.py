@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 from datetime import date
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -56,6 +57,7 @@ def test_a_table_is_read_rightly_or_a_flag_makes_it_so(
     for (word, _, day), amount in zip(rows, written, strict=True):
         writer.writerow([word, dress.format(amount.translate(local)), day.strftime(calendar)])
     content = text.getvalue().encode(encoding)
+    read = partial(read, quotes="csv")  # A word may have as many delimiters as a row.
 
     def parse(parser, name, flag, value):
         try:

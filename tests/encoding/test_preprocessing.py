@@ -7,7 +7,6 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import pdist
 
-from trueridge._encoding.encoders import Anomalies
 from trueridge._encoding.preprocessing import Preprocessing, prepare
 from trueridge._io.model_file.fields import Fields
 from trueridge._tables.options import TableError
@@ -103,7 +102,7 @@ def test_rare_levels_are_grouped_and_unseen_ones_join_them():
     features = fitted.transform(from_frame(pd.DataFrame({"shop": ["shop-0", "new", "SHOP-299"]})))
     assert features.X[:, -1].tolist() == [1, 1, 0]
     assert features.X.sum(axis=1).tolist() == [1, 1, 1]
-    assert features.anomalies == {"shop": Anomalies(unseen=1)}
+    assert features.anomalies == {"shop": {"unseen": 1}}
 
 
 def test_codes_can_be_declared_categories(read):
@@ -118,8 +117,8 @@ def test_columns_are_matched_by_name_and_surprises_counted(houses):
     features = fitted.transform(from_frame(new))
     assert features.X[:2].tolist() == [[0, 0, 0, 1, 0], [0, 1, 0, 0, 0]]
     assert features.anomalies == {
-        "area": Anomalies(missing=1, out_of_range=1),
-        "town": Anomalies(unseen=1),
+        "area": {"missing": 1, "out_of_range": 1},
+        "town": {"unseen": 1},
     }
     with pytest.raises(TableError, match=r"no column 'area'\. Did you mean 'aera'"):
         fitted.transform(from_frame(new.rename(columns={"Area": "aera"})))
@@ -163,6 +162,64 @@ def test_labels_take_their_commonest_spelling(read):
     fitted = prepare(read("x,y\n1,MILD\n2,Mild\n3,Mild \n4,none\n5,NA\n6,Mild\n"), ["y"])
     assert fitted.y.tolist() == ["Mild", "Mild", "Mild", "none", "Mild"]
     assert fitted.preprocessing.labels == ("Mild", "none")
+
+
+def test_common_spellings_that_differ_in_case_are_kept_apart(read):
+    table = read("g,y\n" + "AA,AA\nAa,Aa\n" * 5 + "aa,aa\n")
+    fitted = prepare(table, ["y"])
+    assert fitted.y.tolist() == ["AA", "Aa"] * 5 + ["aa"]
+    assert fitted.X.sum(axis=0).tolist() == [5, 5, 1]
+    assert all("kept apart; --case ignore" in note for note in fitted.notes)
+    assert fitted.preprocessing.transform(read("g\naA\n")).anomalies == {"g": {"unseen": 1}}
+    with pytest.raises(TableError, match="fewer than two"):
+        prepare(table, ["y"], case="ignore")
+
+
+def test_a_stray_spelling_is_merged_with_a_note(read):
+    table = read("sex\n" + "Male\nFemale\n" * 9 + "male\n")
+    [note] = prepare(table).notes
+    assert "'Male' and 'male' were merged; --case match" in note
+    assert (prepare(table).X.shape[1], prepare(table, case="match").X.shape[1]) == (2, 3)
+
+
+def test_the_fit_settles_dates_and_numbers_for_later_files(read):
+    fitted = prepare(read("day;cost\n25/01/2022;0,5\n03/09/2022;1.234\n"))
+    for text in ("day;cost\n03/09/2022;1.234\n", "day;cost;sent\n03/09/2022;1.234;12/31/2023\n"):
+        assert_array_equal(fitted.preprocessing.transform(read(text)).X, fitted.X[1:])
+    with pytest.raises(TableError, match="--decimal"):
+        fitted.preprocessing.transform(read("day,cost,other\n03/09/2022,1.234,0.5\n"))
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "kind"),
+    [
+        ("CustomerID", 7 * np.arange(20) ** 2, "left out"),
+        ("Order No.", 7 * np.arange(20) ** 2, "left out"),
+        ("CUSTOMERID", 5000 + np.arange(20), "left out"),
+        ("序号", 1 + np.arange(20), "left out"),
+        ("Unnamed: 0", np.arange(20) % 5, "left out"),
+        ("year", 2000 + np.arange(20), "number"),
+        ("amount paid", 7 * np.arange(20) ** 2, "number"),
+        ("store_id", np.arange(20) % 5, "number"),
+        ("t", np.arange(20), "number"),
+    ],
+)
+def test_identifiers_are_told_from_measurements(name, values, kind):
+    table = from_frame(pd.DataFrame({name: values, "u": np.sin(np.arange(20))}))
+    assert prepare(table).preprocessing.encoders[0].kind == kind
+    assert prepare(table, keep=[name]).preprocessing.encoders[0].kind == "number"
+
+
+@pytest.mark.parametrize(("code", "noted"), [(-200, True), (9999, True), (0, False), (-1, False)])
+def test_a_repeated_code_far_from_the_other_values_gets_a_note(code, noted):
+    values = np.append(10 * np.arange(1, 60), [code] * 3)
+    notes = prepare(from_frame(pd.DataFrame({"a": values, "y": values})), ["y"]).notes
+    assert [f"--na {code}." in note for note in notes] == [True, True] * noted
+
+
+def test_a_target_too_large_to_fit_is_reported_with_its_row(read):
+    with pytest.raises(TableError, match="'1e120' in row 3"):
+        prepare(read("x,y\n1,1\n2,1e120\n"), ["y"])
 
 
 @pytest.mark.parametrize(

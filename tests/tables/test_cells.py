@@ -28,6 +28,18 @@ NUMBERS = {
     "12.5%": 12.5,
     "12 kg": 12,
     "１２．５": 12.5,
+    "HK$1,200.50": 1200.5,
+    "$.50": 0.5,
+    "Rs.100": 100,
+    "kr -7,5": -7.5,
+    "Rp10.000.000": 1e7,
+    "100,-": 100,
+    "120 zł": 120,
+    "250円": 250,
+    "80 sq. ft.": 80,
+    "80m2": 80,
+    "7.5 kg/m³": 7.5,
+    "'-10 m2": -10,
 }
 
 
@@ -77,11 +89,11 @@ def test_commas_between_cells_imply_a_decimal_point_but_not_thousands(read):
 @pytest.mark.parametrize(
     ("cells", "options", "message"),
     [
-        (("1.5", "2,5"), {}, "row 2 has a decimal point but .* row 3"),
+        (("1.5", "2,5"), {}, "row 2 and .* row 3 have different decimal marks"),
         (("1.5",), {"decimal": "comma"}, "not a number with a decimal comma"),
         (("$1", "€2"), {}, "different units"),
         (("1 kg", "2 kg", "3 lb", "4", "5", "6"), {}, "different units"),
-        (("50%", "0.5"), {}, "row 3 has none"),
+        (("50%", "0.5"), {}, "row 3 do not both have a unit"),
         (("1e200",), {}, "beyond 1e"),
     ],
 )
@@ -93,6 +105,27 @@ def test_numbers_that_disagree_are_refused(column, cells, options, message):
 def test_a_numeric_code_for_a_gap_matches_by_value(column):
     assert_array_equal(read_numbers(column("-999.0", "2", na=("-999",))).values, [np.nan, 2])
     assert_array_equal(read_numbers(column("-9,90", "2", na=("-9,9",))).values, [np.nan, 2])
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ("Q1", "Q2"),
+        ("Cluster 7", "Cluster 9"),
+        ("A-12", "A-15"),
+        ("<=50K", ">50K"),
+        ("1 bed", "2 beds"),
+    ],
+)
+def test_names_that_hold_digits_are_not_numbers(column, cells):
+    assert not holds_numbers(column(*cells))
+
+
+def test_one_other_unit_among_many_amounts_is_reported(column):
+    cells = column(*(f"{n} kg" for n in range(30)), "3 lb")
+    assert holds_numbers(cells)
+    with pytest.raises(TableError, match="'3 lb' in row 32 have different units"):
+        read_numbers(cells)
 
 
 DATES = {
@@ -111,6 +144,18 @@ DATES = {
     "2024-01-31 13:00:00-03:30": (2024, 1, 31, 16, 30),
     "1/31/2024 12:05 AM": (2024, 1, 31, 0, 5),
     "31/01/2024 1:05:09 pm": (2024, 1, 31, 13, 5, 9),
+    "Jan-21": (2021, 1, 1),
+    "2024Q3": (2024, 7, 1),
+    "2024-01-31 10:00:00 EST": (2024, 1, 31, 10),
+    "Wed Jan 31 10:00:00 2024": (2024, 1, 31, 10),
+    "Wed, 31 Jan 2024 10:00:00 +0100": (2024, 1, 31, 9),
+    "2024年1月31日": (2024, 1, 31),
+    "2024. 01. 31.": (2024, 1, 31),
+    "31.01.2024.": (2024, 1, 31),
+    "Freitag, 15. März 2024 um 9:30 Uhr": (2024, 3, 15, 9, 30),
+    "1er juil. 2024": (2024, 7, 1),
+    "5 de diciembre de 2024": (2024, 12, 5),
+    "5 мая 2024 г.": (2024, 5, 5),
     "18:30": (1970, 1, 1, 18, 30),
 }
 
@@ -130,6 +175,19 @@ def test_a_doubtful_date_needs_evidence_or_a_flag(column):
         assert read_dates(column("02/01/1970", date_order=order))[0] == days
         assert read_dates(column("02/01/1970", proof))[0] == days
     assert read_dates(column("70/01/03", date_order="ymd"))[0] == 2
+
+
+def test_one_spelling_of_dates_does_not_settle_another(column):
+    with pytest.raises(TableError, match=r"'1/2/1970' in row 3 .*--date-order"):
+        read_dates(column("25.01.1970", "1/2/1970"))
+    assert read_dates(column("25.01.1970", "1/2/1970", "1/13/1970")).tolist() == [24, 1, 12]
+
+
+def test_every_english_month_is_known_however_it_is_shortened(column):
+    firsts = [datetime(1970, month, 1) for month in range(1, 13)]
+    for length in (3, 4, 9):
+        days = read_dates(column(*(f"1 {f'{day:%B}'[:length]} 1970" for day in firsts)))
+        assert days.tolist() == [(day - firsts[0]).days for day in firsts]
 
 
 @pytest.mark.parametrize("text", ["2023-02-29", "2024-01-01 25:00", "soon", "45306", "01/13/2024"])

@@ -1,5 +1,7 @@
+import bz2
 import gzip
 import io
+import lzma
 import sys
 import zipfile
 from datetime import date
@@ -13,7 +15,7 @@ from numpy.testing import assert_array_equal
 from trueridge._encoding.preprocessing import prepare
 from trueridge._tables.cells.dates import read_dates
 from trueridge._tables.cells.numbers import read_numbers
-from trueridge._tables.options import MAX_CELL_LENGTH, MAX_COLUMNS, ReadOptions, TableError
+from trueridge._tables.options import MAX_COLUMNS, ReadOptions, TableError
 from trueridge._tables.reading import from_frame, read_table, stream_table
 
 CLEAN = """town,area,sold,price
@@ -40,6 +42,15 @@ SAME_TABLE = {
     "utf-16": CLEAN.encode("utf-16"),
     "windows-1252": CLEAN.encode("cp1252"),
     "gzip": gzip.compress(CLEAN.encode()),
+    "bz2": bz2.compress(CLEAN.encode()),
+    "xz": lzma.compress(CLEAN.encode()),
+    "blanks": FRAME.to_string(index=False),
+    "blanks and row labels": FRAME.to_string(),
+    "blanks and tabs": FRAME.to_string(index=False).replace(" 2024", "\t2024"),
+    "write.table": FRAME.to_csv(sep=" ", na_rep="NA", quoting=2).removeprefix('"" '),
+    "comments": "# by town, area, date, and price\n" * 300 + CLEAN + "# the end\n",
+    "names in a comment": "# Sales\n# " + CLEAN,
+    "repeated header": CLEAN.replace("\nLyon,,", f"\n{HEADER}\nLyon,,"),
     "title": "Sales, by town\n\n" + CLEAN,
     "padded title": "Sales,,,\n,,,\n" + CLEAN,
     "group names": "Where,What,When,\n" + CLEAN,
@@ -119,6 +130,18 @@ def test_export_details_above_a_narrow_table_are_skipped(read):
     assert read("Exported,2024-01-15\nx,y\n1,2\n3,4\n").names == ("x", "y")
 
 
+@pytest.mark.parametrize("header", ["town,2019,2020", "#,a,b", "#id,a,b", "% fat,a,b"])
+def test_unusual_names_are_still_names(read, header):
+    assert read(f"{header}\nx,5,7\ny,6,9\n").names == tuple(header.split(","))
+
+
+@pytest.mark.parametrize(
+    "text", ["town\nNew York 1\nLe Mans 2\n", "sold at\tn\n2024-01-01 9:00\t1\n"]
+)
+def test_blanks_within_cells_do_not_split_them(read, text):
+    assert read(text).names[0] in ("town", "sold at")
+
+
 def test_one_column_may_have_decimal_commas(read):
     assert read_numbers(read("x\n1,5\n2\n3,25\n").column("x")).values.tolist() == [1.5, 2, 3.25]
 
@@ -129,6 +152,11 @@ def test_one_column_may_have_decimal_commas(read):
         ("a,a\n1,2\n", "--rename-duplicates", {"rename_duplicates": True}, ("a", "a (2)"), 1),
         ("1,2\n3,4\n", "--header-row 0", {"header_row": 0}, ("x1", "x2"), 2),
         ("1,2\n3,4\n", "--header-row 1", {"header_row": 1}, ("1", "2"), 1),
+        ("P,.5\nQ,.7\nP,.2\n", "--header-row 0", {"header_row": 0}, ("x1", "x2"), 3),
+        ("Ann,.5\nBo,.7\n", "--header-row 0", {"header_row": 0}, ("x1", "x2"), 2),
+        ("p,x\ne,x\np,b\n", "--header-row 0", {"header_row": 0}, ("x1", "x2"), 3),
+        ('a,b\n"x,1\ny,2\nz",3\n', "3 rows.*--quotes plain", {"quotes": "plain"}, ("a", "b"), 3),
+        ('a,b\n"x,1\ny,2\nz",3\n', "--quotes csv", {"quotes": "csv"}, ("a", "b"), 1),
         ("a,b\nx,1\nTotal,1\n", r"\(3\).*--skip-footer 1", {"skip_footer": 1}, ("a", "b"), 1),
         ("a,b\nx,1\nTotal,1\n", "--skip-footer 0", {"skip_footer": 0}, ("a", "b"), 2),
         ("a,b\n1,2\n3,4\nSource: us\n", "row 4.*--skip-footer", {"skip_footer": 1}, ("a", "b"), 2),
@@ -143,6 +171,10 @@ def test_the_flag_in_the_message_settles_it(read, content, message, options, nam
 
 
 REFUSED = {
+    "is ARFF": "% Sales\n@RELATION sales\n@attribute a numeric\n@data\n1\n",
+    "is JSON": '[{"x":1,"y":2},{"x":2,"y":3}]',
+    "is libsvm": "+1 1:0.5 3:2\n-1 2:1e-3\n",
+    "is binary": b"SQLite format 3\0",
     "is empty": "\n\n",
     "no rows of data": "a,b\n",
     "row 3.* cell 3, not 2": "a,b\n1,2\n3,4,5\n6,7\n",
@@ -151,8 +183,7 @@ REFUSED = {
     "cannot be read": gzip.compress(CLEAN.encode())[:-20],
     "Name its encoding": b"a,b\n\x81,1\n",
     "limit is 20,000": "a," * MAX_COLUMNS + "a\n",
-    "row 2 has 100,001 characters": "a,b\n1," + "x" * (MAX_CELL_LENGTH + 1),
-    "more than 100,000 characters": "a,b\n1," + "x" * 2 * MAX_CELL_LENGTH,
+    "more than 131,072 characters": "a,b\n1," + "x" * 200_000,
 }
 
 
@@ -176,7 +207,7 @@ def test_a_wrong_path_is_refused(tmp_path):
 
 @pytest.mark.parametrize(
     "options",
-    [{"decimal": ","}, {"date_order": "uk"}, {"delimiter": ";;"}, {"encoding": "klingon"}],
+    [{"delimiter": ";;"}, {"encoding": "klingon"}],
 )
 def test_a_wrong_option_is_refused_by_its_flag(options):
     with pytest.raises(TableError, match="--" + next(iter(options)).replace("_", "-")):
@@ -191,6 +222,19 @@ def test_a_workbook_keeps_its_numbers_and_row_numbers(tmp_path):
         assert table.rows.tolist() == [4, 5]
         assert_array_equal(read_numbers(table.column("x")).values, [1.234, np.nan])
         assert_array_equal(read_dates(table.column("day")), [2, np.nan])
+
+
+def test_a_far_cell_in_a_workbook_is_refused_before_the_sheet_is_loaded(tmp_path):
+    path = save_workbook(tmp_path / "a.xlsx", data=[["a"], [1], *[[]] * 997, {"XFD": " "}])
+    with pytest.raises(TableError, match="column XFD and row 1000"):
+        read_table(path)
+
+
+def test_parquet_keeps_its_periods_as_dates_and_its_index_is_no_feature(tmp_path):
+    frame = pd.DataFrame({"month": pd.period_range("2020-01", periods=4, freq="M")}, [0, 1, 0, 1])
+    frame.to_parquet(tmp_path / "a.parquet")
+    encoders = prepare(read_table(tmp_path / "a.parquet")).preprocessing.encoders
+    assert [encoder.kind for encoder in encoders] == ["date", "left out"]
 
 
 def test_a_workbook_with_two_sheets_needs_a_choice(tmp_path):

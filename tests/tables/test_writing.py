@@ -10,7 +10,7 @@ import pytest
 
 from trueridge._atomic import atomic_write, check_output
 from trueridge._tables.reading import from_frame, read_table
-from trueridge._tables.writing import write_table
+from trueridge._tables.writing import TableWriter, write_table
 
 
 def printed(capsys, table, **added):
@@ -44,9 +44,19 @@ def test_a_formula_is_disarmed_in_names_cells_and_labels(capsys, text):
 
 
 def test_signed_numbers_stay_numbers(capsys):
-    texts = ["-5", "+5", "-1.5e-3", "-1.234,5", "-$5", "-5%", "-", "a=b"]
+    texts = ["-5", "+5", "-1.5e-3", "-1.234,5", "-$5", "-5%", "-10 °C", "-", "a=b"]
     rows = printed(capsys, from_frame(pd.DataFrame({"x": texts})), prediction=[-2.5] * len(texts))
     assert rows[1:] == [[text, "-2.5"] for text in texts]
+
+
+def test_escape_codes_are_spelt_out_for_a_terminal_only(read):
+    class Terminal(io.BytesIO):
+        def isatty(self):
+            return True
+
+    for file, cell in [(Terminal(), rb"\x1b[31m\x9b"), (io.BytesIO(), "\x1b[31m\x9b".encode())]:
+        TableWriter(file, ",").write(read("a\n\x1b[31m\x9b\n"), {})
+        assert file.getvalue() == b"a\n" + cell + b"\n"
 
 
 def test_an_earlier_prediction_column_gives_way(capsys, read):

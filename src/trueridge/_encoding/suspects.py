@@ -1,0 +1,38 @@
+"""Recognise numbers that are not measurements: identifiers, and codes for a missing value."""
+
+import re
+
+import numpy as np
+
+from trueridge._arrays import Array
+from trueridge._tables.options import quote
+from trueridge._tables.table import Column
+
+_WRITTEN_INDEX = re.compile(r"Unnamed: \d+|__index_level_\d+__|\.\.\.1")
+_IDENTIFIER = re.compile(r"id .*|(.* )?(id|key)|.* (no|nr)|index|row ?(id|n\w+|index)?|.*[#№]")
+
+
+def is_identifier(column: Column, values: Array, *, first: bool) -> bool:
+    """Tell whether numbers only name the rows. Being distinct is not enough: years are too."""
+    name, distinct = column.name.strip(), np.unique(values[values % 1 == 0])
+    if _WRITTEN_INDEX.fullmatch(name) or len(distinct) <= 0.9 * len(values):
+        return bool(_WRITTEN_INDEX.fullmatch(name))
+    words = re.findall(r"[^\W_]+|[#№]", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    consecutive = len(values) >= 10 and np.ptp(distinct) < 1.1 * np.ptp(column.rows)
+    variable = re.fullmatch(r"[a-z]?\d*", name)  # such as x, t or x1
+    counts = first and 0 <= distinct[0] <= column.rows[0] and not variable
+    numbered = consecutive and (counts or name.lower().endswith(("id", "number")))
+    return bool(numbered or _IDENTIFIER.fullmatch(" ".join(words)))
+
+
+def missing_code_note(name: str, values: Array) -> str:
+    """Point out an extreme value that repeats far from the others, or is the only negative one."""
+    found, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+    for end, others in ((0, found[1:]), (-1, found[:-1])) if len(found) > 5 else ():
+        far = np.ptp(others) / (20 if found[end] < 0 <= others[0] and len(others) > 20 else 1)
+        if counts[end] >= 3 and np.abs(others - found[end]).min() > far:
+            return (
+                f"Column {quote(name)}: {found[end]:.15g} stands in {counts[end]:,} rows, far from "
+                f"the other values. If it means a gap, pass --na {found[end]:.15g}."
+            )
+    return ""

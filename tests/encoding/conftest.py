@@ -1,0 +1,3 @@
+from tests.tables.conftest import read, save
+
+__all__ = ["read", "save"]
