@@ -1,7 +1,6 @@
 import io
 import json
 import re
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,7 +11,7 @@ import trueridge as tr
 from trueridge._cli import time_estimate
 from trueridge._cli.compute_options import ComputeOptions
 from trueridge._cli.model_options import ModelOptions
-from trueridge._cli.trial import Dataset, Split
+from trueridge._cli.splits import Dataset, Split
 
 
 def test_one_command_tunes_scores_and_certifies(run, houses):
@@ -105,14 +104,14 @@ def test_a_missed_tolerance_keeps_the_model_and_has_its_own_status(flags, status
     assert "missed its tolerance" in run("predict m houses.csv").err
 
 
-def test_a_european_spreadsheet_on_standard_input_gives_the_same_file(
+def test_a_european_spreadsheet_on_standard_input_gives_the_same_model(
     fit, run, houses, monkeypatch
 ):
     fit()
     text = "Houses sold\r\n\r\n" + houses.to_csv(index=False, sep=";", decimal=",")
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(text.encode("utf-16"))))
     run("fit - -t price -o other --alpha 0.01 --gamma 0.1")
-    assert Path("other").read_bytes() == Path("m").read_bytes()
+    np.testing.assert_array_equal(tr.load("other").predict(houses), tr.load("m").predict(houses))
 
 
 @pytest.mark.parametrize("rows", [2, 4, 5])

@@ -29,7 +29,9 @@ def test_the_page_stands_alone_and_has_every_part(run, houses, monkeypatch):
     assert run("fit houses.csv -o m --report fit.html -t", HOSTILE).status == 0
     page = Page("fit.html")
     assert list(page.images) == [
-        "Predicted against actual values, and the residuals",
+        "Predicted against actual values",
+        "The residuals",
+        "The mean prediction along area",
         "The bound falling with the iterations",
         "The cross-validated error of each candidate",
     ]
@@ -55,4 +57,4 @@ def test_an_approximation_draws_its_tuning(run):
 def test_a_target_of_zeros_can_be_drawn(run, houses):
     houses.assign(price=0).to_csv("houses.csv", index=False)
     assert run("fit houses.csv -t price -o m --report fit.html").status == 0
-    assert len(Page("fit.html").images) == 2
+    assert len(Page("fit.html").images) == 3

@@ -111,6 +111,7 @@ def test_a_numeric_code_for_a_gap_matches_by_value(column):
     "cells",
     [
         ("Q1", "Q2"),
+        ("z98178", "z98125"),
         ("Cluster 7", "Cluster 9"),
         ("A-12", "A-15"),
         ("<=50K", ">50K"),

@@ -1,4 +1,4 @@
-"""The five commands. Each imports its work when it is called, so that --help needs no NumPy."""
+"""The commands. Each imports its work when it is called, so that --help needs no NumPy."""
 
 import time
 from dataclasses import fields
@@ -50,14 +50,40 @@ def trueridge(
 
     \b
     Examples:
-      trueridge fit houses.csv --target price --output houses.model --report fit.html
-      trueridge predict houses.model new.csv --output predictions.csv
+      trueridge learn houses.csv --target price --output houses.model --report houses.html
+      trueridge predict houses.model new.csv --interval 0.9 --output predictions.csv
+      trueridge score houses.model sold.csv
       trueridge show houses.model
     """
 
 
 @app.command()
-@flags.add(flags.COMPUTE | flags.READ)
+@flags.add(flags.TRAIN | flags.COMPUTE | flags.READ)
+def learn(
+    context: typer.Context,
+    data: flags.Data,
+    target: flags.Target,
+    output: flags.ModelOutput,
+    report: flags.Report = None,
+    json: flags.Json = False,
+    **_: object,
+) -> int:
+    """Learn a certified model of a table, with nothing to set.
+
+    A target of text is classified. Some rows are held out for a score, and then the model is
+    learnt from all of them. The exit status is 3 if it was saved but missed the tolerance.
+
+    \b
+    Examples:
+      trueridge learn houses.csv --target price --output houses.model --report houses.html
+      trueridge learn visits.xlsx -t diagnosis --group patient -o diagnosis.model
+      trueridge learn sales.csv -t units --time date -o forecast.model
+    """
+    return _train(context, learning=True)
+
+
+@app.command()
+@flags.add(flags.TRAIN | flags.COMPUTE | flags.READ)
 def fit(
     context: typer.Context,
     data: flags.Data,
@@ -65,13 +91,6 @@ def fit(
     output: flags.ModelOutput,
     report: flags.Report = None,
     json: flags.Json = False,
-    drop: flags.Drop = None,
-    category: flags.Category = None,
-    keep: flags.Keep = None,
-    case: flags.Case = None,
-    weight: flags.Weight = None,
-    max_rows: flags.MaxRows = None,
-    seed: flags.Seed = 0,
     method: flags.Method = "exact",
     kernel: flags.Kernel = None,
     alpha: flags.Alpha = None,
@@ -80,12 +99,11 @@ def fit(
     degree: flags.Degree = None,
     activation: flags.Activation = None,
     components: flags.Components = None,
-    tol: flags.Tol = None,
     max_iter: flags.MaxIter = None,
     checkpoint: flags.Checkpoint = None,
     **_: object,
 ) -> int:
-    """Tune, fit and certify a model of a table.
+    """Tune, fit and certify a model with a kernel of your choice.
 
     A target of text is classified. Some rows are held out for a score, and then the model is
     fitted on all of them. The exit status is 3 if it was saved but missed the tolerance.
@@ -96,16 +114,20 @@ def fit(
       trueridge fit penguins.xlsx -t species --drop island -o penguins.model
       trueridge fit flights.csv.gz -t delay --max-rows 20000 --kernel matern -o delay.model
     """
+    return _train(context, learning=False)
+
+
+def _train(context: typer.Context, *, learning: bool) -> int:
     started = time.monotonic()
     from trueridge._cli.compute_options import ComputeOptions
     from trueridge._cli.data_options import DataOptions
     from trueridge._cli.fitting import OutputOptions, run_fit
-    from trueridge._cli.model_options import ModelOptions
+    from trueridge._cli.model_options import LearnOptions, ModelOptions
 
     return run_fit(
         _from_flags(DataOptions, context),
         _from_flags(ReadOptions, context),
-        _from_flags(ModelOptions, context),
+        _from_flags(LearnOptions, context) if learning else _from_flags(ModelOptions, context),
         _from_flags(ComputeOptions, context),
         _from_flags(OutputOptions, context),
         started,
@@ -119,24 +141,50 @@ def predict(
     model: flags.Model,
     data: flags.Data,
     output: flags.TableOutput = None,
+    interval: flags.Interval = None,
     **_: object,
 ) -> None:
     """Write a table's rows with a prediction for each.
 
-    Beside `prediction` stands `error_bound`, or `certain` for labels. They are about the distance
-    to the exact model, not to the truth. An approximate method has neither.
+    --interval adds `lower` and `upper`, between which the true value should lie. A label from
+    `learn` has a `probability`. `error_bound`, or `certain` for labels, is about the distance to
+    the exact model, not to the truth.
 
     \b
     Examples:
       trueridge predict houses.model new.csv --output predictions.csv
-      cat new.csv | trueridge predict houses.model -
+      cat new.csv | trueridge predict houses.model - --interval 0.9
     """
     from trueridge._cli.compute_options import ComputeOptions
     from trueridge._cli.predicting import run_predict
 
-    run_predict(
-        model, data, output, _from_flags(ReadOptions, context), _from_flags(ComputeOptions, context)
-    )
+    options, compute = _from_flags(ReadOptions, context), _from_flags(ComputeOptions, context)
+    run_predict(model, data, output, interval, options, compute)
+
+
+@app.command()
+@flags.add(flags.COMPUTE | flags.READ)
+def score(
+    context: typer.Context,
+    model: flags.Model,
+    data: flags.Data,
+    json: flags.Json = False,
+    **_: object,
+) -> None:
+    """Score a saved model on a table that has the true values.
+
+    Use rows that the model was not fitted on, or the score will be too good.
+
+    \b
+    Examples:
+      trueridge score houses.model sold.csv
+      trueridge score houses.model sold.csv --json
+    """
+    from trueridge._cli.compute_options import ComputeOptions
+    from trueridge._cli.scoring import run_score
+
+    options, compute = _from_flags(ReadOptions, context), _from_flags(ComputeOptions, context)
+    run_score(model, data, options, compute, as_json=json)
 
 
 @app.command("show")
@@ -154,18 +202,12 @@ def show_model(model: flags.Model, json: flags.Json = False) -> None:
 
 
 @app.command()
-@flags.add(flags.READ)
+@flags.add(flags.ROWS_AND_COLUMNS | flags.READ)
 def diagnose(
     context: typer.Context,
     data: flags.Data,
     json: flags.Json = False,
     target: flags.IgnoredTarget = None,
-    drop: flags.Drop = None,
-    category: flags.Category = None,
-    keep: flags.Keep = None,
-    case: flags.Case = None,
-    max_rows: flags.MaxRows = None,
-    seed: flags.Seed = 0,
     activation: flags.Activation = None,
     degree: flags.TruncationDegree = None,
     **_: object,

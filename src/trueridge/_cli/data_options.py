@@ -2,10 +2,13 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from trueridge._cli.terminal import print_message
 from trueridge._encoding.preprocessing import TrainingSet, prepare
 from trueridge._tables.options import LetterCase, ReadOptions
 from trueridge._tables.reading import read_table
+from trueridge._tables.table import Table
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,11 +22,20 @@ class DataOptions:
     keep: tuple[str, ...] = ()
     case: LetterCase | None = None
     weight: str | None = None
+    group: str | None = None
+    time: str | None = None
     max_rows: int | None = None
     seed: int = 0
 
-    def read(self, options: ReadOptions) -> TrainingSet:
-        """Read and encode the table, and tell the user of anything that was skipped."""
+    def __post_init__(self) -> None:
+        if self.group is not None and self.time is not None:
+            raise ValueError("--group and --time each choose the held-out rows. Give only one.")
+
+    def read(self, options: ReadOptions) -> tuple[TrainingSet, Table]:
+        """Read and encode the table, and tell the user of anything that was skipped.
+
+        The table that is returned has only the rows of the training set.
+        """
         table = read_table(self.data, options, max_rows=self.max_rows, seed=self.seed)
         whole = {name.strip().casefold() for name in table.names}
 
@@ -35,12 +47,12 @@ class DataOptions:
         training = prepare(
             table,
             split(self.target),
-            drop=split(self.drop),
+            drop=split(self.drop) + ([] if self.group is None else [self.group]),
             categories=split(self.category),
-            keep=split(self.keep),
+            keep=split(self.keep) + ([] if self.time is None else [self.time]),
             weight=self.weight,
             case=self.case,
         )
         for note in training.notes:
             print_message(note)
-        return training
+        return training, table.take(np.searchsorted(table.rows, training.rows))

@@ -21,7 +21,7 @@ def run_diagnose(
     *,
     as_json: bool,
 ) -> None:
-    training = data_options.read(options)
+    training, _ = data_options.read(options)
     n, d = training.X.shape
     if (seconds := n**2 / 2 * (1 + d / 250) / _PAIRS_PER_SECOND) > LONG_WAIT / 2:
         wait = format_duration(seconds)

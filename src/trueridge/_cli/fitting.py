@@ -1,9 +1,10 @@
-"""The work of `trueridge fit`."""
+"""The work of `trueridge learn` and `trueridge fit`."""
 
 import time
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from sklearn.exceptions import ConvergenceWarning
 
@@ -11,11 +12,13 @@ from trueridge._atomic import check_output
 from trueridge._cli import time_estimate
 from trueridge._cli.compute_options import ComputeOptions, peak_memory
 from trueridge._cli.data_options import DataOptions
-from trueridge._cli.model_options import ModelOptions
+from trueridge._cli.effects import find_effects, leak_warnings
+from trueridge._cli.model_options import LearnOptions, ModelOptions
+from trueridge._cli.splits import Dataset, Split
 from trueridge._cli.summary import Summary, column_lines
 from trueridge._cli.terminal import print_json, print_lines, print_message
-from trueridge._cli.trial import Dataset, Split, Trial, run_trial
-from trueridge._encoding.preprocessing import TrainingSet
+from trueridge._cli.trial import Trial, run_trial, validate
+from trueridge._encoding.preprocessing import Preprocessing
 from trueridge._io.model_file.document import save
 from trueridge._io.table_model import TableModel
 from trueridge._system.resources import describe
@@ -23,6 +26,8 @@ from trueridge._tables.options import ReadOptions, pluralize
 
 NOT_CERTIFIED = 3
 """The exit status of a model that was saved, but missed the tolerance."""
+_LEARNT_KERNEL_COST = 2
+"""The kernel of `learn` is a sum of two, each of which costs about as much as a Matérn."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,7 +53,7 @@ class OutputOptions:
 def run_fit(
     data_options: DataOptions,
     read_options: ReadOptions,
-    options: ModelOptions,
+    options: ModelOptions | LearnOptions,
     compute: ComputeOptions,
     outputs: OutputOptions,
     started: float,
@@ -59,10 +64,21 @@ def run_fit(
     with compute.connected(), warnings.catch_warnings():
         # The certificate is printed, and sets the exit status.
         warnings.filterwarnings("ignore", "Not certified|Uncertifiable", ConvergenceWarning)
-        training = data_options.read(read_options)
+        training, table = data_options.read(read_options)
+        sample = Dataset.of(training, table, data_options.group, data_options.time)
+        split = Split.of(sample, options.seed)
         if not outputs.json:
             print_lines(*column_lines(training.preprocessing.describe()), "")
-        model, trial = _train(training, read_options, options, compute)
+        preprocessing = training.preprocessing
+        if isinstance(options, LearnOptions):
+            estimator, trial = _learn(sample, split, preprocessing, options, compute)
+        else:
+            estimator, trial = _tune_and_fit(sample, split, preprocessing, options, compute)
+        effects = find_effects(estimator, preprocessing, sample, options.seed)
+    model = TableModel(
+        estimator, len(sample.X), trial.validation, preprocessing, read_options.na, effects
+    )
+    leaks = leak_warnings(model, sample, split)
     save(model, outputs.output)
     print_message(f"Saved the model to {outputs.output}")
 
@@ -70,42 +86,79 @@ def run_fit(
     if outputs.report is not None:
         from trueridge._cli.report import write_report
 
-        write_report(outputs.report, data_options.data, summary, trial, model, training.notes)
+        write_report(
+            outputs.report, data_options.data, summary, trial, model, training.notes, leaks
+        )
         print_message(f"Wrote the report to {outputs.report}")
     seconds, memory = time.monotonic() - started, peak_memory()
     if outputs.json:
-        usage = {"notes": training.notes, "seconds": round(seconds, 2), "peak_memory": memory}
-        print_json(summary.record() | usage)
+        usage = {"seconds": round(seconds, 2), "peak_memory": memory}
+        print_json(summary.record() | {"notes": training.notes + leaks} | usage)
     else:
         usage_lines = ("Time", f"{seconds:,.1f} s"), ("Peak memory", describe(memory))
         print_lines(*summary.lines(*usage_lines))
+    for warning in leaks:
+        print_message(f"Warning: {warning}")
+    if isinstance(options, ModelOptions) and options.tunes:
+        print_message("`trueridge learn` also learns the kernel, and is usually more accurate.")
     if summary.certificate is None or summary.certificate.status == "certified":
         return 0
     print_message("Warning: the model missed the tolerance. Its certificate says what to try.")
     return NOT_CERTIFIED
 
 
-def _train(
-    training: TrainingSet, read_options: ReadOptions, options: ModelOptions, compute: ComputeOptions
-) -> tuple[TableModel, Trial]:
-    sample, names = Dataset.of(training), tuple(t.name for t in training.preprocessing.targets)
-    split, rows = Split.of(sample, options.seed), len(sample.X)
-    outputs = len(sample.labels) if len(sample.labels) > 2 else len(names)
-    seconds = time_estimate.estimate_seconds(sample.X, outputs, len(split.trial), options, compute)
-    if seconds > time_estimate.LONG_WAIT:
-        print_message(time_estimate.describe_wait(seconds, rows, options, compute))
+def _learn(
+    sample: Dataset,
+    split: Split,
+    table: Preprocessing,
+    options: LearnOptions,
+    compute: ComputeOptions,
+) -> tuple[Any, Trial[Any]]:
+    def learnt(rows: Dataset, *, trial: bool) -> Any:
+        estimator = compute.configure(options.estimator(labels=bool(rows.labels), trial=trial))
+        return estimator._fit_table(table, rows.X, rows.y, rows.weights, rows.groups)
 
+    trial, similar = Trial(options), ModelOptions(kernel="matern")
+    _announce_wait(sample, split, similar, compute, learning=True)
+    if len(split.held_out):
+        print_message(f"Making a trial fit on {split.describe()}")
+        model = learnt(sample.take(split.trial), trial=True)
+        trial = validate(trial, model, sample, split, tuple(t.name for t in table.targets))
+    print_message(f"Learning from all {pluralize(len(sample.X), 'row')}")
+    return learnt(sample, trial=False), trial
+
+
+def _tune_and_fit(
+    sample: Dataset,
+    split: Split,
+    table: Preprocessing,
+    options: ModelOptions,
+    compute: ComputeOptions,
+) -> tuple[Any, Trial[Any]]:
+    _announce_wait(sample, split, options, compute, learning=False)
     if options.tunes or len(split.held_out):
-        work = "Tuning" if options.tunes else "Making a trial fit"
         print_message(
-            f"{work} on {pluralize(len(split.trial), 'row')}, with {len(split.held_out):,} held out"
+            f"{'Tuning' if options.tunes else 'Making a trial fit'} on {split.describe()}"
         )
-    trial = run_trial(sample, split, options, compute, names)
+    trial = run_trial(sample, split, options, compute, tuple(t.name for t in table.targets))
 
-    chosen = trial.options
+    chosen, rows = trial.options, pluralize(len(sample.X), "row")
     gamma = "" if chosen.gamma is None else f" --gamma {chosen.gamma}"
-    print_message(f"Fitting all {pluralize(rows, 'row')} with --alpha {chosen.alpha}{gamma}")
+    print_message(f"Fitting all {rows} with --alpha {chosen.alpha}{gamma}")
     estimator = compute.configure(chosen.estimator(labels=bool(sample.labels)))
-    estimator.fit(sample.X, sample.targets(options), training.weights)
-    model = TableModel(estimator, rows, trial.validation, training.preprocessing, read_options.na)
-    return model, trial
+    weights = sample.weights if table.weight else None
+    return estimator.fit(sample.X, sample.targets(options), weights), trial
+
+
+def _announce_wait(
+    sample: Dataset, split: Split, options: ModelOptions, compute: ComputeOptions, *, learning: bool
+) -> None:
+    rows = len(sample.X)
+    outputs = len(sample.labels) if len(sample.labels) > 2 else sample.y.size // rows
+    seconds = time_estimate.estimate_seconds(sample.X, outputs, len(split.trial), options, compute)
+    if learning:
+        seconds *= _LEARNT_KERNEL_COST
+    if seconds > time_estimate.LONG_WAIT:
+        print_message(
+            time_estimate.describe_wait(seconds, rows, None if learning else options, compute)
+        )

@@ -20,7 +20,9 @@ Data = Annotated[
     str,
     Argument(metavar="DATA", help="CSV, TSV, xlsx, Parquet, npy or npz; - is standard input."),
 ]
-Model = Annotated[str, Argument(metavar="MODEL", help="A file from `trueridge fit` or `save`.")]
+Model = Annotated[
+    str, Argument(metavar="MODEL", help="A file from `learn`, `fit` or Python's `save`.")
+]
 
 ModelOutput = Annotated[str, _flag("--output -o", "FILE", "Where to save the model.")]
 TableOutput = Annotated[
@@ -37,19 +39,9 @@ Target = Annotated[list[str], _flag("--target -t", "COLUMN", "What to predict. R
 IgnoredTarget = Annotated[
     list[str] | None, _flag("--target -t", "COLUMN", "A target, which is left out. Repeatable.")
 ]
-Drop = Annotated[list[str] | None, _flag("--drop", "COLUMN", "Leave a column out. Repeatable.")]
-Category = Annotated[
-    list[str] | None, _flag("--category", "COLUMN", "Read numbers as categories. Repeatable.")
+Interval = Annotated[
+    float | None, _flag("--interval", "SHARE", "The share of new values to cover, such as 0.9.")
 ]
-Keep = Annotated[
-    list[str] | None, _flag("--keep", "COLUMN", "Use what looks like an identifier. Repeatable.")
-]
-Case = Annotated[
-    options.LetterCase | None, _flag("--case", None, "Whether Aa and aa are different categories.")
-]
-Weight = Annotated[str | None, _flag("--weight", "COLUMN", "How much each row counts.")]
-MaxRows = Annotated[int | None, _flag("--max-rows", "N", "Use a random sample of the rows.", min=1)]
-Seed = Annotated[int, _flag("--seed", "N", "For all that is random. Default: 0.", min=0)]
 
 Method = Annotated[MethodName, _flag("--method", None, "Only exact, the default, is certified.")]
 Kernel = Annotated[KernelName | None, _flag("--kernel", None, "Default: rbf.")]
@@ -70,10 +62,6 @@ Activation = Annotated[
 Components = Annotated[
     int | None, _flag("--components", "N", "Centres or random features. Default: 1000.", min=1)
 ]
-Tol = Annotated[
-    float | None,
-    _flag("--tol", "X", "The distance allowed from exact, in standard deviations. Default: 0.001."),
-]
 MaxIter = Annotated[
     int | None, _flag("--max-iter", "N", "The most iterations. Default: 1000.", min=1)
 ]
@@ -81,6 +69,21 @@ Checkpoint = Annotated[
     str | None, _flag("--checkpoint", "FILE", "Keep the final fit's progress, and resume from it.")
 ]
 
+ROWS_AND_COLUMNS = {
+    "drop": (list[str], "COLUMN", "Leave a column out. Repeatable."),
+    "category": (list[str], "COLUMN", "Read numbers as categories. Repeatable."),
+    "keep": (list[str], "COLUMN", "Use a column that looks like an identifier. Repeatable."),
+    "case": (options.LetterCase, None, "Whether Aa and aa are different categories."),
+    "max_rows": (int, "N", "Use a random sample of the rows."),
+    "seed": (int, "N", "For all that is random. Default: 0."),
+}
+TRAIN = {
+    "group": (str, "COLUMN", "Hold out whole groups, such as patients, for the score."),
+    "time": (str, "COLUMN", "Hold out the latest rows, to score a forecast."),
+    "weight": (str, "COLUMN", "How much each row counts."),
+    **ROWS_AND_COLUMNS,
+    "tol": (float, "X", "The distance allowed from exact, in standard deviations. Default: 0.001."),
+}
 COMPUTE = {
     "max_memory": (str, "SIZE", "Such as 2GB. Default: half of the machine's."),
     "jobs": (int, "N", "Threads. Default: one for each core."),
@@ -99,6 +102,7 @@ READ = {
     "skip_footer": (int, "N", "Last rows that are not data; 0 keeps totals too."),
     "rename_duplicates": (bool, None, "Number the columns that share a name."),
 }
+_LEAST = {"max_rows": 1, "seed": 0}
 
 
 def add(group: dict[str, Any]) -> Callable[[Any], Any]:
@@ -107,7 +111,8 @@ def add(group: dict[str, Any]) -> Callable[[Any], Any]:
     def decorate(command: Any) -> Any:
         *parameters, _ = signature(command).parameters.values()
         for name, (kind, value, text) in group.items():
-            flag: Any = Annotated[kind | None, _flag(f"--{name.replace('_', '-')}", value, text)]
+            option = _flag(f"--{name.replace('_', '-')}", value, text, min=_LEAST.get(name))
+            flag: Any = Annotated[kind | None, option]
             parameters += [Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=flag)]
         command.__signature__ = signature(command).replace(parameters=parameters)
         return command

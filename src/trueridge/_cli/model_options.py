@@ -1,4 +1,4 @@
-"""Build estimators from the flags of `fit`."""
+"""Build estimators from the flags of `learn` and `fit`."""
 
 from dataclasses import dataclass
 from math import comb, inf
@@ -6,6 +6,7 @@ from typing import Any
 
 from trueridge import kernels
 from trueridge._cli.flags import KernelName, MethodName
+from trueridge._estimators.automatic import AutoKernelRidge, AutoKernelRidgeClassifier
 from trueridge._estimators.classifier import KernelRidgeClassifier, KernelRidgeClassifierCV
 from trueridge._estimators.hermite_ridge import HermiteRidge
 from trueridge._estimators.kernel_ridge import KernelRidge
@@ -137,6 +138,23 @@ class ModelOptions:
             tol=max(self._tol, TRIAL_TOL),
             max_iter=self.max_iter,
             random_state=self.seed,
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class LearnOptions:
+    """The flags of `learn`, which chooses the model itself."""
+
+    tol: float | None = None
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        ModelOptions(tol=self.tol)  # Refuse a bad tolerance before the table is read.
+
+    def estimator(self, *, labels: bool = False, trial: bool = False) -> Any:
+        tol = self.tol or Settings.tol
+        return (AutoKernelRidgeClassifier if labels else AutoKernelRidge)(
+            tol=max(tol, TRIAL_TOL) if trial else tol, random_state=self.seed
         )
 
 

@@ -10,7 +10,9 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from trueridge._arrays import Array
+from trueridge._cli.terminal import format_number
 from trueridge._estimators.display import SearchDisplay
+from trueridge._io.table_model import Effect
 
 _STYLE: Any = {
     "axes.spines.top": False,
@@ -39,9 +41,9 @@ def _data_url(figure: Figure) -> str:
     return f"data:image/svg+xml;base64,{b64encode(buffer.getvalue()).decode()}"
 
 
-def accuracy(actual: Array, predicted: Array) -> str:
-    """Draw predicted against actual, and the residuals."""
-    figure, (agreement, residuals) = _panels(2)
+def accuracy(actual: Array, predicted: Array) -> tuple[str, str]:
+    """Draw predicted against actual, and the residuals, apart so that a narrow page stacks them."""
+    (left, (agreement,)), (right, (residuals,)) = _panels(1), _panels(1)
     opacity = float(np.clip(15 / len(actual) ** 0.5, 0.2, 0.8))
     dots = {"s": 12, "alpha": opacity, "color": _BLUE, "linewidths": 0, "rasterized": True}
     agreement.scatter(actual, predicted, **dots)
@@ -50,6 +52,17 @@ def accuracy(actual: Array, predicted: Array) -> str:
     residuals.scatter(predicted, actual - predicted, **dots)
     residuals.axhline(0, color=_ORANGE, linewidth=1)
     residuals.set(xlabel="predicted", ylabel="actual − predicted", title="Residuals")
+    return _data_url(left), _data_url(right)
+
+
+def effect(found: Effect, *, shares: bool) -> str:
+    """Draw the mean prediction along a column of numbers or dates."""
+    figure, (panel,) = _panels(1)
+    figure.set_figheight(2.6)
+    panel.plot(found.positions, found.predictions, ".-", color=_BLUE)
+    panel.set_xticks([found.positions[0], found.positions[-1]], [found.values[0], found.values[-1]])
+    panel.set_ylabel("share of predictions" if shares else "mean prediction")
+    panel.yaxis.set_major_formatter(lambda y, _: f"{y:.0%}" if shares else format_number(y))
     return _data_url(figure)
 
 

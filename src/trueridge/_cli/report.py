@@ -3,14 +3,16 @@
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import jinja2
 import numpy as np
 
 from trueridge._atomic import atomic_write
 from trueridge._cli import plots
+from trueridge._cli.model_options import LearnOptions
 from trueridge._cli.summary import Summary
-from trueridge._cli.terminal import printable
+from trueridge._cli.terminal import format_number, printable
 from trueridge._cli.trial import Trial
 from trueridge._io.table_model import TableModel
 
@@ -18,7 +20,13 @@ _MAX_TARGETS = 8
 
 
 def write_report(
-    path: str, data: str, summary: Summary, trial: Trial, model: TableModel, notes: Sequence[str]
+    path: str,
+    data: str,
+    summary: Summary,
+    trial: Trial[Any],
+    model: TableModel,
+    notes: Sequence[str],
+    leaks: Sequence[str],
 ) -> None:
     """Write the page for a model that has just been fitted to the file `data`."""
     environment = jinja2.Environment(
@@ -34,6 +42,14 @@ def write_report(
             title=f"Predicting {', '.join(summary.targets)} from {source}",
             summary=summary,
             notes=notes,
+            leaks=leaks,
+            learnt=isinstance(trial.options, LearnOptions),
+            curves={
+                e.column: plots.effect(e, shares=bool(summary.labels))
+                for e in summary.effects
+                if e.positions
+            },
+            format_number=format_number,
             max_targets=_MAX_TARGETS,
             confusion=_confusion_counts(trial) if summary.labels else {},
             accuracy={} if summary.labels else _accuracy_plots(trial, summary.targets),
@@ -51,14 +67,14 @@ def _format_value(value: object) -> object:
     return printable(value) if type(value) is str else value
 
 
-def _accuracy_plots(trial: Trial, targets: Sequence[str]) -> dict[str, str]:
+def _accuracy_plots(trial: Trial[Any], targets: Sequence[str]) -> dict[str, tuple[str, str]]:
     if trial.actual is None or trial.predicted is None:
         return {}
     actual, predicted = (y.reshape(len(y), -1).T for y in (trial.actual, trial.predicted))
     return dict(zip(targets[:_MAX_TARGETS], map(plots.accuracy, actual, predicted), strict=False))
 
 
-def _confusion_counts(trial: Trial) -> dict[str, Counter[str]]:
+def _confusion_counts(trial: Trial[Any]) -> dict[str, Counter[str]]:
     """Count the predicted labels for each actual label, starting with the most common."""
     if trial.actual is None or trial.predicted is None:
         return {}
@@ -68,8 +84,9 @@ def _confusion_counts(trial: Trial) -> dict[str, Counter[str]]:
 
 def _convergence_plot(model: TableModel) -> str | None:
     certificate = getattr(model, "certificate_", None)
-    if certificate is None or model.estimator._method != "iterative":
+    estimator = getattr(model.estimator, "model_", model.estimator)
+    if certificate is None or estimator._method != "iterative":
         return None
-    history, positive = model.estimator._history, certificate.tolerance > 0
+    history, positive = estimator._history, certificate.tolerance > 0
     ratios = certificate.bound[positive] / certificate.tolerance[positive]
     return plots.convergence(history, float(ratios.max())) if history and ratios.size else None

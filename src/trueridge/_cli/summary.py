@@ -1,24 +1,34 @@
-"""The summary of a model that `fit`, `show` and the report share."""
+"""The summary of a model that `learn`, `fit`, `show` and the report share."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from trueridge._cli.terminal import align_columns, print_json, print_lines, with_flags
+from trueridge._cli.scores import COVERAGE
+from trueridge._cli.terminal import (
+    align_columns,
+    format_number,
+    print_json,
+    print_lines,
+    with_flags,
+)
 from trueridge._encoding.preprocessing import ColumnSummary
 from trueridge._estimators.exact import ExactEstimator
 from trueridge._estimators.hermite_ridge import HermiteRidge
 from trueridge._estimators.nystrom_ridge import NystromRidge
+from trueridge._estimators.pipeline import AutomaticEstimator
 from trueridge._io.model_file.document import load
 from trueridge._io.model_file.values import kernel_record
-from trueridge._io.table_model import Score, TableModel, Validation
+from trueridge._io.table_model import Effect, Score, TableModel, Validation
 from trueridge._proof.certificate import Certificate
 from trueridge._tables.options import pluralize
 
 NO_CERTIFICATE = "None: nothing is proven of an approximation's distance from the exact model."
 _MAX_LINES = 60
+_HELD_OUT = {"random": "{}", "group": "{} of other groups", "time": "the latest {}", "file": "{}"}
 
 
 @dataclass(frozen=True)
@@ -33,18 +43,20 @@ class Summary:
     columns: tuple[ColumnSummary, ...] = ()
     rows: int | None = None
     validation: Validation | None = None
+    effects: tuple[Effect, ...] = ()
 
     @classmethod
     def of(cls, model: Any) -> "Summary":
         estimator = model.estimator if isinstance(model, TableModel) else model
-        own = _settings(estimator), estimator.n_features_in_, getattr(model, "certificate_", None)
+        final = getattr(estimator, "model_", estimator)
+        table = getattr(model, "_preprocessing", None)
+        features = final.n_features_in_ if table is None else table.n_features
+        own = _settings(estimator), features, getattr(model, "certificate_", None)
         if isinstance(model, TableModel):
-            table = model._preprocessing
-            return cls(
-                *own, model.targets, table.labels, table.describe(), model.n_rows, model.validation
-            )
+            about = model.targets, model._preprocessing.labels, model._preprocessing.describe()
+            return cls(*own, *about, model.n_rows, model.validation, model.effects)
         labels = tuple(map(str, getattr(model, "classes_", ())))
-        rows = model.X_fit_.shape[0] if isinstance(model, ExactEstimator) else None
+        rows = final.X_fit_.shape[0] if isinstance(final, ExactEstimator) else None
         return cls(*own, labels=labels, rows=rows)
 
     def record(self) -> dict[str, Any]:
@@ -56,12 +68,14 @@ class Summary:
             "features": self.features,
             "columns": [asdict(column) for column in self.columns],
             "model": self.settings,
-            "validation": self.validation and asdict(self.validation),
+            "validation": self.validation and validation_record(self.validation),
+            "effects": [asdict(effect) for effect in self.effects],
             "certificate": self.certificate and asdict(self.certificate),
         }
 
     def lines(self, *more: tuple[str, str]) -> list[str]:
         sections = [("Model", self.model_lines()), ("Validation", self.score_lines())]
+        sections.append(("Main columns", self.effect_lines()))
         sections.append(("Certificate", self.certificate_lines()))
         sections += [(name, [text]) for name, text in more]
         return align_columns(
@@ -76,11 +90,39 @@ class Summary:
     def score_lines(self) -> list[str]:
         if self.validation is None:
             return ["None: there are too few rows to hold any out."] if self.columns else []
+        held_out = _HELD_OUT[self.validation.split].format(
+            pluralize(self.validation.held_out_rows, "held-out row")
+        )
         return [
-            *map(_score, self.validation.scores),
-            f"Scored on {pluralize(self.validation.held_out_rows, 'held-out row')}, by a trial fit "
-            f"on {self.validation.trial_rows:,} others.",
+            *score_lines(self.validation.scores),
+            f"Scored on {held_out}, by a trial fit on {self.validation.trial_rows:,} others.",
         ]
+
+    def effect_lines(self) -> list[str]:
+        main = [effect for effect in self.effects if effect.values]
+        return align_columns([(e.column, f"{e.importance:4.0%}", self.shape(e)) for e in main])
+
+    def shape(self, effect: Effect) -> str:
+        """Say in words how the prediction follows a column."""
+        y = np.array(effect.predictions)
+
+        def at(i: int | np.integer) -> str:
+            amount = f"{y[i]:.0%}" if self.labels else format_number(y[i])
+            return f"{amount} {'at' if effect.positions else 'for'} {effect.values[i]}"
+
+        subject = f"the share of {effect.of}" if self.labels else effect.of
+        if not np.ptp(y):
+            return f"{subject} changes only together with other columns"
+        if not effect.positions:
+            return f"{subject} goes from {at(y.argmin())} to {at(y.argmax())}"
+        # A turn of less than a tenth of the whole effect is not worth telling.
+        ends, slight = y[[0, -1]], np.ptp(y) / 10
+        turns = [y.argmax()] * (y.max() > ends.max() + slight).item()
+        turns += [y.argmin()] * (y.min() < ends.min() - slight).item()
+        steps = list(pairwise([0, *sorted(turns), len(y) - 1]))
+        start, *_ = verbs = ["rises" if y[j] > y[i] else "falls" for i, j in steps]
+        later = [f"{verb} to {at(j)}" for verb, (_, j) in zip(verbs[1:], steps[1:], strict=True)]
+        return ", then ".join([f"{subject} {start} from {at(0)} to {at(steps[0][1])}", *later])
 
     def certificate_lines(self) -> list[str]:
         """Return the certificate, in the terms of tables and flags."""
@@ -114,6 +156,8 @@ def run_show(path: str, *, as_json: bool) -> None:
 
 def _settings(estimator: Any) -> dict[str, Any]:
     """Return the method, the kernel and the numbers that define the model, by their flags."""
+    if isinstance(estimator, AutomaticEstimator):
+        return {"method": "exact", "kernel": "learnt", "alpha": estimator.model_.alpha}
     if isinstance(estimator, ExactEstimator):
         method, kernel, more = "exact", estimator._model.kernel, {}
     elif isinstance(estimator, NystromRidge):
@@ -137,18 +181,24 @@ def _value(value: object) -> str:
     return f"{value:.6g}" if isinstance(value, float) else str(value)
 
 
-def _score(score: Score) -> str:
-    if score.measure == "error_rate":
-        return (
-            f"{score.target}: {score.error:.1%} of labels wrong, against {score.baseline:.1%} "
-            "for always the commonest."
-        )
-    return (
-        f"{score.target}: root mean square error {_format_error(score.error)}, against "
-        f"{_format_error(score.baseline)} for always the mean."
-    )
+def validation_record(validation: Validation) -> dict[str, Any]:
+    return {name: value for name, value in asdict(validation).items() if name != "errors"}
 
 
-def _format_error(value: float) -> str:
-    """Format a value to four digits, or as a whole number if it is from 1,000 to 1e12."""
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
+def score_lines(scores: Sequence[Score]) -> Iterator[str]:
+    for score in scores:
+        if score.measure == "error_rate":
+            yield (
+                f"{score.target}: {score.error:.1%} of labels wrong, against {score.baseline:.1%} "
+                "for always the commonest."
+            )
+        else:
+            yield (
+                f"{score.target}: root mean square error {format_number(score.error)}, against "
+                f"{format_number(score.baseline)} for always the mean."
+            )
+        if score.mae is not None:
+            r2 = "" if score.r2 is None else f"; R² {score.r2:.3f}"
+            yield f"Mean absolute error {format_number(score.mae)}{r2}."
+        if score.coverage is not None:
+            yield f"The {COVERAGE:.0%} intervals hold {score.coverage:.1%} of the true values."

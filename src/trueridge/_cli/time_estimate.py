@@ -51,12 +51,19 @@ def _entry_cost(X: Array, outputs: int, options: ModelOptions, compute: ComputeO
         return costs.product(Precision.SINGLE, outputs) / len(few) ** 2
 
 
-def describe_wait(seconds: float, rows: int, options: ModelOptions, compute: ComputeOptions) -> str:
-    """Describe the wait, and name the flags that would bring it down to a minute or so."""
-    exact = options.method == "exact"
+def describe_wait(
+    seconds: float, rows: int, options: ModelOptions | None, compute: ComputeOptions
+) -> str:
+    """Describe the wait, and name the flags that would bring it down to a minute or so.
+
+    `learn` has no `options`.
+    """
+    exact = options is None or options.method == "exact"
     fewer = float(f"{rows * (60 / seconds) ** (0.5 if exact else 1):.1g}")
     ways = [f"--max-rows {fewer:.0f}"]
-    if exact:
+    if options is None:
+        ways.append("a larger --tol")
+    elif exact:
         if options.tunes:
             ways.append("--alpha and --gamma, which skip the tuning")
         ways += ["a larger --tol", "--method nystrom, which is not certified"]

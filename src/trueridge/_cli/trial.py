@@ -2,92 +2,36 @@
 
 import warnings
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
 from trueridge._arrays import Array
 from trueridge._cli.compute_options import ComputeOptions
-from trueridge._cli.model_options import ModelOptions
-from trueridge._encoding.preprocessing import TrainingSet
+from trueridge._cli.model_options import LearnOptions, ModelOptions
+from trueridge._cli.scores import COVERAGE, FEWEST_FOR_INTERVALS, scores
+from trueridge._cli.splits import Dataset, Split
 from trueridge._estimators.path import ridge_path
 from trueridge._estimators.tuned import TunedEstimator
-from trueridge._io.table_model import Score, Validation, predict_targets
+from trueridge._io.table_model import Validation, intervals, predict_targets
 from trueridge._proof.problem import Problem
-from trueridge._tuning.copies import first_copies, keeps_together, merge_copies
+from trueridge._tuning.copies import merge_copies
 from trueridge._tuning.curves import ALIKE
 from trueridge._tuning.stages import QUICK
 
-MAX_HELD_OUT = 5000
-ENOUGH_ROWS = 20_000
-"""A search costs several fits, so the trial takes this many rows, or a quarter if that is more."""
+Options = TypeVar("Options", ModelOptions, LearnOptions)
 
 
 @dataclass(frozen=True, eq=False)
-class Dataset:
-    """Rows to fit. `y` holds labels, or numbers of shape (n,) or (n, targets)."""
-
-    X: Array
-    y: Array
-    weights: Array
-    labels: tuple[str, ...]
-
-    @classmethod
-    def of(cls, training: TrainingSet) -> "Dataset":
-        weights = np.ones(len(training.X)) if training.weights is None else training.weights
-        return cls(training.X, np.asarray(training.y), weights, training.preprocessing.labels)
-
-    def take(self, rows: Array) -> "Dataset":
-        rows = np.sort(rows)
-        return Dataset(self.X[rows], self.y[rows], self.weights[rows], self.labels)
-
-    def representatives(self) -> Array:
-        """Return the row that stands for each row, where equal rows are to be kept together."""
-        y = 1.0 * (self.y[:, None] == np.array(self.labels)) if self.labels else self.y
-        first = first_copies(self.X, self.weights)
-        together = keeps_together(first, y.reshape(len(y), -1), self.weights, folds=5)
-        return first if together else np.arange(len(first))
-
-    def targets(self, options: ModelOptions) -> Array:
-        """Return y in the form that the chosen method takes."""
-        if self.labels and options.method != "exact":
-            return np.where(self.y[:, None] == np.array(self.labels), 1.0, -1.0)
-        return self.y
-
-
-@dataclass(frozen=True, eq=False)
-class Split:
-    """The indices of the trial's rows and of the held-out rows, each in random order."""
-
-    trial: Array
-    held_out: Array
-
-    @classmethod
-    def of(cls, sample: Dataset, seed: int) -> "Split":
-        """Hold out a fifth, but never the only row of a class. Equal rows stay together."""
-        order = np.random.default_rng(seed).permutation(np.flatnonzero(sample.weights))
-        stands_for = sample.representatives()
-        rows, order = order, order[stands_for[order] == order]
-        count, first = min(len(order) // 5, MAX_HELD_OUT), order[:0]
-        if sample.labels:
-            _, first = np.unique(sample.y[order], return_index=True)
-            order = np.concatenate([order[first], np.delete(order, first)])
-        boundary = max(len(order) - count, len(first))
-        parts = order[: min(boundary, max(ENOUGH_ROWS, len(order) // 4))], order[boundary:]
-        copies = rows[stands_for[rows] != rows]
-        return cls(*(np.append(part, copies[np.isin(stands_for[copies], part)]) for part in parts))
-
-
-@dataclass(frozen=True, eq=False)
-class Trial:
+class Trial(Generic[Options]):
     """The result of a trial. With no rows held out, it has no validation.
 
     `options` has the tuned values filled in. Each of `searches` is a table of candidates
     in the form of `cv_results_`.
     """
 
-    options: ModelOptions
-    searches: tuple[dict[str, Array], ...]
+    options: Options
+    searches: tuple[dict[str, Array], ...] = ()
     validation: Validation | None = None
     actual: Array | None = None
     predicted: Array | None = None
@@ -99,7 +43,7 @@ def run_trial(
     options: ModelOptions,
     compute: ComputeOptions,
     names: tuple[str, ...],
-) -> Trial:
+) -> Trial[ModelOptions]:
     """Tune what is left to tune, and score the targets, which have the given names."""
     labels, spread = sample.labels, _spread(sample)
     # In units of their spread, several targets have an equal say in the tuning.
@@ -109,7 +53,7 @@ def run_trial(
         trial = Trial(options, ())
     elif options.method == "exact":
         model = compute.configure(options.search_estimator(labels=bool(labels)))
-        trial = _trial_from_search(model.fit(rows.X, rows.y, rows.weights), options)
+        trial = _trial_from_search(model.fit(rows.X, rows.y, rows.weights, rows.groups), options)
     else:
         trial = _tune_approximation(scaled, split.trial, options, compute)
     if not len(split.held_out):
@@ -117,11 +61,30 @@ def run_trial(
     if model is None:
         model = compute.configure(trial.options.estimator(labels=bool(labels), trial=True))
         model.fit(rows.X, rows.targets(options), rows.weights)
-    held_out = sample.take(split.held_out)
-    predicted = predict_targets(model, held_out.X, labels)
-    predicted = predicted if labels else predicted * spread
-    scores = _scores(sample.take(split.trial), held_out, predicted, names)
-    validation = Validation(len(split.held_out), len(split.trial), scores)
+    return validate(trial, model, sample, split, names, unit=spread)
+
+
+def validate(
+    trial: Trial[Options],
+    model: Any,
+    sample: Dataset,
+    split: Split,
+    names: tuple[str, ...],
+    unit: Array | float = 1.0,
+) -> Trial[Options]:
+    """Score a model of the trial's rows on the held-out rows. It predicts multiples of `unit`."""
+    held_out, bounds = sample.take(split.held_out), None
+    errors: tuple[tuple[float, ...], ...] = ()
+    predicted = predict_targets(model, held_out.X, sample.labels)
+    if isinstance(trial.options, LearnOptions):
+        if not sample.labels and len(split.trial) >= FEWEST_FOR_INTERVALS:
+            bounds = intervals(model, held_out.X, COVERAGE, None)
+    elif not sample.labels:
+        predicted = predicted * unit
+        sizes = np.sort(np.abs(held_out.y - predicted).reshape(len(predicted), -1).T)
+        errors = tuple(map(tuple, sizes.tolist()))
+    found = scores(names, held_out, predicted, bounds, known=sample.take(split.trial))
+    validation = Validation(len(split.held_out), len(split.trial), found, sample.split, errors)
     return replace(trial, validation=validation, actual=held_out.y, predicted=predicted)
 
 
@@ -138,7 +101,9 @@ def _rounded(value: float) -> float:
     return float(f"{value:.3g}")
 
 
-def _trial_from_search(search_estimator: TunedEstimator, options: ModelOptions) -> Trial:
+def _trial_from_search(
+    search_estimator: TunedEstimator, options: ModelOptions
+) -> Trial[ModelOptions]:
     if options.tunes_gamma:
         options = replace(options, gamma=_rounded(float(np.asarray(search_estimator.gamma_))))
     if options.alpha is None:
@@ -148,13 +113,13 @@ def _trial_from_search(search_estimator: TunedEstimator, options: ModelOptions) 
 
 def _tune_approximation(
     sample: Dataset, order: Array, options: ModelOptions, compute: ComputeOptions
-) -> Trial:
+) -> Trial[ModelOptions]:
     """Take gamma from the exact model of a few rows, and alpha from the approximation's path."""
     searches: tuple[dict[str, Array], ...] = ()
     if options.tunes_gamma:
         few = sample.take(order[:QUICK])
         search_estimator = compute.configure(options.search_estimator()).fit(
-            few.X, few.targets(options), few.weights
+            few.X, few.targets(options), few.weights, few.groups
         )
         pilot = _trial_from_search(search_estimator, options)
         options, searches = (replace(options, gamma=pilot.options.gamma), pilot.searches)
@@ -182,23 +147,3 @@ def _tune_approximation(
         "chosen": alphas == alpha,
     } | dict.fromkeys(("mse", "mse_lower", "mse_upper"), errors)
     return Trial(replace(options, alpha=_rounded(alpha)), (*searches, results))
-
-
-def _scores(
-    trained: Dataset, held_out: Dataset, predicted: Array, names: tuple[str, ...]
-) -> tuple[Score, ...]:
-    def mean(losses: Array) -> Array:
-        return np.atleast_1d(np.average(losses, axis=0, weights=held_out.weights))
-
-    measure: Literal["rmse", "error_rate"]
-    if trained.labels:
-        labels, codes = np.unique(trained.y, return_inverse=True)
-        guesses = predicted, labels[np.bincount(codes, trained.weights).argmax()]
-        measure, errors = "error_rate", [mean(held_out.y != guess) for guess in guesses]
-    else:
-        guesses = predicted, np.average(trained.y, axis=0, weights=trained.weights)
-        measure, errors = "rmse", [np.sqrt(mean((held_out.y - guess) ** 2)) for guess in guesses]
-    return tuple(
-        Score(name, measure, float(error), float(baseline))
-        for name, error, baseline in zip(names, *errors, strict=True)
-    )

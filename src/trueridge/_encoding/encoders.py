@@ -9,6 +9,7 @@ Standardising an indicator instead would let one rare level outweigh all the oth
 import math
 import sys
 from collections import Counter
+from collections.abc import Iterable
 from typing import Annotated, ClassVar, Literal
 
 import numpy as np
@@ -143,12 +144,14 @@ class Date(_Encoder, frozen=True, tag="date"):
             out[:, first + 1] = np.nan_to_num(np.sin(angle))
         return self.scale.encode(days, out)
 
+    def format(self, days: Iterable[float]) -> list[str]:
+        """Write timestamps to the minute, with no date if the column has only times."""
+        texts = [str(np.datetime64(round(1440 * day), "m")).replace("T", " ") for day in days]
+        times = self.scale.low >= 0 and self.scale.high < 1
+        return [text[11:] if times else text.removesuffix(" 00:00") for text in texts]
+
     def describe(self) -> str:
-        minutes = 1440 * np.array([self.scale.low, self.scale.high, self.scale.median])
-        moments = minutes.round().astype(int).astype("datetime64[m]").astype(str)
-        low, high, median = (text.replace("T", " ").removesuffix(" 00:00") for text in moments)
-        if self.scale.low >= 0 and self.scale.high < 1:  # These are times with no date.
-            low, high, median = (text[11:] or "00:00" for text in (low, high, median))
+        low, high, median = self.format([self.scale.low, self.scale.high, self.scale.median])
         cycles = f"; a trend and the time of {', '.join(self.cycles)}" if self.cycles else ""
         return f"{low} to {high}{cycles}{self.scale.describe_missing(median)}"
 

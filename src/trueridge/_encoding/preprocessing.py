@@ -125,7 +125,7 @@ def prepare(
     reserved = target_columns + ([] if weight is None else [table.column(weight)])
     for column in reserved:
         if reserved.count(column) > 1 or column.name in dropped:
-            raise column.error("it is named twice among --target, --weight and --drop.")
+            raise column.error("it is named twice among --target, --weight, --group and --drop.")
 
     found = [fit_target(c, categorical=c.name in coded, case=case) for c in target_columns]
     fitted, y = tuple(target for target, _ in found), None

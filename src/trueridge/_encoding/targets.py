@@ -8,6 +8,7 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from trueridge._arrays import LARGEST, Array
+from trueridge._encoding.encoders import Finite
 from trueridge._encoding.suspects import missing_code_note
 from trueridge._tables.cells.categories import MISSING, UNSEEN, count_levels, read_codes
 from trueridge._tables.cells.dates import holds_dates
@@ -25,11 +26,13 @@ class Target(Struct, frozen=True, forbid_unknown_fields=True):
     name: str
     unit: str
     labels: tuple[str, ...]
+    span: tuple[Finite, Finite] | None = None
 
     def describe(self) -> str:
         if self.labels:
             return f"{len(self.labels):,} classes"
-        return f"numbers in {self.unit}" if self.unit else "numbers"
+        span = f"{self.span[0]:,.7g} to {self.span[1]:,.7g}" if self.span else "numbers"
+        return f"{span} {self.unit}".rstrip()
 
 
 def fit_target(column: Column, *, categorical: bool, case: LetterCase | None) -> tuple[Target, str]:
@@ -38,7 +41,9 @@ def fit_target(column: Column, *, categorical: bool, case: LetterCase | None) ->
     if not categorical:
         if holds_numbers(column):
             numbers = read_numbers(column, limit=LARGEST)
-            return Target(name, numbers.unit, labels=()), missing_code_note(name, numbers.values)
+            known = numbers.values[~np.isnan(numbers.values)]
+            span = (float(known.min()), float(known.max())) if len(known) else None
+            return Target(name, numbers.unit, (), span), missing_code_note(name, known)
         if holds_dates(column):
             raise column.error("a date cannot be a target. Turn it into a number, such as days.")
     found = count_levels(column, case)
@@ -55,11 +60,13 @@ def fit_target(column: Column, *, categorical: bool, case: LetterCase | None) ->
 
 
 def read_targets(targets: Sequence[Target], columns: Sequence[Column]) -> tuple[NDArray[Any], Mask]:
-    """Return y, of shape (n,) or (n, n_targets), and a mask of the rows with every target."""
+    """Return y, of shape (n,) or (n, n_targets), and a mask of the rows with every target.
+
+    A label that the fit did not see is given as "", which no prediction equals.
+    """
     if len(targets) == 1 and targets[0].labels:
         codes = read_codes(columns[0], targets[0].labels)
-        columns[0].refuse(codes == UNSEEN, "is not one of the model's labels.")
-        return np.array(targets[0].labels)[codes], codes != MISSING
+        return np.where(codes == UNSEEN, "", np.array(targets[0].labels)[codes]), codes != MISSING
     values = []
     for target, column in zip(targets, columns, strict=True):
         if target.labels:

@@ -26,7 +26,7 @@ from trueridge._io.model_file.automatic import automatic_record, restore_automat
 from trueridge._io.model_file.exact import exact_record, restore_exact
 from trueridge._io.model_file.fields import Fields, Record
 from trueridge._io.model_file.values import read_value, value_record
-from trueridge._io.table_model import TableModel, Validation
+from trueridge._io.table_model import Effect, TableModel, Validation
 
 
 @dataclass(frozen=True)
@@ -88,6 +88,7 @@ def save(model: BaseEstimator | TableModel, path: str | os.PathLike[str]) -> Non
             "missing": list(model._missing),
             "rows": model.n_rows,
             "validation": msgspec.to_builtins(model.validation),
+            "effects": msgspec.to_builtins(model.effects),
         }
         model = model.estimator
     document["estimator"] = _estimator_record(model)
@@ -175,6 +176,7 @@ def _read_model(document: Fields) -> BaseEstimator | TableModel:
         table.value("validation", Validation) if "validation" in table else None,
         table.value("preprocessing", Preprocessing),
         table.value("missing", tuple[str, ...]),
+        table.value("effects", tuple[Effect, ...]) if "effects" in table else (),
     )
 
 

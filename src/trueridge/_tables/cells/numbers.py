@@ -41,10 +41,13 @@ def holds_numbers(column: Column) -> bool:
     if words := Counter(unit for unit in units[numeric] if _is_word(unit)):
         [(word, _)] = words.most_common(1)
         values = np.unique(np.fmin(point, comma)[numeric & (units == word)])
-        prefixed = column.cells[(units == word).argmax()].as_py().strip()[0].isalpha()
-        # "Q1" and "Cluster 7" are names, unlike "kr 120". "1 bed" and "2 beds" are categories.
-        names = prefixed and all(values.round() == values) and (values[0] <= 1 or len(word) > 4)
-        word = "" if names or (len(words) > 1 and len(values) <= 20) else word
+        text = column.cells[(units == word).argmax()].as_py().strip()
+        # Unlike "kr 120", "Q1", "Cluster 7" and "z98178" are names, and so is "1 bed" by "2 beds".
+        code = re.fullmatch(r"\w\d+|\w+\d{4}", text) and values[-1] < 10 * values[0]
+        names = (values[0] <= 1 or len(word) > 4 or code) and all(values.round() == values)
+        word = (
+            "" if (names and text[0].isalpha()) or (len(words) > 1 and len(values) <= 20) else word
+        )
         numeric &= np.array([unit == word or unit not in words for unit in units])
     return 2 * numeric.sum() >= column.filled.sum()
 
