@@ -8,7 +8,7 @@ DATA ?= data
 
 demo: $(VENV)/.product
 	mkdir -p build
-	$(BIN)/trueridge fit examples/diamonds.csv.gz --target price \
+	$(BIN)/trueridge learn examples/diamonds.csv.gz --target price \
 		--output build/diamonds.model --report build/diamonds.html
 
 test: $(VENV)/.dev
