@@ -76,8 +76,8 @@ def validate(
     held_out, bounds = sample.take(split.held_out), None
     errors: tuple[tuple[float, ...], ...] = ()
     predicted = predict_targets(model, held_out.X, sample.labels)
-    if isinstance(trial.options, LearnOptions):
-        if not sample.labels and len(split.trial) >= FEWEST_FOR_INTERVALS:
+    if hasattr(trial.options.estimator(labels=bool(sample.labels)), "predict_interval"):
+        if len(split.trial) >= FEWEST_FOR_INTERVALS:
             bounds = intervals(model, held_out.X, COVERAGE, None)
     elif not sample.labels:
         predicted = predicted * unit

@@ -5,12 +5,12 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
-from sklearn.utils import Tags, TransformerTags
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
 from trueridge._arrays import Array
-from trueridge._encoding.preprocessing import describe_anomalies
+from trueridge._encoding.preprocessing import Features, Preprocessing, describe_anomalies
 from trueridge._estimators import frames
 from trueridge._estimators.foreign import in_memory
 from trueridge._estimators.inputs import all_or_nothing, group_codes, weights_of
@@ -25,7 +25,7 @@ from trueridge._proof.certificate import Certificate
 from trueridge.kernels._warnings import warn
 
 
-class AutomaticEstimator(BaseEstimator):
+class AutomaticEstimator(TransformerMixin, BaseEstimator):
     """Subclasses say what the targets are, and which estimator makes the final fit."""
 
     final_estimator: type[BaseEstimator]
@@ -50,7 +50,6 @@ class AutomaticEstimator(BaseEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = True
-        tags.transformer_tags = TransformerTags()
         return tags
 
     def set_params(self, **params: Any) -> Self:
@@ -93,9 +92,12 @@ class AutomaticEstimator(BaseEstimator):
             weights = weights_of(sample_weight, len(y))
             if np.count_nonzero(weights) < 2:
                 raise ValueError("Learning needs at least 2 rows of positive weight; got 1 sample.")
-            targets = Targets(numbers.reshape(len(y), -1), weights, group_codes(groups, len(y)), True)
+            targets = Targets(
+                numbers.reshape(len(y), -1), weights, group_codes(groups, len(y)), True
+            )
 
-            vars(self).pop("feature_names_in_", None)
+            if hasattr(self, "feature_names_in_"):
+                del self.feature_names_in_
             self.n_features_in_ = frame.shape[1]
             if frames.is_named(frame):
                 self.feature_names_in_ = np.array(frame.columns, dtype=object)
@@ -103,6 +105,17 @@ class AutomaticEstimator(BaseEstimator):
             self._preprocessing = frames.fit_encoding(frame[weights > 0], names)
             features = frames.encode(self._preprocessing, frame.set_axis(names, axis=1)).X
             self._fit_encoded(features, y, targets)
+        return self
+
+    def _fit_table(
+        self, preprocessing: Preprocessing, X: Array, y: Array, weights: Array, groups: Array | None
+    ) -> Self:
+        """Fit rows that the command line has encoded. `transform` takes such rows as `Features`."""
+        y, numbers = self._targets(y)
+        self._preprocessing, self.n_features_in_ = preprocessing, len(preprocessing.encoders)
+        self.feature_names_in_ = np.array([e.name for e in preprocessing.encoders], dtype=object)
+        codes = group_codes(groups, len(y))
+        self._fit_encoded(X, y, Targets(numbers.reshape(len(y), -1), weights, codes, True))
         return self
 
     def _fit_encoded(self, X: Array, y: Array, targets: Targets) -> None:
@@ -138,6 +151,8 @@ class AutomaticEstimator(BaseEstimator):
         ndarray of shape (n_queries, model_.n_features_in_)
         """
         check_is_fitted(self)
+        if isinstance(X, Features):
+            return self._embedding(X.X)
         frame = frames.as_frame(X)
         if not (hasattr(self, "feature_names_in_") and frames.is_named(frame)):
             validate_data(self, frame, reset=False, skip_check_array=True)

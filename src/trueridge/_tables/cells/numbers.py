@@ -42,7 +42,7 @@ def holds_numbers(column: Column) -> bool:
         [(word, _)] = words.most_common(1)
         values = np.unique(np.fmin(point, comma)[numeric & (units == word)])
         text = column.cells[(units == word).argmax()].as_py().strip()
-        # Unlike "kr 120", "Q1", "Cluster 7" and "z98178" are names, and so is "1 bed" by "2 beds".
+        # "kr 120" is an amount. "Q1", "Cluster 7", "z98178" and "1 bed" by "2 beds" are names.
         code = re.fullmatch(r"\w\d+|\w+\d{4}", text) and values[-1] < 10 * values[0]
         names = (values[0] <= 1 or len(word) > 4 or code) and all(values.round() == values)
         word = (
