@@ -1,5 +1,7 @@
+import io
 import json
 import re
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -40,6 +42,11 @@ FIT = "fit houses.csv -t price -o m"
         (f"{FIT} --method nystrom --backend cuda", 1, "runs on the CPU"),
         (f"{FIT} --backend tpu", 1, "backend must be"),
         (f"{FIT} --backend dask", 1, "needs --scheduler"),
+        ("learn houses.csv -t price -o m --kernel rbf", 2, "--kernel"),
+        ("learn houses.csv -t price -o m --tol 0", 1, "--tol must be"),
+        (f"{FIT} --group town --time area", 1, "only one"),
+        (f"{FIT} --group size", 1, "at least 3 different values"),
+        (f"{FIT} --time town", 1, "dates or numbers"),
         ("predict houses.csv houses.csv", 1, "not a trueridge model file"),
         ("show absent", 1, "No such file"),
         ("diagnose houses.csv --activation rel", 1, "'relu'"),
@@ -79,6 +86,30 @@ def test_a_back_end_that_is_lost_at_any_time_gets_one_line(line, step, run, monk
     assert result.status == 1
     assert result.err.splitlines()[-1] == "Error: The cluster has no workers. Start one."
     assert not Path("m").exists()
+
+
+def test_the_file_behind_standard_input_is_not_overwritten(houses):
+    command = [sys.executable, "-m", "trueridge", "fit", "-", "-t", "price", "-o", "houses.csv"]
+    with Path("houses.csv").open("rb") as table:
+        result = subprocess.run(command, stdin=table, capture_output=True, text=True, check=False)
+    assert "also an input" in result.stderr
+    assert Path("houses.csv").read_text().startswith("area,")
+
+
+def test_signals_end_the_command_and_remove_the_copy_of_standard_input(run, monkeypatch, tmp_path):
+    class Pipe(io.BytesIO):
+        def read(self, *_):
+            signal.raise_signal(number)
+
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(Pipe()))
+    number = signal.SIGINT
+    result = run("fit - -t price -o m")
+    assert (result.status, result.err.strip()) == (130, "Interrupted.")
+    number = signal.SIGTERM
+    with pytest.raises(SystemExit, match="143"):
+        run("fit - -t price -o m")
+    assert [file.name for file in tmp_path.iterdir()] == ["houses.csv"]
 
 
 def test_a_users_words_are_not_taken_for_parameters():

@@ -21,6 +21,7 @@ def test_one_command_tunes_scores_and_certifies(run, houses):
     for words in ("for always the mean", "16 held-out rows", "Certified.", "Time", "Peak memory"):
         assert words in result.out
         assert words not in result.err
+    assert "trueridge learn" in result.err
     model = tr.load("m")
     [score] = model.validation.scores
     assert 2000 < score.error < 8000
@@ -131,6 +132,31 @@ def test_no_class_and_no_weightless_row_is_lost_to_the_held_out_rows():
         assert sorted([*split.trial, *split.held_out]) == list(range(18))
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_held_out_rows_are_of_other_groups_or_later(seed):
+    keys = np.random.default_rng(seed).integers(20, size=200)
+    rows = np.zeros((200, 1)), np.zeros(200), np.ones(200), ()
+    by_group, by_time = (Split.of(Dataset(*rows, kind, keys), seed) for kind in ("group", "time"))
+    assert set(keys[by_group.trial]).isdisjoint(keys[by_group.held_out])
+    assert keys[by_time.trial].max() < keys[by_time.held_out].min()
+    for split in (by_group, by_time):
+        assert 40 <= len(split.held_out) < 60
+        assert sorted([*split.trial, *split.held_out]) == list(range(200))
+
+
+@pytest.mark.parametrize("flag", ["--group", "--time"])
+def test_a_score_by_group_or_time_is_not_flattered_by_neighbours(flag, run):
+    rng, site = np.random.default_rng(0), np.arange(200) // 10
+    rows = {"site": site, "x": site + rng.normal(0, 0.01, 200), "y": rng.normal(size=20)[site]}
+    pd.DataFrame(rows).to_csv("sites.csv", index=False)
+    line = "fit sites.csv -t y -o m --json --alpha 0.01 --gamma 100"
+    random, honest = (
+        json.loads(run(f"{line} {x}").out)["validation"] for x in ("", f"{flag} site")
+    )
+    assert honest["scores"][0]["r2"] < 0.1 < 0.9 < random["scores"][0]["r2"]
+    assert honest["split"] == flag[2:]
+
+
 def test_a_long_fit_is_announced_with_the_flags_that_shorten_it(run, monkeypatch):
     assert "roughly" not in run("fit houses.csv -t price -o m --kernel linear").err
     X = np.broadcast_to(np.random.default_rng(0).normal(size=20), (300_000, 20))
@@ -154,6 +180,10 @@ def test_a_checkpoint_is_of_the_final_fit_and_is_refused_for_another(fit, run):
     result = run("fit houses.csv -t price -o m --alpha 5 --gamma 0.1 --checkpoint c")
     assert result.status == 1
     assert "differs in alpha" in result.err
+    damaged = bytearray(Path("c").read_bytes())
+    damaged[damaged.index(b"PK\x01\x02") + 10] ^= 1  # the method of compression
+    Path("c").write_bytes(damaged)
+    assert "is damaged" in run("fit houses.csv -t price -o m --checkpoint c").err
 
 
 def test_a_cluster_gives_a_model_that_predicts_without_it(fit, run, houses):

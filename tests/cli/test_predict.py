@@ -46,6 +46,44 @@ def test_the_added_columns_suit_the_model(flags, added, fit, run, houses):
         assert found.prediction.tolist() == tr.load("m").predict(houses).tolist()
 
 
+def test_intervals_from_fit_have_the_width_of_a_held_out_error(fit, run, houses):
+    fit()
+    assert "not to the true value. For that, use --interval" in run("predict m houses.csv").err
+    [errors] = tr.load("m").validation.errors
+    found = table(run("predict m houses.csv --interval 0.8"))
+    np.testing.assert_allclose(found.upper - found.prediction, errors[13])  # 0.8 × 17 is 13.6
+    np.testing.assert_allclose(found.prediction - found.lower, errors[13])
+    assert "16 held-out rows are too few" in run("predict m houses.csv --interval 0.99").err
+    assert "between 0 and 1" in run("predict m houses.csv --interval 90").err
+    fit("-t size")
+    assert "no intervals" in run("predict m houses.csv --interval 0.9").err
+
+
+def test_many_classes_keep_to_the_memory_allowed(run):
+    x = np.arange(200) % 100
+    pd.DataFrame({"x": x, "y": x}).to_csv("classes.csv", index=False)
+    run("fit classes.csv -t y --category y -o m --alpha 1 --gamma 1")
+    pd.DataFrame({"x": np.arange(10_000) % 100}).to_csv("new.csv", index=False)
+    run("predict m classes.csv")
+    tracemalloc.start()
+    result = run("predict m new.csv -o out.csv --max-memory 8MB --jobs 1")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert result.status == 0
+    assert peak < 8e6
+
+
+def test_predict_reads_its_own_output(run):
+    Path("a.csv").write_text(
+        "t,s,y\n" + "".join(f"{i - 5} m2,{'-a+b'[i % 2 * 2 :]},{i}\n" for i in range(9))
+    )
+    run("fit a.csv -t y -o m --alpha 1 --gamma 1")
+    run("predict m a.csv -o b.csv")
+    again = table(run("predict m b.csv"))
+    assert (again.t[0], again.s[0]) == ("'-5 m2", "'-a+b")
+    assert again.prediction.tolist() == again["prediction (input)"].tolist()
+
+
 def test_unseen_categories_are_counted(fit, run, houses):
     fit()
     houses.loc[:2, "town"] = "Hull"

@@ -81,7 +81,7 @@ def test_a_full_disk_leaves_the_old_file_and_no_litter(save, monkeypatch):
 
     path = save("old")
     monkeypatch.setattr(os, "fsync", no_space)
-    with pytest.raises(OSError, match="No space"), atomic_write(path) as file:
+    with pytest.raises(OSError, match=r"No space.*table\.csv"), atomic_write(path) as file:
         file.write(b"new")
     assert (path.read_text(), list(path.parent.iterdir())) == ("old", [path])
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
+from sklearn.linear_model import LinearRegression
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from trueridge._arrays import Array
@@ -79,26 +80,29 @@ def _grid(encoder: Any, X: Array) -> tuple[tuple[str, ...], tuple[float, ...], A
 
 
 def leak_warnings(model: TableModel, sample: Dataset, split: Split) -> tuple[str, ...]:
-    """Warn of each main column from which a small tree predicts a target all but perfectly."""
-    if len(model.effects) < 2 or model.validation is None or len(split.held_out) < _FEWEST_HELD_OUT:
+    """Warn of main columns that give a target away, alone or as the terms of a sum."""
+    main = [effect.column for effect in model.effects if effect.values]
+    if not main or len(model.effects) < 2 or len(split.held_out) < _FEWEST_HELD_OUT:
         return ()
     table = model._preprocessing
     names = np.array([encoder.name for encoder in table.encoders])[source_columns(table)]
-    trial, held_out, warnings = sample.take(split.trial), sample.take(split.held_out), []
-    for effect in model.effects[:_MAIN_COLUMNS]:
-        own = names == effect.column
-        kind = DecisionTreeClassifier if sample.labels else DecisionTreeRegressor
-        tree = kind(max_leaf_nodes=64, min_samples_leaf=3, random_state=0)
-        predicted = tree.fit(trial.X[:, own], trial.y, trial.weights).predict(held_out.X[:, own])
-        alone = scores(model.targets, held_out, predicted, None, known=trial)
-        for one, whole in zip(alone, model.validation.scores, strict=True):
-            # The second case is a target that is worked out from this column and a few others.
-            if _explained(one) > 0.98 or (_explained(one) > 0.9 and _explained(whole) > 0.998):
-                warnings.append(
-                    f"Column {quote(effect.column)} alone explains {_explained(one):.0%} of "
-                    f"{quote(one.target)}. If it is not known in advance, leave it out with --drop."
-                )
-    return tuple(warnings)
+    trial, held_out = sample.take(split.trial), sample.take(split.held_out)
+
+    def warnings(columns: list[str], simple: Any, enough: float) -> list[str]:
+        own = np.isin(names, columns)
+        predicted = simple.fit(trial.X[:, own], trial.y, trial.weights).predict(held_out.X[:, own])
+        return [
+            f"{_explained(score):.1%} of {quote(score.target)} is explained by "
+            f"{' and '.join(map(quote, columns))} alone. Use --drop for any column that is not "
+            "known in advance."
+            for score in scores(model.targets, held_out, predicted, None, known=trial)
+            if _explained(score) > enough
+        ]
+
+    kind = DecisionTreeClassifier if sample.labels else DecisionTreeRegressor
+    tree = kind(max_leaf_nodes=64, min_samples_leaf=3, random_state=0)
+    found = [warning for column in main for warning in warnings([column], tree, 0.98)]
+    return tuple(found if found or sample.labels else warnings(main, LinearRegression(), 0.9999))
 
 
 def _explained(score: Score) -> float:

@@ -6,7 +6,7 @@ gathered before any cell is parsed, so a row reads the same in every chunk and e
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -23,9 +23,7 @@ Custom = Literal["point", "by file", "by column"]
 """Whether a format usually has a decimal point, or else how far one notation holds."""
 
 _MONTH, _DAY, _YEAR = r"(?:0?[1-9]|1[0-2])", r"(?:1[3-9]|2\d|3[01])", r"(?:\d{4}|\d\d)(?:$|\D)"
-_PATTERNS: dict[str, dict[DecimalMark | DateOrder, str]] = {
-    "decimal": {"point": NUMBERS["point"], "comma": NUMBERS["comma"]}
-} | {
+_PATTERNS: dict[str, dict[Any, str]] = {"decimal": NUMBERS} | {
     mark: {
         "dmy": rf"^\D*{_DAY}[{mark}] ?{_MONTH}[./-] ?{_YEAR}",
         "mdy": rf"^\D*{_MONTH}[{mark}] ?{_DAY}[./-] ?{_YEAR}",
@@ -77,7 +75,7 @@ def infer_notations(evidence: Mask, options: ReadOptions, custom: Custom) -> lis
 
     flags = {"decimal": options.decimal} | dict.fromkeys("/.-", options.date_order)
     given: Conventions = {key: value for key, value in flags.items() if value}
-    other = conventions(evidence.any(axis=0)) if custom != "by column" else {}
+    other = conventions(evidence.max(axis=0)) if custom != "by column" else {}
     missing = frozenset((*MISSING_VALUES, *map(normalize, options.na)))
     point = custom == "point"
     return [Notation(conventions(own) | given, other, missing, point) for own in evidence]

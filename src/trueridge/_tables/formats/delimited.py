@@ -38,8 +38,8 @@ _LONE_NUMBER = re.compile(r"\s*-?[\d.]+(,\d+)?\s*")
 
 
 def open_delimited(path: Path, filename: str, options: ReadOptions, magic: bytes) -> Source:
-    openers = (opener for start, opener in _COMPRESSIONS.items() if re.match(start, magic))
-    opener: Any = partial(next(openers, open), path)
+    opens: Any = next((f for start, f in _COMPRESSIONS.items() if re.match(start, magic)), open)
+    opener = partial(opens, path)
     with opener("rb") as file:
         start = file.read(100_000)
     for name, pattern in _OTHER_FORMATS.items():

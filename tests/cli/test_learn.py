@@ -1,0 +1,40 @@
+import json
+
+import numpy as np
+import pandas as pd
+
+import trueridge as tr
+
+
+def test_numbers_get_the_model_and_the_intervals_that_python_gives(run, houses):
+    result = run("learn houses.csv -t price -o m --report r.html --json")
+    record = json.loads(result.out)
+    [score] = record["validation"]["scores"]
+    assert (result.status, record["certificate"]["status"]) == (0, "certified")
+    assert score["r2"] > 0.98
+    assert 0.6 < score["coverage"] <= 1
+    assert record["effects"][0]["column"] == "area"
+
+    expected = tr.AutoKernelRidge().fit(houses.drop(columns="price"), houses.price)
+    run("predict m houses.csv --interval 0.8 -o out.csv")
+    found = pd.read_csv("out.csv")
+    np.testing.assert_allclose(found.prediction, expected.predict(houses))
+    np.testing.assert_allclose([found.lower, found.upper], expected.predict_interval(houses, 0.8))
+    np.testing.assert_allclose(tr.load("m").predict(houses), found.prediction)
+    assert "intervals hold" in run("score m houses.csv").out
+
+    tr.save(expected, "python")
+    run("predict python houses.csv -o out.csv")
+    np.testing.assert_allclose(pd.read_csv("out.csv").prediction, found.prediction)
+
+
+def test_labels_get_the_probability_of_being_right(run, houses):
+    houses.assign(street=np.arange(80) // 4).to_csv("houses.csv", index=False)
+    result = run("learn houses.csv -t size -o m --group street")
+    assert "16 held-out rows of other groups" in result.out
+    run("predict m houses.csv -o out.csv")
+    found, model = pd.read_csv("out.csv"), tr.load("m")
+    assert (found.prediction == houses["size"]).mean() > 0.9
+    columns = (found.prediction == "small").to_numpy(dtype=int)
+    np.testing.assert_allclose(found.probability, model.predict_proba(houses)[range(80), columns])
+    assert found.certain.all()
