@@ -50,6 +50,7 @@ def write_report(
                 if e.positions
             },
             format_number=format_number,
+            zip=zip,
             max_targets=_MAX_TARGETS,
             confusion=_confusion_counts(trial) if summary.labels else {},
             accuracy={} if summary.labels else _accuracy_plots(trial, summary.targets),

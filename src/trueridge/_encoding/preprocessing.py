@@ -155,10 +155,8 @@ def prepare(
     weight = "" if weight is None else reserved[-1].name.strip()
     preprocessing = Preprocessing(tuple(encoders), fitted, weight, conventions)
     if not preprocessing.n_features:
-        raise TableError(
-            f"{table.source} has no column to learn from: each is a target, dropped, empty, "
-            "the same in every row, or like an identifier."
-        )
+        why = "each is a target, dropped, empty, the same in every row, or like an identifier"
+        raise TableError(f"{table.source} has no column to learn from: {why}.")
     if preprocessing.n_features > MAX_FEATURES:
         raise TableError(f"{table.source} makes too many features; the limit is {MAX_FEATURES:,}.")
     X = preprocessing.transform(table).X

@@ -1,5 +1,6 @@
 """The options and limits for reading a table, and the error that a bad table raises."""
 
+import re
 from dataclasses import dataclass
 from typing import Literal
 
@@ -48,9 +49,7 @@ class ReadOptions:
     rename_duplicates: bool = False
 
     def __post_init__(self) -> None:
-        if self.delimiter not in (None, "tab") and (
-            len(self.delimiter or "") != 1 or self.delimiter in ('"', "\r", "\n")
-        ):
+        if self.delimiter is not None and not re.fullmatch(r'tab|[^"\r\n]', self.delimiter):
             raise TableError(f"--delimiter takes one character or tab, not {self.delimiter!r}.")
         if min(self.header_row or 0, self.skip_footer or 0) < 0:
             raise TableError("--header-row and --skip-footer cannot be negative.")

@@ -29,7 +29,7 @@ class Column:
     rows: Indices = field(repr=False)
     source: str
     notation: Notation = field(repr=False)
-    _parsed: dict[object, list[Array]] = field(default_factory=dict, init=False, repr=False)
+    _results: dict[object, Any] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def text(self) -> pa.Array:
@@ -49,13 +49,19 @@ class Column:
         texts, codes = self.unique
         return np.array([normalize(text) not in missing for text in texts], dtype=bool)[codes]
 
+    def once(self, function: Callable[["Column"], Any]) -> Any:
+        """Return `function(self)`, which is worked out only the first time."""
+        if function not in self._results:
+            self._results[function] = function(self)
+        return self._results[function]
+
     def parse(self, parser: Callable[[str], tuple[Any, ...]]) -> list[Array]:
-        """Parse each unique cell once, and return each of the parser's results for every cell."""
+        """Parse each different cell once, and give each of the parser's results for every cell."""
         texts, codes = self.unique
-        if parser not in self._parsed:
+        if parser not in self._results:
             results = zip(*(parser(normalize(text)) for text in texts), strict=True)
-            self._parsed[parser] = [np.array(result) for result in results]
-        return [result[codes] for result in self._parsed[parser]]
+            self._results[parser] = list(map(np.array, results))
+        return [result[codes] for result in self._results[parser]]
 
     def recalling(self, fitted: Conventions) -> "Column":
         """Put the conventions of the fit before those of the file's other columns."""

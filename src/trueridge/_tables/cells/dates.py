@@ -21,9 +21,10 @@ from trueridge._tables.table import Column
 _LANGUAGES = "ca cs da de el en en_GB es fi fr hu id it nb nl pl pt ro ru sv tr uk"
 _WORD = re.compile(r"[^\W\d_]+(?:-feira)?")
 _CLOCK = re.compile(
-    r"(?<![\d:])(\d\d?):(\d\d)(?::(\d\d(?:[.,]\d+)?))? ?(?:([ap])\.?m\b\.?)?"
-    r" ?(?:[a-z]{1,4}\b|[a-z]+/[a-z_]+)? ?(?:([+-])(\d\d):?(\d\d)?)?"
+    r"(?<!\d)(\d\d?)[:h時](\d\d)(?:[:分](\d\d(?:[.,]\d+)?))?[分秒]? ?(?:([ap])\.?m\b\.?)?"
+    r" ?(?:[a-z]{1,4}\b|[a-z]+/[a-z_]+)? ?(?:([+-])(\d\d):?(\d\d)?)?(?:\[.*\])?"
 )
+_COMPACT_CLOCK = re.compile(r"t(?<=\d{8}t)(\d\d)(\d\d)(\d\d)")
 # The shapes of a date, once a month's name has become "m" and other words have gone.
 _GAP, _DAY, _YEAR = r"[-/., ]+", r"(?P<day>\d\d?)", r"(?P<year>\d{4}|\d\d)"
 _RECENT, _MONTH = r"(?P<year>(?:19|20)\d\d)", r"(?P<month>\d\d?)"
@@ -71,7 +72,7 @@ def read_dates(column: Column) -> Array:
 
 def _parse(text: str) -> tuple[float, float, float, str]:
     """Return the days in each of the three orders, or NaN, and the separator if they differ."""
-    seconds = 0.0
+    seconds, text = 0.0, _COMPACT_CLOCK.sub(r" \1:\2:\3", text)
     if clock := _CLOCK.search(text):
         hour, minute, second, half, sign, zone_hour, zone_minute = clock.groups("0")
         hours = int(hour) if half == "0" else int(hour) % 12 + 12 * (half == "p")
@@ -90,7 +91,7 @@ def _calendar(text: str) -> tuple[float, float, float, str]:
     if quarter := re.search(r"q([1-4])\b", text):
         text = text.replace(quarter[0], f" {('jan', 'apr', 'jul', 'oct')[int(quarter[1]) - 1]} ")
     months = [_words().get(word, -1) for word in _WORD.findall(text)]
-    shape = _WORD.sub(lambda word: " m " if _words().get(word[0]) else " ", text).strip(" .,")
+    shape = _WORD.sub(lambda word: " m " if _words().get(word[0]) else " ", text).strip(" .,:")
     if -1 not in months:
         if found := _ORDERED.fullmatch(shape):
             a, separator, b, c = found.groups()
@@ -113,7 +114,7 @@ def _days(year: str, month: str, day: str) -> float:
 @cache
 def _words() -> dict[str, int]:
     """Map the names of months to their numbers, and the other words of a date to 0."""
-    others = "t at of st nd rd th er um à 年 月 日 년 월 일"
+    others = "t at of st nd rd th er um m à 年 月 日 년 월 일"
     months = {"mrz": 3}  # This is how a German Excel writes März.
     for locale in map(Locale.parse, _LANGUAGES.split()):
         others += " ".join(["", *re.findall("'(.+?)'", locale.date_formats["long"].pattern)])

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from trueridge._arrays import Array
-from trueridge._tables.cells.patterns import NUMBERS
+from trueridge._tables.cells.patterns import MISSING_VALUES, NUMBERS
 from trueridge._tables.options import MAX_MAGNITUDE, MEND_CELL, quote
 from trueridge._tables.table import Column
 
@@ -21,7 +21,7 @@ _READINGS = [
     for name, mark, group in (("point", ".", ","), ("comma", ",", "."))
 ]
 _SIGNS = {"#": 1, "+#": 1, "-#": -1, "#-": -1, "(#)": -1}
-_COMMON_MISSING = pa.array(["", "NA"])
+_COMMON_MISSING, _NULL = pa.array(["", "NA"]), pa.scalar(None, pa.string())
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Numbers:
 
 def holds_numbers(column: Column) -> bool:
     """Say whether at least half of the filled cells are numbers, in any notation."""
-    if _plain_numbers(column) is not None:
+    if column.once(_plain_numbers) is not None:
         return True
     point, comma, units = column.parse(_parse)
     numeric = column.filled & ~(np.isnan(point) & np.isnan(comma))
@@ -43,25 +43,24 @@ def holds_numbers(column: Column) -> bool:
         values = np.unique(np.fmin(point, comma)[numeric & (units == word)])
         text = column.cells[(units == word).argmax()].as_py().strip()
         # "kr 120" is an amount. "Q1", "Cluster 7", "z98178" and "1 bed" by "2 beds" are names.
-        code = re.fullmatch(r"\w\d+|\w+\d{4}", text) and values[-1] < 10 * values[0]
-        names = (values[0] <= 1 or len(word) > 4 or code) and all(values.round() == values)
-        word = (
-            "" if (names and text[0].isalpha()) or (len(words) > 1 and len(values) <= 20) else word
-        )
+        code = re.fullmatch(r"\w\d+|\w+\d{4}", text) and max(values) < 10 * min(values)
+        label = code or min(values) <= 1 or (text[:5].isalpha() and len(values) <= 20)
+        names = label and text[0].isalpha() and all(values.round() == values)
+        word = "" if names or (len(words) > 1 and len(values) <= 20) else word
         numeric &= np.array([unit == word or unit not in words for unit in units])
     return 2 * numeric.sum() >= column.filled.sum()
 
 
 def likely_numbers(column: Column) -> Array:
     """Return the value of each cell that could be a number, and NaN for the others."""
-    if (values := _plain_numbers(column)) is not None:
+    if (values := column.once(_plain_numbers)) is not None:
         return values
     return column.parse(_parse)[column.notation.conventions.get("decimal") == "comma"]
 
 
 def read_numbers(column: Column, unit: str | None = None, limit: float = MAX_MAGNITUDE) -> Numbers:
     """Parse every cell, or raise an error that names one. `unit` is the unit seen in training."""
-    values = _plain_numbers(column)
+    values = column.once(_plain_numbers)
     numbers = _formatted_numbers(column, unit) if values is None else Numbers(values)
     column.refuse(np.abs(numbers.values) > limit, f"is infinite or beyond {limit:g}.", MEND_CELL)
     return numbers
@@ -76,7 +75,7 @@ def _plain_numbers(column: Column) -> Array | None:
             return None
         if mark == "comma":
             cells = pc.replace_substring(cells, ",", ".")
-        cells = pc.if_else(pc.is_in(cells, _COMMON_MISSING), None, cells)
+        cells = pc.if_else(pc.is_in(cells, _COMMON_MISSING), _NULL, cells)
         try:
             cells.slice(0, 100).cast(pa.float64())  # A failing cast is slow, so try a few.
             cells = cells.cast(pa.float64())
@@ -91,7 +90,7 @@ def _plain_numbers(column: Column) -> Array | None:
 def _mask_missing_codes(values: Array, column: Column) -> Array:
     """Replace numeric codes for a missing value by NaN, so that --na -999 also covers -999.0."""
     comma = column.notation.conventions.get("decimal") == "comma"
-    for missing in column.notation.missing:
+    for missing in column.notation.missing.difference(MISSING_VALUES):
         with suppress(ValueError):
             code = float(missing.replace(",", ".") if comma else missing)
             values = np.where(values == code, np.nan, values)

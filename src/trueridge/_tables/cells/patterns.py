@@ -21,8 +21,9 @@ _DISARMED = re.compile(r"^'(?= ?[=+@-])")  # This is how a formula is written as
 
 _SPACE = "\\s\xa0\u2009\u202f"
 _SYMBOL = rf"[^\d{_SPACE}.,:;()<>=~#_'+−-]"
-_PREFIX = rf"[a-zа-я]{{1,4}}\.|{_SYMBOL}{{1,8}}(?: \$)?"
-_SUFFIX = rf"[.,]-|'|{_SYMBOL}[^\d,:;()+−-]{{0,19}}|[a-zµ/ ]*[a-z][23]"
+_PREFIX = rf"[a-zа-я]{{1,4}}\.|{_SYMBOL}{{1,8}}(?: \$|\.{_SYMBOL})?"
+_UNIT = rf"{_SYMBOL}[^\d,:;()+−-]{{0,19}}(?:-{_SYMBOL}+)?|[a-zμ/ ]*[a-z][23][a-z]?"
+_SUFFIX = rf"[.,]-|'|{_UNIT}|\({_SYMBOL}+\)"
 
 
 def _number(mark: str, group: str) -> str:

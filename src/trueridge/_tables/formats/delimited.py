@@ -27,7 +27,7 @@ _COMPRESSIONS = {rb"\x1f\x8b": gzip.open, rb"BZh\d1AY": bz2.open, rb"\xfd7zXZ": 
 _OTHER_FORMATS = {
     "ARFF": rb"(?i)(\s|%.*\n)*@relation\s",
     "JSON": rb'\s*(\[\s*[\[{]|\{\s*")',
-    "libsvm": rb"([-+]?[\d.]+( \d+:[-+.\de]+)+ *\r?\n){2}",
+    "libsvm": rb"([-+]?[\d.]+( \w+:[-+.\de]+)+ *\r?\n){2}",
     "XML or HTML": rb"(?i)\s*<(\?xml|!doctype|html|table)",
     "binary": rb"\(\xb5/\xfd|\x89|%PDF|ARROW1|SQLite|\x80[\2-\5]|[^\n]*\0\0\0",
 }

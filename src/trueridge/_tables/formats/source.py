@@ -13,7 +13,7 @@ from trueridge._tables.table import Indices
 
 @dataclass(frozen=True)
 class Block:
-    """Consecutive rows, column by column, with their numbers in the file."""
+    """Some rows, column by column, with their numbers in the file."""
 
     columns: Sequence[pa.Array]
     rows: Indices
