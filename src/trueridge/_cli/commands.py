@@ -3,7 +3,7 @@
 import time
 from dataclasses import fields
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Any, TypeVar
 
 import typer
 
@@ -32,21 +32,9 @@ def _from_flags(kind: type[T], context: typer.Context) -> T:
     return kind(**given)
 
 
-def _show_version(wanted: bool) -> None:
-    if wanted:
-        from importlib.metadata import version
-
-        print_lines(f"trueridge {version('trueridge')}")
-        raise typer.Exit
-
-
 @app.callback()
-def trueridge(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
-    ] = False,
-) -> None:
-    """Exact kernel ridge regression to a tolerance, with a proof.
+def trueridge() -> None:
+    """Exact kernel ridge regression to a tolerance, with a proof. --version shows the version.
 
     \b
     Examples:

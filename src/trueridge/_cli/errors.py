@@ -18,6 +18,12 @@ FAILED = 1
 
 def run(arguments: Sequence[str]) -> int:
     """Return the exit status."""
+    # As an option of Typer's, this would make it load pydantic before every --help.
+    if list(arguments[:1]) == ["--version"]:
+        from importlib.metadata import version
+
+        print(f"trueridge {version('trueridge')}")
+        return 0
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # The locale may be ASCII.
     with warnings.catch_warnings():

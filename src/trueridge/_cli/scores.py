@@ -1,24 +1,31 @@
 """Measure predictions against true values."""
 
+import warnings
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from trueridge._arrays import Array
 from trueridge._cli.splits import Dataset
-from trueridge._io.table_model import Score
+from trueridge._io.table_model import Score, Validation, intervals
 
 COVERAGE = 0.9
 """The intervals that are scored should hold this share of the true values."""
-FEWEST_FOR_INTERVALS = 10
-"""Fewer errors than this cannot tell how wide such an interval must be."""
+
+
+def scored_intervals(estimator: Any, X: Array, validation: Validation | None) -> Array:
+    """Return the lower and the upper ends of those intervals, along a first axis."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The intervals are infinite")  # They get no score.
+        return np.array(intervals(estimator, X, COVERAGE, validation))
 
 
 def scores(
     names: Sequence[str],
     rows: Dataset,
     predicted: Array,
-    bounds: tuple[Array, Array] | None,
+    bounds: Array | None,
     known: Dataset,
 ) -> tuple[Score, ...]:
     """Score each target. The baseline predicts the mean or the commonest label of `known`."""
@@ -34,7 +41,9 @@ def scores(
     guesses = predicted, np.average(known.y, axis=0, weights=known.weights), np.array(mean(y))
     squared, baseline, variance = (mean((y - guess) ** 2) for guess in guesses)
     absolute, varies = mean(np.abs(y - predicted)), np.atleast_1d(np.ptp(y, axis=0) > 0)
-    covered = bounds and mean((bounds[0] <= y) & (y <= bounds[1]))
+    covered = []
+    if bounds is not None and np.isfinite(bounds).all():
+        covered = mean((bounds[0] <= y) & (y <= bounds[1]))
     return tuple(
         Score(
             name,

@@ -4,13 +4,13 @@ import numpy as np
 
 from trueridge._cli.compute_options import ComputeOptions
 from trueridge._cli.predicting import Predictor
-from trueridge._cli.scores import COVERAGE, FEWEST_FOR_INTERVALS, scores
+from trueridge._cli.scores import scored_intervals, scores
 from trueridge._cli.splits import Dataset
 from trueridge._cli.summary import score_lines, validation_record
 from trueridge._cli.terminal import print_json, print_lines, print_message
 from trueridge._encoding.targets import read_targets, read_weights
 from trueridge._io.model_file.document import load
-from trueridge._io.table_model import TableModel, Validation, intervals, predict_targets
+from trueridge._io.table_model import TableModel, Validation, predict_targets
 from trueridge._tables.options import ReadOptions, TableError, pluralize
 from trueridge._tables.reading import read_table
 
@@ -35,18 +35,16 @@ def run_score(
     if fitted.weight:
         weights = read_weights(*fitted.find(table, [fitted.weight]))
 
-    held_out = model.validation.held_out_rows if model.validation else 0
-    known = model.n_rows if hasattr(model.estimator, "predict_interval") else held_out
     predicted, ends = [], []
     with compute.connected():
         for _, X in predictor.encode([table]):
             predicted.append(predict_targets(model.estimator, X, fitted.labels))
-            if predictor.has_intervals and known >= FEWEST_FOR_INTERVALS:
-                ends.append(intervals(model.estimator, X, COVERAGE, model.validation))
+            if predictor.has_intervals:
+                ends.append(scored_intervals(model.estimator, X, model.validation))
     predictor.warn()
 
     rows = Dataset(np.empty((len(table), 0)), y[complete], weights, fitted.labels)
-    bounds = tuple(np.concatenate(ends, axis=1)) if ends else None
+    bounds = np.concatenate(ends, axis=1) if ends else None
     found = scores(model.targets, rows, np.concatenate(predicted), bounds, known=rows)
     if as_json:
         print_json(validation_record(Validation(len(table), model.n_rows, found, "file")))

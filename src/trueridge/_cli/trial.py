@@ -9,11 +9,12 @@ import numpy as np
 from trueridge._arrays import Array
 from trueridge._cli.compute_options import ComputeOptions
 from trueridge._cli.model_options import LearnOptions, ModelOptions
-from trueridge._cli.scores import COVERAGE, FEWEST_FOR_INTERVALS, scores
+from trueridge._cli.scores import scored_intervals, scores
 from trueridge._cli.splits import Dataset, Split
+from trueridge._estimators.automatic import AutoKernelRidge
 from trueridge._estimators.path import ridge_path
 from trueridge._estimators.tuned import TunedEstimator
-from trueridge._io.table_model import Validation, intervals, predict_targets
+from trueridge._io.table_model import Validation, predict_targets
 from trueridge._proof.problem import Problem
 from trueridge._tuning.copies import merge_copies
 from trueridge._tuning.curves import ALIKE
@@ -76,9 +77,8 @@ def validate(
     held_out, bounds = sample.take(split.held_out), None
     errors: tuple[tuple[float, ...], ...] = ()
     predicted = predict_targets(model, held_out.X, sample.labels)
-    if hasattr(trial.options.estimator(labels=bool(sample.labels)), "predict_interval"):
-        if len(split.trial) >= FEWEST_FOR_INTERVALS:
-            bounds = intervals(model, held_out.X, COVERAGE, None)
+    if isinstance(model, AutoKernelRidge):
+        bounds = scored_intervals(model, held_out.X, None)
     elif not sample.labels:
         predicted = predicted * unit
         sizes = np.sort(np.abs(held_out.y - predicted).reshape(len(predicted), -1).T)

@@ -16,6 +16,7 @@ from trueridge._estimators.pipeline import AutomaticEstimator
 from trueridge._proof.certificate import Certificate
 from trueridge._tables.options import ReadOptions
 from trueridge._tables.reading import from_frame
+from trueridge.kernels._warnings import warn
 
 
 @dataclass(frozen=True)
@@ -180,11 +181,12 @@ def intervals(
         return lower, upper
     if validation is None or not validation.errors:
         raise ValueError("This model has no intervals. `trueridge learn` gives them, for numbers.")
-    errors = np.array(validation.errors)
+    errors = np.array([(*sizes, np.inf) for sizes in validation.errors])
     # This is split conformal prediction: a new error is equally likely to take each rank.
-    if (rank := math.ceil(coverage * (errors.shape[1] + 1))) > errors.shape[1]:
-        raise ValueError(
-            f"The model's {errors.shape[1]} held-out rows are too few for a coverage of {coverage}."
+    half = errors[:, math.ceil(coverage * errors.shape[1]) - 1]
+    if np.isinf(half).any():
+        warn(
+            f"The intervals are infinite: too few rows were held out for a coverage of {coverage}."
         )
     predicted = call(estimator, "predict", X)
-    return predicted - errors[:, rank - 1], predicted + errors[:, rank - 1]
+    return predicted - half, predicted + half

@@ -61,12 +61,9 @@ def read_table(
 
 @contextmanager
 def stream_table(path: FilePath, options: ReadOptions = _DEFAULTS) -> Iterator["TableReader"]:
-    """Open a file, or standard input if `path` is "-", to iterate over it in chunks.
-
-    A first pass counts the rows, checks their shape and infers the notation, keeping nothing.
-    """
+    """Open a file, or standard input if `path` is "-", to iterate over it in chunks."""
     with _open(path, options) as reader:
-        deque(reader.scan(), maxlen=0)
+        deque(reader.scan(), maxlen=0)  # This counts and checks the rows, and keeps none.
         yield reader
 
 
