@@ -10,7 +10,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
 from trueridge._arrays import Array
-from trueridge._encoding.preprocessing import describe_anomalies
+from trueridge._encoding.preprocessing import Features, Preprocessing, describe_anomalies
 from trueridge._estimators import frames
 from trueridge._estimators.foreign import in_memory
 from trueridge._estimators.inputs import all_or_nothing, group_codes, weights_of
@@ -112,6 +112,17 @@ class AutomaticEstimator(TransformerMixin, BaseEstimator):
             self._fit_encoded(features, y, targets)
         return self
 
+    def _fit_table(
+        self, preprocessing: Preprocessing, X: Array, y: Array, weights: Array, groups: Array | None
+    ) -> Self:
+        """Fit rows that the command line has encoded. `transform` takes such rows as `Features`."""
+        y, numbers = self._targets(y)
+        self._preprocessing, self.n_features_in_ = preprocessing, len(preprocessing.encoders)
+        self.feature_names_in_ = np.array([e.name for e in preprocessing.encoders], dtype=object)
+        codes = group_codes(groups, len(y))
+        self._fit_encoded(X, y, Targets(numbers.reshape(len(y), -1), weights, codes, True))
+        return self
+
     def _fit_encoded(self, X: Array, y: Array, targets: Targets) -> None:
         columns, seed = frames.source_columns(self._preprocessing), seed_of(self.random_state)
         model = self.final_estimator(fit_intercept=True, **self.get_params())
@@ -146,6 +157,8 @@ class AutomaticEstimator(TransformerMixin, BaseEstimator):
         ndarray of shape (n_queries, model_.n_features_in_)
         """
         check_is_fitted(self)
+        if isinstance(X, Features):
+            return self._embedding(X.X)
         frame = frames.as_frame(X)
         if not (hasattr(self, "feature_names_in_") and frames.is_named(frame)):
             validate_data(self, frame, reset=False, skip_check_array=True)
