@@ -127,9 +127,7 @@ def test_help_loads_nothing_heavy():
     command = [sys.executable, "-X", "importtime", "-m", "trueridge", "fit", "--help"]
     imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     assert "trueridge._cli.commands" in imports
-    assert not re.search(
-        r"\| +(numpy|pydantic|pandas|pyarrow|sklearn|matplotlib)$", imports, re.MULTILINE
-    )
+    assert not re.search(r"\| +(numpy|pandas|pyarrow|sklearn|matplotlib)$", imports, re.MULTILINE)
 
 
 def test_version(run):

@@ -30,6 +30,13 @@ def test_it_is_as_accurate_as_a_gaussian_process_whatever_the_units():
     np.testing.assert_allclose(plain.predict(Z * units), model.predict(Z * units), atol=1e-6)
 
 
+def test_a_column_along_which_the_target_varies_quickly_is_not_taken_for_noise():
+    X = np.random.default_rng(0).uniform(-1, 1, size=(250, 6))
+    model = KernelRidgeCV(scaling="learned").fit(X, np.sin(14 * X[:, 4]) + X[:, 1] ** 2)
+    assert model.cv_mse_ < 1e-4
+    assert model.gamma_.argmax() == 4
+
+
 def test_linear_kernels_on_groups_of_columns_get_their_variances_as_weights():
     rng = np.random.default_rng(0)
     X, sizes = rng.normal(size=(200, 90)), [1, 0.2, 0]

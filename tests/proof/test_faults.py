@@ -14,6 +14,7 @@ from trueridge._products.devices import open_cpu
 from trueridge._products.fused.compiler import KernelSweep
 from trueridge._products.precision import Storage
 from trueridge._proof.dual import DualChecker
+from trueridge._proof.models import CHECKED_BATCH
 from trueridge._proof.primal import PrimalChecker
 from trueridge._proof.problem import Problem, ProofError
 from trueridge._solve import fit, grouping
@@ -136,7 +137,7 @@ def test_generated_code_that_is_wrong_throughout_is_caught(monkeypatch, factor):
     with pytest.raises(ProofError, match="disagrees with plain NumPy"):
         fitted(solver="direct")
     with pytest.raises(ProofError, match="disagrees with plain NumPy"):
-        model.predict(Z)
+        model.predict(X[:CHECKED_BATCH])
 
 
 @dataclass(frozen=True)

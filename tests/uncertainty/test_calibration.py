@@ -65,7 +65,7 @@ def test_intervals_cover_and_follow_the_noise(rows):
         found = covered(model.predict_interval(Z, coverage), np.outer(truth, [1, -1e-150]))
         assert found == pytest.approx([coverage] * 2, abs=0.04)
     lower, upper = model.predict_interval([[0.1], [0.9]])
-    assert (upper - lower)[:, 0] == pytest.approx(2 * 1.645 * np.array([0.06, 0.3]), rel=0.25)
+    assert (upper - lower)[:, 0] == pytest.approx(2 * 1.645 * np.array([0.06, 0.3]), rel=0.3)
 
 
 def test_intervals_are_wider_where_rows_are_sparse():

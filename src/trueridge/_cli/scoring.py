@@ -29,7 +29,7 @@ def run_score(
     if not complete.any():
         raise TableError(f"{table.source}: no row has a value for every target.")
     if not complete.all():
-        print_message(f"Left out {pluralize(np.sum(~complete), 'row')} with no target.")
+        print_message(f"Left out {pluralize(int((~complete).sum()), 'row')} with no target.")
     table = table.take(np.flatnonzero(complete))
     weights = np.ones(len(table))
     if fitted.weight:

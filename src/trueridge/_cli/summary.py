@@ -106,19 +106,20 @@ class Summary:
         """Say in words how the prediction follows a column."""
         y = np.array(effect.predictions)
 
-        def at(i: int | np.integer) -> str:
+        def at(i: int) -> str:
             amount = f"{y[i]:.0%}" if self.labels else format_number(y[i])
             return f"{amount} {'at' if effect.positions else 'for'} {effect.values[i]}"
 
         subject = f"the share of {effect.of}" if self.labels else effect.of
         if not np.ptp(y):
             return f"{subject} changes only together with other columns"
+        lowest, highest = int(y.argmin()), int(y.argmax())
         if not effect.positions:
-            return f"{subject} goes from {at(y.argmin())} to {at(y.argmax())}"
+            return f"{subject} goes from {at(lowest)} to {at(highest)}"
         # A turn of less than a tenth of the whole effect is not worth telling.
         ends, slight = y[[0, -1]], np.ptp(y) / 10
-        turns = [y.argmax()] * (y.max() > ends.max() + slight).item()
-        turns += [y.argmin()] * (y.min() < ends.min() - slight).item()
+        turns = [highest] if y.max() > ends.max() + slight else []
+        turns += [lowest] if y.min() < ends.min() - slight else []
         steps = list(pairwise([0, *sorted(turns), len(y) - 1]))
         start, *_ = verbs = ["rises" if y[j] > y[i] else "falls" for i, j in steps]
         later = [f"{verb} to {at(j)}" for verb, (_, j) in zip(verbs[1:], steps[1:], strict=True)]

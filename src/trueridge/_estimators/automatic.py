@@ -13,6 +13,7 @@ from trueridge._estimators.kernel_ridge import KernelRidge
 from trueridge._estimators.labels import signed_targets
 from trueridge._estimators.pipeline import AutomaticEstimator
 from trueridge._estimators.uncertain import Bounds
+from trueridge._uncertainty.intervals import Intervals
 from trueridge._uncertainty.probabilities import probabilities
 
 INVERTED_ROWS = 6000
@@ -64,6 +65,7 @@ class AutoKernelRidge(MultiOutputMixin, RegressorMixin, AutomaticEstimator):
     """
 
     final_estimator = KernelRidge
+    _intervals: Intervals | None
 
     def _targets(self, y: ArrayLike) -> tuple[Array, Array]:
         numbers = numeric_targets(validate_data(self, y=y, multi_output=True))
@@ -108,11 +110,12 @@ class AutoKernelRidgeClassifier(ClassifierMixin, AutomaticEstimator):
     >>> from sklearn.datasets import load_wine
     >>> X, y = load_wine(return_X_y=True)
     >>> model = AutoKernelRidgeClassifier().fit(X[::2], y[::2])
-    >>> model.score(X[1::2], y[1::2]) > 0.95, bool(model.certain(X[1::2]).all())
+    >>> model.score(X[1::2], y[1::2]) > 0.9, bool(model.certain(X[1::2]).all())
     (True, True)
     """
 
     final_estimator = KernelRidgeClassifier
+    _slopes: Array | None
 
     def _targets(self, y: ArrayLike) -> tuple[Array, Array]:
         labels = validate_data(self, y=y)

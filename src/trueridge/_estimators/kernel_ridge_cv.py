@@ -15,6 +15,7 @@ from trueridge._estimators.parameters import flag
 from trueridge._estimators.tuned import TunedEstimator
 from trueridge._estimators.uncertain import Bounds, ExactRegressor
 from trueridge._tuning.stages import QUICK
+from trueridge._uncertainty.intervals import Intervals
 
 
 class KernelRidgeCV(MultiOutputMixin, RegressorMixin, ExactRegressor, TunedEstimator):
@@ -90,6 +91,8 @@ class KernelRidgeCV(MultiOutputMixin, RegressorMixin, ExactRegressor, TunedEstim
     >>> model.predict([[0.25, 500]]).round(1)
     array([1.5])
     """
+
+    _intervals: Intervals | None
 
     def __init__(
         self,

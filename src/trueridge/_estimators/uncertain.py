@@ -188,7 +188,7 @@ def checked_amplitude(amplitude: object) -> float | None:
     if isinstance(amplitude, str) and amplitude == "auto":
         return None
     if isinstance(amplitude, bool) or not (
-        isinstance(amplitude, Real) and 0 < amplitude <= LARGEST
+        isinstance(amplitude, Real) and 0 < float(amplitude) <= LARGEST
     ):
         raise ValueError(f'amplitude must be "auto" or a positive number; got {amplitude!r}.')
     return float(amplitude)

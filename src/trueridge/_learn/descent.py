@@ -1,6 +1,7 @@
 """Stochastic gradient descent on a kernel's parameters and alpha together."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Protocol, TypeAlias
 
@@ -20,13 +21,19 @@ Values: TypeAlias = dict[str, Array]
 Chain: TypeAlias = Callable[[Array], Values]
 """Turns a derivative by the entries of a block into the derivatives by the parameters."""
 
-STEP = 0.15
-"""How far a logarithm moves in one step, at most. It falls to 0 over the second half."""
+FIRST_STEP = 0.15
+"""How far a logarithm may move in a step, until the broad shape of the kernel has been found."""
 
 FARTHEST = 25.0
 """No parameter goes farther from its start than this."""
 
 FIRST_ALPHA = 0.3
+
+MOST_JUMPS, JUMP_GAIN = 64, 0.75
+"""So many jumps are tried at most, and one is kept if it leaves this fraction of the error."""
+
+FEWEST_FOR_JUMPS = 100
+"""With fewer rows, a jump could gain that much by chance."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +43,8 @@ class Parameter:
     shape: tuple[int, ...]
     precision: float = 0.0
     speed: float = 1.0
+    jump: float = 0.0
+    """Before the descent, each entry is tried this much higher."""
 
 
 class Family(Protocol):
@@ -59,6 +68,12 @@ class Schedule:
     likelihood: float
     """The weight of the marginal likelihood. The rest goes to the leave-one-out error."""
     least_alpha: float
+    longest_step: float = FIRST_STEP
+
+    def length(self, step: int) -> float:
+        """Return how far a logarithm may move. That is longest half way, and then falls to 0."""
+        lengths = [FIRST_STEP, FIRST_STEP, self.longest_step, 0.0]
+        return float(np.interp(step / self.steps, [0, 0.25, 0.5, 1], lengths))
 
 
 def block_size(rows: int, features: int, terms: int, resources: Resources) -> int:
@@ -86,6 +101,31 @@ class _Adam:
             mean, square = moments[0] / (1 - 0.8**self._count), moments[1] / (1 - 0.95**self._count)
             value -= length * parameter.speed * mean / (np.sqrt(square) + 1e-7)
             np.clip(value, -FARTHEST, FARTHEST, out=value)
+
+
+def _jump(parameters: dict[str, Parameter], values: Values, loss: Callable[[], float]) -> None:
+    """Make the best jump, for as long as one helps much.
+
+    A target that varies quickly along one column looks like noise to a wide kernel, so that no
+    gradient leads to it.
+    """
+    jumps = [
+        (values[name], index, parameter.jump)
+        for name, parameter in parameters.items()
+        for index in (np.ndindex(parameter.shape) if parameter.jump else ())
+    ]
+
+    def loss_after(value: Array, index: tuple[int, ...], length: float) -> float:
+        before, value[index] = value[index], value[index] + length
+        found, value[index] = loss(), before
+        return found
+
+    while 0 < len(jumps) <= MOST_JUMPS:
+        losses = [loss_after(*jump) for jump in jumps]
+        if not min(losses) < JUMP_GAIN * loss():
+            return
+        value, index, length = jumps.pop(int(np.argmin(losses)))
+        value[index] += length
 
 
 def descend(
@@ -119,12 +159,16 @@ def descend(
         return list(cpu.pool.map(lambda f: f[1](f[0].derivative(totals, likelihood)), fits))
 
     with blas_threads(1):
+        if len(targets.y) >= FEWEST_FOR_JUMPS:
+            rows = blocks.draw()[0]
+            with suppress(np.linalg.LinAlgError):  # an indefinite kernel needs a larger alpha
+                _jump(family.parameters, values, lambda: fit(rows)[0].loss)
         for step in range(schedule.steps if len(targets.y) > 2 else 0):
             settings.observer(Progress("learning the kernel", step, done=step / schedule.steps))
             if step % 20 == 0:
                 blocks.place(family.points(values))
             try:
-                adam.step(gradients(), STEP * min(1.0, 2 * (1 - step / schedule.steps)))
+                adam.step(gradients(), schedule.length(step))
             except np.linalg.LinAlgError:  # alpha has sunk into the rounding of the block
                 values["alpha"] += 2.0
     return values, float(FIRST_ALPHA * np.exp(values["alpha"]) + schedule.least_alpha)

@@ -48,7 +48,9 @@ def learn_scales(
     n, terms = len(sample.rows), terms_of(kernel)
     widths = (term.width(X) for term in terms if isinstance(term.kernel, ScaledKernel))
     size = block_size(n, sum(widths), len(terms), cpu.resources)
-    schedule = Schedule(int(np.clip(n / 40, 100, 300)), size, likelihood=0.5, least_alpha=1e-10)
+    # Long steps let the gamma of a useless column fall by many orders of magnitude.
+    steps = int(np.clip(n / 40, 140, 300))
+    schedule = Schedule(steps, size, likelihood=0.5, least_alpha=1e-10, longest_step=0.5)
     values, alpha = descend(family, sample.targets, schedule, settings, cpu)
     learnt = family.kernel(values)
     # Only the ratios of the weights were learnt, so the kernel keeps the size that it was given.
@@ -81,9 +83,9 @@ class ScaledFamily:
         self.parameters = {"numbers": Parameter((len(numbers),), 0.01)}
         for index, gamma in self._gammas.items():
             # The more columns there are, the more evidence it takes to set one apart.
-            precision = max(0.02, gamma.size / 200)
-            self.parameters[f"together {index}"] = Parameter((), 0.01)
-            self.parameters[f"apart {index}"] = Parameter(gamma.shape, precision)
+            precision = min(gamma.size / 200, 10 * (gamma.size / X.shape[0]) ** 2)
+            self.parameters[f"together {index}"] = Parameter((), 0.001)
+            self.parameters[f"apart {index}"] = Parameter(gamma.shape, precision, jump=5.0)
 
     def _first_gamma(self, term: Term) -> Array:
         """Give each column an equal part of a measure of about 1, or a given part near that."""

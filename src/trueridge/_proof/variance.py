@@ -79,7 +79,7 @@ class VarianceChecker:
             sum_[0] += np.einsum("ij,ij->j", own, image)
 
         cpu.tiling(gram).walk(add, lower=True)
-        form, squares, size = sum(sums[start] for start in sorted(sums))
+        form, squares, size = np.sum([sums[start] for start in sorted(sums)], axis=0)
         ridge, size = times(squares, process.alpha), size + gram.kernel.magnitude(Z)
         roundings = (2 * n + 8) * UNIT  # equation (16)
         error = times(roundings + self._entry_error, size, size)
@@ -103,7 +103,8 @@ class VarianceChecker:
         ridge = process.alpha * (v / weights)
         r = (k - product.high) - ridge - product.low
         r_error = k_error + product.error + process.weight_error * np.abs(ridge)  # equation (17)
-        r_error += 5 * UNIT * (np.abs(k) + np.abs(product.high) + 2 * np.abs(ridge))
+        parts = np.abs(k) + np.abs(product.high) + np.abs(product.low) + 2 * np.abs(ridge)
+        r_error += 5 * UNIT * parts
         r_error += (process.alpha + 4) * UNDERFLOW
 
         value = prior - total(v * (k + r))  # equation (13)

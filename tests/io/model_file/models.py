@@ -69,9 +69,16 @@ def queries(model):
     return Z if names is None else pd.DataFrame(Z, columns=names)
 
 
+METHODS = ("predict", "decision_function", "error_bound", "certain")
+METHODS += ("predict_interval", "predict_proba")
+
+
+def answer(model, method):
+    return np.asarray(getattr(model, method)(queries(model)))
+
+
 def answers(model):
     """Return all that a model says of its queries."""
     estimator = getattr(model, "estimator", model)
-    methods = ("predict", "decision_function", "error_bound", "certain")
-    offered = (name for name in methods if hasattr(model, name) and hasattr(estimator, name))
-    return {name: getattr(model, name)(queries(model)) for name in offered}
+    offered = (name for name in METHODS if hasattr(model, name) and hasattr(estimator, name))
+    return {name: answer(model, name) for name in offered}

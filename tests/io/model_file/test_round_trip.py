@@ -16,7 +16,7 @@ from sklearn.linear_model import Ridge
 from sklearn.model_selection import KFold
 
 import trueridge as tr
-from tests.io.model_file.models import MODELS, X, answers, labels, thin, y
+from tests.io.model_file.models import MODELS, X, answer, answers, labels, thin, y
 from trueridge import kernels
 from trueridge._io.model_file.values import KERNELS
 
@@ -80,13 +80,13 @@ def test_a_model_comes_back_whole(name, reloaded, path):
 
 @pytest.mark.parametrize("name", EXPECTED)
 def test_files_of_every_version_give_the_answers_they_gave_when_written(name):
-    found = answers(tr.load(FIXTURES / f"{name}.model"))
-    assert found.keys() == EXPECTED[name].keys()
+    model = tr.load(FIXTURES / f"{name}.model")
+    assert "predict" in EXPECTED[name]
     for method, wanted in EXPECTED[name].items():
-        if found[method].dtype.kind == "f":
-            np.testing.assert_allclose(found[method], wanted, rtol=1e-9)
+        if (found := answer(model, method)).dtype.kind == "f":
+            np.testing.assert_allclose(found, wanted, rtol=1e-9)
         else:
-            assert found[method].tolist() == wanted
+            assert found.tolist() == wanted
 
 
 def test_every_estimator_has_a_fixture():
