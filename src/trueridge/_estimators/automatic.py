@@ -148,8 +148,8 @@ class AutoKernelRidgeClassifier(ClassifierMixin, AutomaticEstimator):
             In the order of `classes_`.
         """
         scores = self.decision_function(X)
-        require_calibration(self._slopes, "predict_proba")
-        return probabilities(self._slopes, scores.reshape(len(scores), -1))
+        slopes = require_calibration(self._slopes, "predict_proba")
+        return probabilities(slopes, scores.reshape(len(scores), -1))
 
     def decision_function(self, X: ArrayLike) -> Array:
         """Return each class's score, or for two classes one that is positive for the second."""

@@ -1,7 +1,7 @@
 """Calibrates a fitted model on rows that it did not see, and gives its intervals."""
 
 from numbers import Real
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,6 +18,8 @@ from trueridge._uncertainty.probabilities import calibrate_slopes
 from trueridge._uncertainty.residuals import Unseen, predict_unseen
 from trueridge.kernels._gram import Gram
 from trueridge.kernels._warnings import warn
+
+T = TypeVar("T")
 
 OPTIMISM = 1.04
 """A kernel that was learnt on the same rows leaves their residuals about this much too small."""
@@ -50,19 +52,19 @@ def slopes_of(model: Any, groups: Array | None, most_inverted: int) -> Array:
         return calibrate_slopes(unseen.predictions, problem.y[unseen.rows], weights)
 
 
-def require_calibration(calibration: object, method: str) -> None:
+def require_calibration(calibration: T | None, method: str) -> T:
     if calibration is None:
         raise ValueError(
             f"This model comes from a file that holds no calibration for {method}. Fit it again."
         )
+    return calibration
 
 
 def interval(model: Any, intervals: Intervals | None, X: ArrayLike, coverage: float) -> Bounds:
     """Return the intervals around an exact regressor's predictions."""
     if not (isinstance(coverage, Real) and 0 < coverage < 1):
         raise ValueError(f"coverage must lie between 0 and 1, as 0.9 does; got {coverage!r}.")
-    require_calibration(intervals, "predict_interval")
-    assert intervals is not None
+    intervals = require_calibration(intervals, "predict_interval")
     coverage, count = float(coverage), intervals.count
     if intervals.rank(coverage) > count:
         warn(

@@ -1,1 +1,1 @@
-"""Tables in, predictions out, and model files."""
+"""Model files, and the model of a table that the command line saves in them."""
