@@ -167,7 +167,7 @@ def plots(given):
     axes.plot(grid, mean, color="#17406b", label="Prediction")
     axes.plot(x, y, ".", color="0.25", markersize=2.5)
     axes.set(xlabel="x", ylabel="y", xlim=(0, 10))
-    axes.legend(frameon=False, loc="lower left")
+    figure.legend(frameon=False, loc="outside upper center", ncols=3)
     figure.savefig(given.data / "band.png", dpi=100)
 
     sites = rng.uniform(size=(150, 2))

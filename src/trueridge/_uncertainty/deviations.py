@@ -120,7 +120,7 @@ class Posterior:
             V, gap = np.tile(start, len(points)), self._allowed_gap(checker, tol)[points]
             residual = checker.check(points, V, np.inf, cpu)
             for _ in range(ROUNDS):
-                goal = np.sqrt(gap * self.process.alpha)  # by equation (14)
+                goal = np.sqrt(gap * self.process.alpha)  # by equation (13)
                 V += solver.solve(residual, alpha[: len(points)], goal)
                 before = problem.norm(residual)
                 allowance = np.fmin(gap, goal * np.abs(V).sum(axis=0) / np.sqrt(weights.sum())) / 16

@@ -69,6 +69,8 @@ class Scale:
     """One target's local scale, and its unseen residuals over that scale."""
 
     power: float
+    sparsest: float
+    """The largest logarithm of a variance on the training rows. Beyond it, the power is 1/2."""
     knots: Array
     """The predictions between which the scale's logarithm is linear."""
     coefficients: Array
@@ -94,11 +96,13 @@ class Scale:
         best = np.argmin(np.exp(fitted.mean(axis=0)) * common)
         scores = np.sort(sizes / np.exp(power * sparsity + fitted[:, best]))
         limits = np.quantile(fitted[:, best], [0, 1])
-        return Scale(power, knots, coefficients[:, best].copy(), limits, scores)
+        sparsest = float(sparsity.max())
+        return Scale(power, sparsest, knots, coefficients[:, best].copy(), limits, scores)
 
     def at(self, features: Array, sparsity: Array, prediction: Array) -> Array:
         fitted = _design(features, prediction, self.knots) @ self.coefficients
-        return np.asarray(np.exp(self.power * sparsity + np.clip(fitted, *self.limits)))
+        beyond = (0.5 - self.power) * np.maximum(sparsity - self.sparsest, 0.0)
+        return np.asarray(np.exp(self.power * sparsity + beyond + np.clip(fitted, *self.limits)))
 
 
 def _design(features: Array, prediction: Array, knots: Array) -> Array:

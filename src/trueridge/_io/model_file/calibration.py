@@ -20,7 +20,7 @@ def intervals_record(intervals: Intervals | None) -> Record | None:
         "centres": matrix_record(landmarks.centres),
         "noise": np.asarray(landmarks.noise),
         "scales": {
-            str(target): vars(scale) | {"power": np.asarray(scale.power)}
+            str(target): {name: np.asarray(value) for name, value in vars(scale).items()}
             for target, scale in enumerate(intervals.scales)
         },
     }
@@ -58,7 +58,8 @@ def _read_scale(fields: Fields, features: int) -> Scale:
     coefficients = fields.numbers("coefficients", features + len(knots))
     fields.non_negative("scores", None)
     scores = _increasing(fields, "scores", None)
-    return Scale(float(fields.numbers("power")), knots, coefficients, limits, scores)
+    power, sparsest = float(fields.numbers("power")), float(fields.numbers("sparsest"))
+    return Scale(power, sparsest, knots, coefficients, limits, scores)
 
 
 def _positive(fields: Fields, name: str, *shape: int | None) -> Array:
