@@ -10,6 +10,7 @@ from scipy import sparse
 
 from trueridge._arrays import UNIT, Array, Index, Rows, dense, read_only, row_width
 from trueridge._products.enclosure import Encloser, KernelEncloser, Method
+from trueridge._products.far.scope import PROVEN, QUICK, Shape, Sum, worthwhile
 from trueridge._products.fusable import fuses
 from trueridge._products.interfaces import Capabilities, Product
 from trueridge._products.lowrank.factor import PartialCholesky
@@ -32,9 +33,13 @@ def _fused(kernel: Kernel, left: Rows, right: Rows) -> Any:
     work = left.shape[0] * right.shape[0] * (left.shape[-1] + 8)
     if work < WORTH_COMPILING or not fuses(kernel, left, right):
         return None
+    return _with_llvm("fused")
+
+
+def _with_llvm(module: str) -> Any:
     with PROCESS_LOCK:
         require_room_for_llvm()
-        return import_module("trueridge._products.fused")
+        return import_module(f"trueridge._products.{module}")
 
 
 @dataclass(frozen=True)
@@ -54,6 +59,13 @@ class Cpu:
         fused = _fused(gram.kernel, gram.centres, gram.centres)
         return fused and fused.FusedMatrix(gram, self.pool, self.resources, self.partition)
 
+    def _far(self, gram: Gram, shapes: dict[int, Shape]) -> Sum | None:
+        whole = self.partition is None and gram.stored is None
+        return worthwhile(gram.kernel, gram.centres, shapes, self.resources) if whole else None
+
+    def _far_matrix(self, parts: Sum, X: Array, shapes: dict[int, Shape]) -> Any:
+        return _with_llvm("far.matrix").FarMatrix(parts, X, shapes, self.pool, self.resources)
+
     def tiling(self, gram: Gram) -> Tiling:
         """Return K, to be walked in plain tiles."""
         shape = (gram.size, gram.size)
@@ -66,7 +78,12 @@ class Cpu:
 
     def capabilities(self, gram: Gram) -> Capabilities:
         if compiled := self._compiled(gram):
-            return compiled.capabilities()
+            found: Capabilities = compiled.capabilities()
+            if parts := self._far(gram, QUICK):
+                memory = found.host_bytes + parts.bytes(gram.size, self.resources)
+                pairs = gram.size * QUICK[parts.dimensions].break_even
+                return replace(found, storage={}, host_bytes=memory, far_pairs=pairs)
+            return found
         storable = not (gram.in_memory or self.partition)
         storage = {Storage.DOUBLE: 8.0 * gram.size**2} if storable else {}
         return Capabilities("numpy", {Precision.DOUBLE: 1.0}, storage, gram.nbytes)
@@ -78,12 +95,18 @@ class Cpu:
 
     def product(self, gram: Gram, precision: Precision) -> Product:
         compiled = self._compiled(gram)
-        return compiled.product(precision) if compiled else self.tiling(gram)
+        direct: Product = compiled.product(precision) if compiled else self.tiling(gram)
+        if parts := self._far(gram, QUICK):
+            return self._far_matrix(parts, gram.centres, QUICK).product(precision, direct.block)
+        return direct
 
     def encloser(self, gram: Gram) -> Encloser:
         if gram.definiteness is Definiteness.ASSUMED:
             return ValueEncloser(self.tiling(gram), gram.magnitude())
-        return KernelEncloser(gram.magnitude(), self.methods(gram))
+        direct = KernelEncloser(gram.magnitude(), self.methods(gram))
+        if parts := self._far(gram, PROVEN):
+            return self._far_matrix(parts, gram.centres, PROVEN).encloser(direct)
+        return direct
 
     def methods(self, gram: Gram) -> list[Method]:
         """Return the ways to multiply by K with a known error, from the cheapest on."""
@@ -102,6 +125,11 @@ class Cpu:
         F = TallMatrix(height, precision, pool, resources.memory, resources.chunk, Arrays())
         return PartialCholesky(gram, block, F, scale, rows)
 
+    def vecchia(self, gram: Gram, scale: Array, size: int, block: int) -> Any:
+        """Return the pattern of a sparse factor of SKS + αI, for a kernel that the far field takes."""
+        pool, chunk = self.pool, self.resources.chunk
+        return _with_llvm("lowrank.vecchia").Vecchia(gram, scale, size, block, pool, chunk)
+
     def matrix(self, gram: Gram) -> Array:
         compiled = self._compiled(gram)
         return compiled.lower_triangle() if compiled else self.tiling(gram).filled(lower=True)
@@ -109,7 +137,16 @@ class Cpu:
     def cholesky(self, A: Array) -> None:
         return None
 
-    def evaluate(self, kernel: Kernel, Z: Rows, centres: Rows, V: Array) -> Array:
+    def evaluate(
+        self, kernel: Kernel, Z: Rows, centres: Rows, V: Array, allowance: Array | float = 0.0
+    ) -> Array:
+        far = np.any(allowance) and not sparse.issparse(Z)
+        if far and (parts := worthwhile(kernel, centres, PROVEN, self.resources, len(Z))):
+            matrix = self._far_matrix(parts, np.vstack([Z, centres]), PROVEN)
+            sums, missed = matrix.evaluate(V, np.broadcast_to(allowance, V.shape[1]))
+            if len(missed):
+                sums[missed] = self.evaluate(kernel, Z[missed], centres, V)
+            return np.asarray(sums)
         if fused := _fused(kernel, Z, centres):
             return np.asarray(fused.evaluate(kernel, Z, centres, V, self.pool, self.resources))
         return np.asarray(self.cross_tiling(kernel, Z, centres).sums(V)[0])

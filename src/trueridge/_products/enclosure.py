@@ -27,7 +27,8 @@ class Encloser(Protocol):
         """Return KV, by the cheapest method whose error in each column is within the allowance.
 
         If no method is that accurate, the most accurate one is used. Either way, the enclosure
-        states the error of the method that was used.
+        states the error of the method that was used. The far field's error varies from row to row,
+        and it is its root mean square that is held against the allowance.
         """
 
 

@@ -107,6 +107,8 @@ class Capabilities:
     """None if everything counts against the host's budget."""
     speedup: float = 1.0
     """How many times faster than the host's threads the device computes."""
+    far_pairs: float | None = None
+    """If products go through the far field, the pairs of rows that would cost as much as one."""
 
 
 class Device(Protocol):
@@ -138,9 +140,12 @@ class Device(Protocol):
     def cholesky(self, A: Array) -> bool | None:
         """Do what `_system.blas.cholesky` does, or return None to leave that to the host."""
 
-    def evaluate(self, kernel: Kernel, Z: Rows, centres: Rows, V: Array) -> Array:
+    def evaluate(
+        self, kernel: Kernel, Z: Rows, centres: Rows, V: Array, allowance: Array | float = 0.0
+    ) -> Array:
         """Return k(Z, centres) @ V.
 
         Its entries are as accurate as `kernel.block_error` says for full rows, and its sums as
-        `SUM_ROUNDINGS` says. The bound on a prediction rests on this.
+        `SUM_ROUNDINGS` says. To be quicker, it may instead be off by each column's allowance. The
+        bound on a prediction rests on this.
         """

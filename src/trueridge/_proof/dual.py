@@ -8,13 +8,14 @@ import numpy as np
 from trueridge._arrays import UNDERFLOW, UNIT, Array
 from trueridge._products.cpu import Cpu
 from trueridge._products.enclosure import Enclosure
+from trueridge._products.far.scope import QUICK, worthwhile
 from trueridge._products.interfaces import Device
 from trueridge._products.precision import Storage
 from trueridge._proof.checker import Checker, Verdict
 from trueridge._proof.definiteness import Assumption, eigenvalue_allowance
 from trueridge._proof.models import Bound, DualModel, prediction_rounding, spot_check
 from trueridge._proof.problem import Problem
-from trueridge._proof.rounding import over, times, total_bound
+from trueridge._proof.rounding import MARGIN, over, times, total_bound
 from trueridge.kernels._base import Definiteness
 from trueridge.kernels._gram import Gram
 
@@ -153,7 +154,17 @@ class DualChecker(Checker):
     ) -> tuple[DualModel, Array, str]:
         kernel, weights = self.gram.kernel, self.problem.weights
         model = DualModel(kernel, self.gram.centres, weights, coefficients, intercept, bound)
+        if worthwhile(kernel, self.gram.centres, QUICK, self._cpu.resources):
+            allowance = _prediction_allowance(bound.at(self.largest_norm), tolerance)
+            bound = Bound(bound.slope, bound.offset + MARGIN * allowance)
+            model = replace(model, bound=bound, allowance=allowance)
         return model, bound.at(self.largest_norm), kernel.scope
+
+
+def _prediction_allowance(bound: Array, tolerance: Array) -> Array:
+    """Return what to add to a bound so that `predict` may use the far field. No status changes."""
+    room = np.where(bound <= tolerance, (tolerance - bound) / 2, inf)
+    return np.where(bound < inf, np.minimum(bound / 4, room), 0.0)
 
 
 def _residual_error(problem: Problem, product: Enclosure, ridge: Array, b: Array) -> Array:

@@ -92,6 +92,8 @@ class DualModel:
     coefficients: Array
     intercept: Array
     bound: Bound
+    allowance: Array | float = 0.0
+    """For each target, the part of the bound's offset that `predict` may spend on the far field."""
 
     def predict(self, Z: Rows, device: Device) -> Array:
         kernel, a = self.kernel, self.coefficients
@@ -99,7 +101,7 @@ class DualModel:
         height = device.resources.scratch // (64 * a.shape[1]) + 1
         for rows in spans(len(sums), height):
             some = Z if height >= len(sums) else Z[rows]
-            sums[rows] = device.evaluate(kernel, some, self.centres, a)
+            sums[rows] = device.evaluate(kernel, some, self.centres, a, self.allowance)
         if len(sums) >= CHECKED_BATCH and kernel.definiteness is Definiteness.PROVEN:
             cpu, last = Cpu(device.resources, device.pool), Z[-1:]
             error = 2 * self.rounding_bound(last, cpu)
@@ -112,7 +114,8 @@ class DualModel:
 
     def rounding_bound(self, Z: Rows, cpu: Cpu) -> Array:
         """Bound the distance from `predict`, in any batch, to this model's own real values."""
-        return sum_rounding(self.kernel, self.centres, self.coefficients, self.intercept, Z, cpu)
+        sums = sum_rounding(self.kernel, self.centres, self.coefficients, self.intercept, Z, cpu)
+        return sums + MARGIN * self.allowance
 
 
 @dataclass(frozen=True, eq=False)

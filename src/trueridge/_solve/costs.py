@@ -78,6 +78,12 @@ class CostModel:
 
     def product(self, precision: Precision, columns: int, *, stored: bool = False) -> float:
         """Return the cost of one product with so many columns."""
+        pairs, density = self.device.far_pairs, self.device.density.get(precision, 1.0)
+        fraction = 1.0 if pairs is None else pairs / (self.gram.size**2 / 2 * density)
+        return fraction * self.entries(precision, columns, stored=stored)
+
+    def entries(self, precision: Precision, columns: int, *, stored: bool = False) -> float:
+        """Return the cost of a product that takes K entry by entry."""
         c, engine, n, X = self.constants, self.device.engine, self.gram.size, self.gram.centres
         double, size = precision is Precision.DOUBLE, precision.dtype.itemsize
         terms = terms_of(self.gram.kernel)
@@ -124,7 +130,7 @@ class CostModel:
     def storing(self, storage: Storage) -> float:
         c, on_host = self.constants, self.device.memory is None
         touching = c.fresh_byte * self.device.storage[storage] * on_host
-        return c.fill * self.product(storage.precision, 0) + touching
+        return c.fill * self.entries(storage.precision, 0) + touching
 
     def factorisation(self) -> float:
         """Return the cost of Cholesky's method on all of K."""
@@ -138,14 +144,14 @@ class CostModel:
         return c.cholesky * n**3 * device.speedup
 
     def direct(self, targets: int, factorisations: int) -> float:
-        each = self.factorisation() + self.product(Precision.DOUBLE, 0)
+        each = self.factorisation() + self.entries(Precision.DOUBLE, 0)
         solves = self.constants.triangular_solve * self.gram.size**2 * targets * self.device.speedup
         return factorisations * each + solves + self.product(Precision.DOUBLE, targets)
 
     def factor(self, precision: Precision, rank: int) -> float:
         """Return the cost of a low-rank factor and of the preconditioner that is made from it."""
         c, n = self.constants, self.gram.size
-        columns = c.factor_column * self.product(precision, 0) * rank / n
+        columns = c.factor_column * self.entries(precision, 0) * rank / n
         updates = c.factor_update * precision.dtype.itemsize / 4 * n * rank
         return columns + updates * (rank + c.factor_overhead) + c.factor_core * rank**3
 

@@ -88,7 +88,7 @@ class _DualFit:
         solver = IterativeSolver(*parts)
         search_for_negative_curvature(checker, solver, settings.seed)
 
-        refinement = Refinement(checker, self._aim, plan.QUICK_PROOF)
+        refinement = Refinement(checker, self._aim, self._planner.proof_allowance)
         refinement.keep = lambda coefficients: settings.keep(lambda: self._by_row(coefficients()))
         by_alpha = np.argsort(problem.alpha[start.targets], kind="stable")
         interrupted, most = np.zeros(len(problem.alpha), dtype=bool), 1
@@ -111,7 +111,7 @@ class _DualFit:
         if problem.intercept:  # solvers keep Σa as it is, so it must begin at 0
             a -= np.outer(problem.weights / problem.weights.sum(), a.sum(axis=0))
         a = np.where(np.abs(a).max(axis=0) < 1e150, a, 0.0)
-        verdict = checker.check(a, zero.targets, plan.QUICK_PROOF * self._aim)
+        verdict = checker.check(a, zero.targets, self._planner.proof_allowance * self._aim)
         # The objective ½aᵀ(K + α/w)a - aᵀy is 0 at a = 0, and -½aᵀ(y + r) elsewhere.
         closer = np.einsum("ij,ij->j", a, problem.y + verdict.residual) > 0
         residual = np.where(closer, verdict.residual, problem.y)

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from trueridge._arrays import Array
-from trueridge._products.space import coordinates, is_spatial, spatial_order
+from trueridge._products.space import distance_coordinates, is_spatial, spatial_order
 from trueridge._proof.problem import Problem, Reduction
 from trueridge._solve.plan import ALWAYS_DIRECT
 from trueridge.kernels._gram import Gram
@@ -25,13 +25,10 @@ def propose_groups(gram: Gram, weights: Array) -> Array:
 
 
 def _in_spatial_order(gram: Gram, rows: Array) -> Array:
-    """Order rows by the coordinates of all the distance terms, so the narrowest count the most."""
-    terms = [term for term in terms_of(gram.kernel) if is_spatial(term, gram.centres)]
-    if not terms:
+    if not any(is_spatial(term, gram.centres) for term in terms_of(gram.kernel)):
         return rows
-    X = gram.centres[rows]
-    points = [coordinates(term.kernel, term.rows(X)) for term in terms]
-    return np.asarray(rows[spatial_order(np.hstack(points) if points[1:] else points[0], 64)])
+    points = distance_coordinates(gram.kernel, gram.centres[rows])
+    return np.asarray(rows[spatial_order(points, 64)])
 
 
 def _first_copies(gram: Gram, rows: Array) -> Array:

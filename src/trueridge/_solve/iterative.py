@@ -14,6 +14,7 @@ from trueridge._solve.krylov import BreakdownError, Krylov
 from trueridge._solve.plan import Planner
 from trueridge._solve.settings import Keeper, Progress, Settings, ignore
 from trueridge._solve.sketch import Sketch, TooSlowError
+from trueridge._solve.sparse import SparseFactors
 from trueridge._system.blas import blas_threads
 from trueridge.kernels._gram import Gram
 
@@ -53,8 +54,13 @@ class IterativeSolver:
         problem, scale = self._problem, self._scale
         self.plan = plan = self._planner.iterative(problem, single=single)
         gram = self._matrix(plan.storage if plan.stores_first else None)
-        self._sketch = Sketch(gram, problem, plan, self._device, self._settings.seed)
-        self._sketch.grow(self._settings.observer, self._direct_cost)
+        self._sketch: Sketch | SparseFactors
+        if plan.sparse:
+            self._settings.observer(Progress("sketching"))
+            self._sketch = SparseFactors(gram, problem, plan.sparse, self._device)
+        else:
+            self._sketch = Sketch(gram, problem, plan, self._device, self._settings.seed)
+            self._sketch.grow(self._settings.observer, self._direct_cost)
         if plan.storage and not plan.stores_first:
             gram = self._matrix(plan.storage)
         self._product = self._device.product(gram, plan.products)

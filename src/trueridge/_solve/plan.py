@@ -16,6 +16,7 @@ from trueridge._products.fusable import prefers_sparse
 from trueridge._products.interfaces import Capabilities, Device
 from trueridge._products.lowrank.tall import OVERHEAD
 from trueridge._products.precision import Precision, Storage
+from trueridge._products.space import distance_coordinates, spread_order
 from trueridge._proof.problem import Problem
 from trueridge._solve.costs import CostModel, Decay
 from trueridge._system.blas import LARGEST_CALL, PANEL
@@ -45,6 +46,12 @@ SINGLE_CONDITION = 1e8
 
 QUICK_PROOF = 0.125
 """The fraction of the tolerance that an iterative fit gives up for a quicker proof."""
+
+FAR_PROOF = 0.5
+"""The same where products go through the far field, since the next method costs n²."""
+
+SAMPLED_ROWS = 768
+"""So many rows tell whether a kernel in few dimensions is nearly of low rank."""
 
 SINGLE, DOUBLE = Precision.SINGLE, Precision.DOUBLE
 
@@ -105,6 +112,16 @@ class Forecast:
 
 
 @dataclass(frozen=True)
+class SparsePlan:
+    """How to precondition with sparse factors. Blocks of rows are regressed within sets."""
+
+    size: int
+    block: int
+    factors: int
+    """The most that fit the budget, each for its own range of alphas."""
+
+
+@dataclass(frozen=True)
 class IterativePlan:
     """How to solve by conjugate gradients."""
 
@@ -121,6 +138,8 @@ class IterativePlan:
     """Of one iteration's products, for all the targets."""
     fixed_cost: float
     """Of storing K and of the proofs."""
+    sparse: SparsePlan | None = None
+    """If it is given, there is no low-rank factor."""
 
     @property
     def stores_first(self) -> bool:
@@ -231,6 +250,8 @@ class Planner:
         on_host = resources.memory - resources.scratch - least + 8.0 * n * 32
 
         single &= SINGLE in self._device.density and 1e-12 < problem.weights.max() < 1e12
+        if self._device.far_pairs and (plan := self._sparse(problem, on_host, single=single)):
+            return plan
         factor = SINGLE if single and self.condition(problem) < SINGLE_CONDITION else DOUBLE
         apart, group = self._device.memory, min(targets, GROUP)
         for_matrices = (
@@ -251,6 +272,40 @@ class Planner:
         sizes = min(group, directions // 4 + 1), directions, min(int(rank), n)
         costs = self._pass_costs(products, storage, targets)
         return IterativePlan(self.costs, products, factor, storage, *sizes, *costs)
+
+    def _sparse(self, problem: Problem, free: float, *, single: bool) -> IterativePlan | None:
+        """Plan with sparse factors, unless they do not fit or a low-rank one would do better."""
+        gram, n, targets = self.costs.gram, self._rows, len(problem.alpha)
+        rows = spread_order(n)[:SAMPLED_ROWS]
+        dimensions = np.linalg.matrix_rank(distance_coordinates(gram.kernel, gram.centres[rows]))
+        size, block = (128, 32) if dimensions <= 2 else (128, 16)
+        size, block = (size, block) if 8 * size * n < free else (64, 8)
+        factor_bytes, group = 4.0 * size * n, min(targets, GROUP)
+        free -= 8.0 * size / block * n * (3 + group)  # the sets, and what passes through them
+        if factor_bytes > 0.75 * free:
+            return None
+
+        # The sample stands for all the rows, so its eigenvalues are near the largest of K.
+        scale = np.sqrt(problem.weights[rows] * n / len(rows))
+        A = gram.block(rows, rows) * np.outer(scale, scale)
+        values, alpha = np.linalg.eigvalsh(A), problem.alpha.min()
+        rank = np.count_nonzero(values > alpha)
+        if rank < len(rows) / 2 and 16.0 * rank * n < free:
+            return None
+        row_sum = (A.sum() - A.trace() * (1 - len(rows) / n)) / len(rows)
+        products = SINGLE if single and row_sum / alpha < SINGLE_CONDITION / 10 else DOUBLE
+        factors = int(np.clip(free / 2 / factor_bytes, 1, 4))
+        room = (free - factors * factor_bytes) / (16 * n)
+        directions = int(np.clip(room, 4, max(64, 24 * group)))
+        sizes = min(group, directions // 4 + 1), directions, 0
+        costs = self._pass_costs(products, None, targets)
+        sparse = SparsePlan(size, block, factors)
+        return IterativePlan(self.costs, products, products, None, *sizes, *costs, sparse)
+
+    @property
+    def proof_allowance(self) -> float:
+        """The fraction of the tolerance that an iterative fit may spend on a quicker proof."""
+        return FAR_PROOF if self._device.far_pairs else QUICK_PROOF
 
     def condition(self, problem: Problem) -> float:
         """Return the trace of √w K √w over the least alpha."""

@@ -65,15 +65,8 @@ class Sketch:
         del self._pivoting
 
     def preconditioner(self, alpha: float) -> Preconditioner:
-        """Return a preconditioner that suits an alpha. Those within a factor of ten share one."""
-        planned = np.unique(self._alpha)
-        if alpha in planned:
-            decades = np.floor(np.log10(planned) - np.log10(planned[0]))
-            peers = planned[decades == decades[np.searchsorted(planned, alpha)]]
-            middle = float(peers[len(peers) // 2])
-        else:
-            # A search comes to alphas that it did not foresee, and solves them only roughly.
-            middle = float(planned[0] * 30.0 ** round(log(alpha / planned[0], 30)))
+        """Return a preconditioner that suits an alpha."""
+        planned, middle = np.unique(self._alpha), shared_alpha(alpha, self._alpha)
         if middle not in self._made:
             only_one = alpha in planned and planned[-1] < 10 * planned[0]
             plain = Whitening.DIAGONAL if only_one else Whitening.SCALAR
@@ -99,6 +92,17 @@ class Sketch:
             else:  # rounding may leave it short of positive definite
                 solve = partial(linalg.lu_solve, linalg.lu_factor(core(), check_finite=False))
         return lambda V: whitened.remainder(V, solve(whitened.project(V)))
+
+
+def shared_alpha(alpha: float, planned: Array) -> float:
+    """Return the alpha whose preconditioner serves this one. Those within a decade share one."""
+    planned = np.unique(planned)
+    if alpha in planned:
+        decades = np.floor(np.log10(planned) - np.log10(planned[0]))
+        peers = planned[decades == decades[np.searchsorted(planned, alpha)]]
+        return float(peers[len(peers) // 2])
+    # A search comes to alphas that it did not foresee, and solves them only roughly.
+    return float(planned[0] * 30.0 ** round(log(alpha / planned[0], 30)))
 
 
 def _cholesky_solve(upper: Array, V: Array) -> Array:

@@ -103,6 +103,8 @@ def _predictor_record(model: DualModel | PrimalModel, X: Rows) -> Record:
     kernel = values.kernel_record(model.kernel)
     rows = model.centres if isinstance(model.kernel, Precomputed) else _find_rows(model.centres, X)
     centres = {"centres": matrix_record(model.centres)} if rows is None else {"centre_rows": rows}
+    if np.any(model.allowance):
+        shared["allowance"] = np.asarray(model.allowance)
     return {"form": "dual", "kernel": kernel, **centres, "weights": model.weights, **shared}
 
 
@@ -138,9 +140,9 @@ def _read_predictor(fields: Fields, X: Rows, targets: int) -> DualModel | Primal
             centres = fields.matrix("centres", count, d)
         centres = centres.astype(np.float64, copy=False)
         kernel.check(centres)
-    return DualModel(
-        kernel, centres, fields.non_negative("weights", count), coefficients, intercept, bound
-    )
+    weights = fields.non_negative("weights", count)
+    allowance = fields.non_negative("allowance", targets) if "allowance" in fields else 0.0
+    return DualModel(kernel, centres, weights, coefficients, intercept, bound, allowance)
 
 
 def _search_record(model: Any) -> Record:

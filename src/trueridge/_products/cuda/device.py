@@ -170,6 +170,7 @@ class CudaDevice:
             storage={Storage[p.name]: gram.size**2 * p.dtype.itemsize for p in host.density},
             memory=DeviceMemory(gpu.memory - gpu.scratch - held),
             speedup=gpu.cores / self.resources.threads,
+            far_pairs=None,
         )
 
     def store(self, gram: Gram, storage: Storage) -> Gram:
@@ -249,7 +250,9 @@ class CudaDevice:
             own.copy_(lower)
             return not failed
 
-    def evaluate(self, kernel: Kernel, Z: Rows, centres: Rows, V: Array) -> Array:
+    def evaluate(
+        self, kernel: Kernel, Z: Rows, centres: Rows, V: Array, allowance: Array | float = 0.0
+    ) -> Array:
         if not fuses(kernel, Z, centres):
             return self.cpu.evaluate(kernel, Z, centres, V)  # each entry is needed only once
         gpu, result = self.gpu, np.empty((Z.shape[0], V.shape[1]))

@@ -185,7 +185,9 @@ class Cluster:
     def cholesky(self, A: Array) -> None:
         return None
 
-    def evaluate(self, kernel: Kernel, Z: Rows, centres: Rows, V: Array) -> Array:
+    def evaluate(
+        self, kernel: Kernel, Z: Rows, centres: Rows, V: Array, allowance: Array | float = 0.0
+    ) -> Array:
         """Divide the queries. One worker takes each whole sum, which so keeps its accuracy."""
         sent_kernel = Call(pickle.loads, cloudpickle.dumps(kernel))
         model = Call(worker.identity, centres), Call(worker.identity, V)

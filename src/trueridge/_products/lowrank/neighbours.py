@@ -10,7 +10,7 @@ from scipy.spatial import KDTree
 
 from trueridge._arrays import Array, spans
 from trueridge._products.fusable import fuses
-from trueridge._products.space import coordinates, is_spatial
+from trueridge._products.space import coordinates, is_spatial, spread_order
 from trueridge._system.threads import WorkerPool
 from trueridge.kernels._arithmetic import NUMPY
 from trueridge.kernels._base import Kernel
@@ -48,8 +48,7 @@ class Neighbours:
         )
         self.useful_rank = 384 if kinked else len(X)
         """How much of the factor to take out of K first. If K has a kink, more gains nothing."""
-        # Steps of the golden ratio spread every prefix evenly over rows in spatial order.
-        self._order = np.argsort(np.arange(len(X)) * 0.6180339887498949 % 1)
+        self._order = spread_order(len(X))
         self._sets: Array | None = None
         self._sample: Array | None = None
 

@@ -1,0 +1,151 @@
+"""The kernel between two separated boxes as a polynomial, with a proven bound on its error.
+
+Equations are those of docs/far-field.md. Lengths are in the kernel's own unit, 1/√gamma.
+"""
+
+from collections.abc import Callable
+from functools import cache, reduce
+from math import sqrt
+
+import numpy as np
+
+from trueridge._arrays import UNIT, Array
+from trueridge._products.far import chebyshev
+from trueridge._products.far.chebyshev import ORDER, lebesgue
+from trueridge.kernels._arithmetic import NUMPY
+from trueridge.kernels._distance import RBF, Matern
+
+TINY = 1e-50
+"""Is added to every entry's error. It covers underflow, and the cap in the Matérn profiles."""
+
+NEGLIGIBLE = 1e-25
+"""A kernel that is nowhere larger between two boxes is always taken as 0."""
+
+NOISE = {1: UNIT, 2: UNIT / 2, 3: UNIT / 4}
+"""By dimension, the fraction of the largest value below which a coefficient is only rounding."""
+
+_ELLIPSES = 2.0 ** np.arange(0.25, 4, 1 / 64)
+
+
+class Expansion:
+    """k(x, z) for x and z in cubes of one side, whose centres are `offset` sides apart.
+
+    Attributes
+    ----------
+    gap : float
+        The least distance between the cubes.
+    peak : float
+        The kernel's largest value, which is the error of taking it as 0.
+    floor : float
+        The part of the error of `matrix` that no degree removes.
+    truncation : ndarray
+        The rest of that error, by degree. It is empty if the kernel is negligible.
+    """
+
+    def __init__(self, kernel: RBF | Matern, side: float, offset: tuple[int, ...]) -> None:
+        self._kernel, self._side, self._offset = kernel, side, np.array(offset)
+        self._gaps = np.maximum(self._offset - 1, 0)
+        self.gap = side * sqrt(self._gaps @ self._gaps)
+        self.peak = profile(kernel, self.gap)
+        self.floor, self.truncation = np.inf, np.empty(0)
+        if self.peak > NEGLIGIBLE:
+            enough = self._remainder(ORDER // 2) < 1e-13 * self.peak
+            self._interpolate(ORDER // 2 if enough else ORDER)
+
+    def _interpolate(self, order: int) -> None:
+        kernel, d = self._kernel, len(self._offset)
+        squares = (chebyshev.squared_nodes(order, int(shift)) for shift in self._offset)
+        t = self._side**2 * reduce(np.add.outer, squares)
+        values = kernel.profile(t, NUMPY)
+        c = _along_axes(lambda A: _transform(order) @ A, values)
+        c[np.abs(c) < NOISE[d] * self.peak] = 0.0
+        self._coefficients = c = c[tuple(slice(i.max(initial=0) + 1) for i in np.nonzero(c))]
+
+        # Equations (3) and (4). Nothing is assumed of how the coefficients were found.
+        exponent = 12 * t if isinstance(kernel, RBF) else 9 * np.sqrt(2 * kernel.nu * t)
+        mismatch = np.abs(_along_axes(lambda A: _at_nodes(order, A), c) - values)
+        mismatch += (12 + exponent) * UNIT * values
+        evaluation = UNIT * np.sum((_total_degrees(c.shape) + 3 * d) * np.abs(c))
+        error = self._remainder(order) + lebesgue(order) ** d * (mismatch.max() + evaluation)
+
+        # Equations (5) and (6).
+        sizes = _along_axes(lambda A: _table_sizes()[: len(A), : len(A)].T @ A, np.abs(c))
+        by_degree = np.bincount(_total_degrees(c.shape).ravel(), sizes.ravel(), ORDER + 2)
+        tails = np.cumsum(by_degree[::-1])[::-1]
+        self.floor = float(error + sum(c.shape) * UNIT * tails[0] + TINY)
+        self.truncation = 2 * tails[1 : ORDER + 2]
+
+    @np.errstate(over="ignore")
+    def _remainder(self, order: int) -> float:
+        """Equation (2): bound the distance from the kernel to its exact interpolant."""
+        kernel, rho, side = self._kernel, _ELLIPSES, self._side
+        major, minor = (rho + 1 / rho) / 2, (rho - 1 / rho) / 2
+        total = 0.0
+        for offset, gap in zip(self._offset, self._gaps, strict=True):
+            along = np.maximum(offset - major, 0.0) ** 2
+            across = self._gaps @ self._gaps - gap**2 - minor**2
+            if isinstance(kernel, RBF):
+                largest = np.exp(-(side**2) * (along + across))
+            else:
+                real = along + np.maximum(across, 0.0)
+                others = np.sum((self._offset + 1) ** 2) - (offset + 1) ** 2
+                r = side * np.sqrt(2 * kernel.nu * ((offset + major) ** 2 + others))
+                decay = np.exp(-side * np.sqrt(2 * kernel.nu * real))
+                largest = np.where(real > 1e-4, (1 + r) ** (kernel.nu - 0.5) * decay, np.inf)
+            total += np.min(4 * largest * rho**-order / (rho - 1))
+        return float(lebesgue(order) ** (len(self._offset) - 1) * total)
+
+    def matrix(self, degree: int) -> Array:
+        """Return C with k ≈ Σ C[m, n]·Tₘ(s)·Tₙ(t), in the order of `chebyshev.exponents`."""
+        B, C = chebyshev.difference_table(), self._coefficients[..., None, None]
+        for done in range(len(self._offset)):  # axes are taken from the last to the first
+            *rest, length, _, width = C.shape
+            # With the exponent m on this axis go the first counts[m] of those on the later axes.
+            counts = [chebyshev.count(done, degree - m) for m in range(degree + 1)]
+            starts = np.cumsum([0, *counts])
+            blocks = np.empty((*rest, starts[-1], starts[-1]))
+            for m, height in enumerate(counts):
+                part = C[..., :height, :].reshape(*rest, length, -1)
+                product = (B[:length, m, : degree + 1].T @ part).reshape(*rest, -1, height, width)
+                pieces = [product[..., n, :, :count] for n, count in enumerate(counts)]
+                np.concatenate(pieces, axis=-1, out=blocks[..., starts[m] : starts[m + 1], :])
+            exponents = chebyshev.exponents(done + 1, degree)
+            order = starts[exponents[:, 0]] + chebyshev.places(exponents[:, 1:])
+            C = blocks.take(order, axis=-2).take(order, axis=-1)
+        return C
+
+
+def profile(kernel: RBF | Matern, distance: float) -> float:
+    """Bound the kernel from above, at this distance and at all larger ones."""
+    return float(kernel.profile(np.float64(min(distance, 1e3) ** 2), NUMPY)) + TINY
+
+
+def _along_axes(apply: Callable[[Array], Array], tensor: Array) -> Array:
+    """Apply a map of columns along each axis in turn."""
+    for _ in range(tensor.ndim):
+        tensor = apply(tensor.reshape(len(tensor), -1)).T.reshape(*tensor.shape[1:], -1)
+    return tensor
+
+
+def _at_nodes(order: int, coefficients: Array) -> Array:
+    """Sum series from their last term to their first, so that term k meets k + 3 roundings."""
+    total = np.zeros((order + 1, coefficients.shape[1]))
+    for k in reversed(range(len(coefficients))):
+        total += np.outer(chebyshev.at_nodes(order)[:, k], coefficients[k])
+    return total
+
+
+def _total_degrees(shape: tuple[int, ...]) -> Array:
+    return np.asarray(reduce(np.add.outer, map(np.arange, shape)))
+
+
+@cache
+def _transform(order: int) -> Array:
+    """Return the matrix that takes values at the nodes to coefficients."""
+    halved = np.r_[0.5, np.ones(order - 1), 0.5]
+    return np.asarray(chebyshev.at_nodes(order) * np.outer(halved, halved) * (2 / order))
+
+
+@cache
+def _table_sizes() -> Array:
+    return np.asarray(np.abs(chebyshev.difference_table()).sum(axis=2))

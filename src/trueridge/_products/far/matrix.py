@@ -1,0 +1,156 @@
+"""The far field as a `Product`, as an `Encloser` and for predictions, for a whole kernel.
+
+Equations are those of docs/far-field.md.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from math import fsum
+
+import numpy as np
+
+from trueridge._arrays import UNDERFLOW, UNIT, Array, Index, spans
+from trueridge._products.enclosure import Enclosure, KernelEncloser
+from trueridge._products.far.field import Accuracy, Field
+from trueridge._products.far.scope import Shape, Sum
+from trueridge._products.precision import Precision
+from trueridge._system.blas import blas_threads
+from trueridge._system.resources import Resources
+from trueridge._system.threads import WorkerPool
+
+MARGIN = 1 + 2.0**-20
+"""Covers second-order terms, and the rounding of the bound itself."""
+
+TRUNCATION = 0.25
+"""The part of an allowance that the choice of degrees may spend."""
+
+SOLVER_ERROR = {Precision.SINGLE: 2e-6, Precision.DOUBLE: 1e-10}
+"""Of a solver's product at worst, relative to a row's sum. The usual error is 10,000 times less."""
+
+LARGEST_EXTENDED = 2**19
+"""With more rows, a pass over every entry in double-double arithmetic would take hours."""
+
+
+class FarMatrix:
+    """K between some rows. Its trees are built when they are first needed."""
+
+    def __init__(
+        self, parts: Sum, X: Array, shapes: dict[int, Shape], pool: WorkerPool, resources: Resources
+    ) -> None:
+        self.parts, self._X, self._shapes = parts, X, shapes
+        self._pool, self._resources = pool, resources
+        self.size, self._width = len(X), parts.columns(len(X), resources)
+        self._factors = [summand.factor for summand in parts.summands]
+
+    @cached_property
+    def _fields(self) -> list[Field]:
+        X, shapes, chunk = self._X, self._shapes, self._resources.chunk
+        return [
+            Field(s, s.points(X), shapes[len(s.axes)], self._pool, chunk)
+            for s in self.parts.summands
+        ]
+
+    @blas_threads(1)
+    def accuracies(self, precision: Precision) -> list[Accuracy]:
+        """Return what a solver's products need."""
+        ones, keep = np.ones((self.size, 1)), 8e7 if self.parts.dimensions == 3 else 8e6
+        pairs = list(zip(self._factors, self._fields, strict=True))
+        error = SOLVER_ERROR[precision] * sum(f * each.row_sum() for f, each in pairs) / len(pairs)
+        return [each.accuracy(ones, error / f, precision, keep / len(pairs)) for f, each in pairs]
+
+    @blas_threads(1)
+    def apply(self, V: Array, accuracies: list[Accuracy]) -> Array:
+        scale = _scale(V)
+        V, total = V / scale, np.zeros(V.shape)
+        for some in spans(V.shape[1], self._width):
+            for factor, each, accuracy in zip(self._factors, self._fields, accuracies, strict=True):
+                total[:, some] += factor * each.multiply(V[:, some], accuracy)
+        return np.asarray((total + self.parts.constant * V.sum(axis=0)) * scale)
+
+    @blas_threads(1)
+    def enclose(self, V: Array, allowance: Array, limit: Array) -> Enclosure | None:
+        """Equation (12). Aim for each column's allowance.
+
+        Return None, at little cost, if the root mean square error would pass the column's limit.
+        """
+        scale = _scale(V)
+        V, aim = V / scale, TRUNCATION * allowance / scale / len(self._factors)
+        pairs = list(zip(self._factors, self._fields, strict=True))
+        groups, error = list(spans(V.shape[1], self._width)), np.zeros(V.shape)
+        steps = [
+            (some, factor, each, each.accuracy(V[:, some], aim[some] / factor))
+            for some in groups
+            for factor, each in pairs
+        ]
+        for some, factor, each, accuracy in steps:
+            error[:, some] += factor * each.entry_errors(V[:, some], accuracy)
+        if np.any(np.sqrt(np.mean(error**2, axis=0)) * scale > limit):
+            return None
+
+        total, roundings = np.zeros(V.shape), (len(pairs) + 3) * UNIT
+        if self.parts.constant:
+            total += self.parts.constant * np.array([fsum(column) for column in V.T])
+            error += roundings * np.abs(total)
+        for some, factor, each, accuracy in steps:
+            product, rounding = each.multiply_and_bound(V[:, some], accuracy)
+            total[:, some] += factor * product
+            error[:, some] += factor * (rounding + roundings * np.abs(product))
+        error += 1e-50 * (sum(self._factors) + self.parts.constant) * np.abs(V).sum(axis=0)
+        return Enclosure(total * scale, np.zeros(V.shape), MARGIN * error * scale + UNDERFLOW)
+
+    def evaluate(self, V: Array, allowance: Array) -> tuple[Array, Array]:
+        """Multiply the block between the first rows and the last ones by V, which is for the last.
+
+        Also return the rows whose error is not proven to be within each column's allowance.
+        """
+        queries, (wanted,) = self.size - len(V), np.nonzero(V.any(axis=0))
+        sums = np.zeros((queries, V.shape[1]))
+        padded, allowance = np.vstack([sums, V])[:, wanted], allowance[wanted]
+        if not (found := self.enclose(padded, allowance, allowance)):
+            return sums, np.arange(queries)
+        sums[:, wanted] = found.high[:queries]
+        return sums, np.flatnonzero(~np.all(found.error[:queries] <= allowance, axis=1))
+
+    def product(self, precision: Precision, block: Callable[[Index, Index], Array]) -> "FarProduct":
+        return FarProduct(self, precision, block)
+
+    def encloser(self, direct: KernelEncloser) -> "FarEncloser":
+        return FarEncloser(self, direct)
+
+
+@dataclass(frozen=True)
+class FarProduct:
+    matrix: FarMatrix
+    precision: Precision
+    block: Callable[[Index, Index], Array]
+
+    @cached_property
+    def _accuracies(self) -> list[Accuracy]:
+        return self.matrix.accuracies(self.precision)
+
+    def apply(self, V: Array) -> Array:
+        return self.matrix.apply(V, self._accuracies)
+
+
+@dataclass(frozen=True)
+class FarEncloser:
+    """Uses the far field unless taking every entry is needed, and would do better."""
+
+    matrix: FarMatrix
+    direct: KernelEncloser
+
+    def enclose(self, V: Array, allowance: Array | float) -> Enclosure:
+        methods, magnitude = self.direct.methods, self.direct.magnitude
+        if self.matrix.size > LARGEST_EXTENDED:
+            methods = [method for method in methods if method.relative_error > UNIT]
+        sizes = magnitude.max() * (magnitude @ np.abs(V))
+        limit = np.maximum(allowance, methods[-1].relative_error * sizes + UNDERFLOW)
+        # However large the allowance, the product should be of some use.
+        found = self.matrix.enclose(V, np.minimum(allowance, 1e-8 * sizes), limit)
+        return found or KernelEncloser(magnitude, methods).enclose(V, allowance)
+
+
+def _scale(V: Array) -> Array:
+    """Return a power of two for each column, which puts underflow far below its rounding."""
+    return np.asarray(np.ldexp(1.0, np.frexp(np.abs(V).max(axis=0))[1]))

@@ -1,0 +1,41 @@
+"""Merges equal points, which no tree could separate. A term on a few columns may have many."""
+
+import numpy as np
+
+from trueridge._arrays import UNIT, Array
+
+MANY = 64
+
+
+class Repeats:
+    """The distinct points, and the way between their vectors and those of all the points.
+
+    If no point has `MANY` copies, nothing is merged.
+    """
+
+    def __init__(self, points: Array) -> None:
+        keys = np.sort(points @ np.sin(np.arange(1.0, points.shape[1] + 1)))
+        self.distinct, self._merges = points, bool(np.any(keys[MANY:] == keys[:-MANY]))
+        if self._merges:
+            self._order = np.lexsort(points.T)
+            ordered = points[self._order]
+            first = np.r_[True, np.any(ordered[1:] != ordered[:-1], axis=1)]
+            self.distinct, self._starts = ordered[first], np.flatnonzero(first)
+            self._group = np.empty(len(points), np.intp)
+            self._group[self._order] = np.cumsum(first) - 1
+
+    def merged(self, V: Array) -> Array:
+        """Sum V over each point's copies. Each sum is off by one rounding and its part of `error`."""
+        if not self._merges:
+            return V
+        # Rounded to a grid this coarse, the values add up exactly in any order.
+        V, rounder = V[self._order], np.ldexp(1.5, np.frexp(np.abs(V).sum(axis=0))[1] + 1)
+        coarse = (V + rounder) - rounder
+        return np.add.reduceat(coarse, self._starts) + np.add.reduceat(V - coarse, self._starts)
+
+    def error(self, V: Array) -> Array:
+        """Bound the total error in summing the remainders, each of which is under 4u·Σ|v|."""
+        return np.asarray(self._merges * 4 * (len(V) * UNIT) ** 2 * np.abs(V).sum(axis=0))
+
+    def spread(self, values: Array) -> Array:
+        return values[self._group] if self._merges else values
