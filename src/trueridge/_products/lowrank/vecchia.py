@@ -5,6 +5,7 @@ that are nearest to it, and has one dense piece of G.
 """
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -55,32 +56,35 @@ class Vecchia:
         return np.concatenate(parts)
 
     def _search(self, points: Array) -> Iterator[Array]:
-        """Yield the sets, by places in the order. Each tree holds a few more points than the last."""
-        n, block, wanted = len(points), self._block, self._size - self._block
+        """Yield the sets, by places in the order. Each tree holds a third more than the last."""
+        n, block = len(points), self._block
         start, blocks = 0, -(-n // block)
         while start < blocks:
-            stop = min(max(start + start // 2, 2 * self._size // block), blocks)
+            stop = min(max(start + start // 3, 2 * self._size // block), blocks)
             tree = KDTree(points[: stop * block], balanced_tree=False, compact_nodes=False)
-
-            def search(some: slice, first: int = start, tree: KDTree = tree) -> Array:
-                own = block * np.arange(first + some.start, first + some.stop)[:, None] + np.arange(
-                    block
-                )
-                members = points[np.minimum(own, n - 1)]
-                centres = members.mean(axis=1, keepdims=True)
-                _, found = tree.query(centres[:, 0], min(2 * self._size, n), eps=0.2)
-                # Rank the candidates by their distance to the nearest member.
-                candidates, members = points.take(found, axis=0) - centres, members - centres
-                squares = members @ (-2 * candidates.swapaxes(1, 2))
-                squares += np.einsum("sid,sid->si", members, members)[:, :, None]
-                squares = squares.min(axis=1) + np.einsum("sid,sid->si", candidates, candidates)
-                squares[found >= own[:, :1]] = np.inf
-                found = np.take_along_axis(found, np.argpartition(squares, wanted)[:, :wanted], 1)
-                return np.hstack([np.where(found < own[:, :1], found, n), np.minimum(own, n)])
-
-            height = self._chunk // (2 * self._size * block) + 1
-            yield from self._pool.map(search, spans(stop - start, height))
+            own = np.minimum(np.arange(start * block, stop * block), n).reshape(-1, block)
+            pieces = (own[some] for some in spans(len(own), self._chunk // 16384 + 1))
+            yield from self._pool.map(partial(self._nearest, points, tree), pieces)
             start = stop
+
+    def _nearest(self, points: Array, tree: KDTree, own: Array) -> Array:
+        """Return the sets of some blocks: the earlier points nearest to any member, and the block."""
+        n, wanted = len(points), self._size - self._block
+        members = points.take(own, axis=0, mode="clip")
+        centres = members.mean(axis=1, keepdims=True)
+        # A block may straddle a gap, so each member proposes candidates too.
+        _, central = tree.query(centres[:, 0], 2 * wanted, eps=0.2)
+        _, adjacent = tree.query(members, 8, eps=0.2)
+        found = np.sort(np.hstack([central, adjacent.reshape(len(own), -1)]))
+        found[(found >= own[:, :1]) | (np.diff(found, prepend=-1) == 0)] = n
+        found = np.sort(found)[:, : max(np.count_nonzero(found < n, axis=1).max(), wanted + 1)]
+
+        candidates, members = points.take(found, axis=0, mode="clip") - centres, members - centres
+        squares = members @ (-2 * candidates.swapaxes(1, 2))
+        squares += np.einsum("sid,sid->si", members, members)[:, :, None]
+        squares = squares.min(axis=1) + np.einsum("sid,sid->si", candidates, candidates)
+        best = np.argpartition(np.where(found < n, squares, np.inf), wanted)[:, :wanted]
+        return np.hstack([np.take_along_axis(found, best, axis=1), own])
 
     def preconditioner(self, alpha: float) -> Callable[[Array], Array]:
         """Return the product with GᵀG."""
