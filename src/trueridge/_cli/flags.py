@@ -20,7 +20,9 @@ Data = Annotated[
     str,
     Argument(metavar="DATA", help="CSV, TSV, xlsx, Parquet, npy or npz; - is standard input."),
 ]
-Model = Annotated[str, Argument(metavar="MODEL", help="A file from `trueridge fit` or `save`.")]
+Model = Annotated[
+    str, Argument(metavar="MODEL", help="A file from `learn`, `fit` or Python's `save`.")
+]
 
 ModelOutput = Annotated[str, _flag("--output -o", "FILE", "Where to save the model.")]
 TableOutput = Annotated[
@@ -37,13 +39,9 @@ Target = Annotated[list[str], _flag("--target -t", "COLUMN", "What to predict. R
 IgnoredTarget = Annotated[
     list[str] | None, _flag("--target -t", "COLUMN", "A target, which is left out. Repeatable.")
 ]
-Drop = Annotated[list[str] | None, _flag("--drop", "COLUMN", "Leave a column out. Repeatable.")]
-Category = Annotated[
-    list[str] | None, _flag("--category", "COLUMN", "Read numbers as categories. Repeatable.")
+Interval = Annotated[
+    float | None, _flag("--interval", "SHARE", "The share of new values to cover, such as 0.9.")
 ]
-Weight = Annotated[str | None, _flag("--weight", "COLUMN", "How much each row counts.")]
-MaxRows = Annotated[int | None, _flag("--max-rows", "N", "Use a random sample of the rows.")]
-Seed = Annotated[int, _flag("--seed", "N", "For all that is random. Default: 0.", min=0)]
 
 Method = Annotated[MethodName, _flag("--method", None, "Only exact, the default, is certified.")]
 Kernel = Annotated[KernelName | None, _flag("--kernel", None, "Default: rbf.")]
@@ -64,10 +62,6 @@ Activation = Annotated[
 Components = Annotated[
     int | None, _flag("--components", "N", "Centres or random features. Default: 1000.", min=1)
 ]
-Tol = Annotated[
-    float | None,
-    _flag("--tol", "X", "The distance allowed from exact, in standard deviations. Default: 0.001."),
-]
 MaxIter = Annotated[
     int | None, _flag("--max-iter", "N", "The most iterations. Default: 1000.", min=1)
 ]
@@ -75,6 +69,21 @@ Checkpoint = Annotated[
     str | None, _flag("--checkpoint", "FILE", "Keep the final fit's progress, and resume from it.")
 ]
 
+ROWS_AND_COLUMNS = {
+    "drop": (list[str], "COLUMN", "Leave a column out. Repeatable."),
+    "category": (list[str], "COLUMN", "Read numbers as categories. Repeatable."),
+    "keep": (list[str], "COLUMN", "Use a column that looks like an identifier. Repeatable."),
+    "case": (options.LetterCase, None, "Whether Aa and aa are different categories."),
+    "max_rows": (int, "N", "Use a random sample of the rows."),
+    "seed": (int, "N", "For all that is random. Default: 0."),
+}
+TRAIN = {
+    "group": (str, "COLUMN", "Hold out whole groups, such as patients, for the score."),
+    "time": (str, "COLUMN", "Hold out the latest rows, to score a forecast."),
+    "weight": (str, "COLUMN", "How much each row counts."),
+    **ROWS_AND_COLUMNS,
+    "tol": (float, "X", "The distance allowed from exact, in standard deviations. Default: 0.001."),
+}
 COMPUTE = {
     "max_memory": (str, "SIZE", "Such as 2GB. Default: half of the machine's."),
     "jobs": (int, "N", "Threads. Default: one for each core."),
@@ -86,12 +95,14 @@ READ = {
     "date_order": (options.DateOrder, None, "Settles 03/04/2025."),
     "na": (list[str], "TEXT", "Also means a missing value. Repeatable."),
     "sheet": (str, "NAME", "Which sheet of a workbook."),
-    "delimiter": (str, "CHAR", "One character, or tab."),
+    "delimiter": (str, "CHAR", "One character, or tab. A blank means any run of blanks."),
+    "quotes": (Literal["csv", "plain"], None, "Whether quotes enclose cells, or are text."),
     "encoding": (str, "NAME", "Such as shift-jis."),
     "header_row": (int, "N", "The row of names; 0 for none."),
-    "skip_footer": (int, "N", "Last rows that are not data."),
+    "skip_footer": (int, "N", "Last rows that are not data; 0 keeps totals too."),
     "rename_duplicates": (bool, None, "Number the columns that share a name."),
 }
+_LEAST = {"max_rows": 1, "seed": 0}
 
 
 def add(group: dict[str, Any]) -> Callable[[Any], Any]:
@@ -100,7 +111,8 @@ def add(group: dict[str, Any]) -> Callable[[Any], Any]:
     def decorate(command: Any) -> Any:
         *parameters, _ = signature(command).parameters.values()
         for name, (kind, value, text) in group.items():
-            flag: Any = Annotated[kind | None, _flag(f"--{name.replace('_', '-')}", value, text)]
+            option = _flag(f"--{name.replace('_', '-')}", value, text, min=_LEAST.get(name))
+            flag: Any = Annotated[kind | None, option]
             parameters += [Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=flag)]
         command.__signature__ = signature(command).replace(parameters=parameters)
         return command

@@ -13,6 +13,7 @@ from trueridge._encoding.preprocessing import Features, Preprocessing, prepare
 from trueridge._estimators.foreign import in_memory
 from trueridge._tables.options import TableError
 from trueridge._tables.reading import from_frame
+from trueridge.kernels._warnings import warn
 
 
 def as_frame(X: Any) -> pd.DataFrame:
@@ -46,7 +47,11 @@ def fit_encoding(frame: pd.DataFrame, names: Sequence[str]) -> Preprocessing:
     ]
     with _without_flags():
         table = from_frame(frame.set_axis(names, axis=1), name="X")
-        return prepare(table, categories=unordered).preprocessing
+        training = prepare(table, categories=unordered, counters=False)
+    for note in training.notes:
+        if "were merged;" in note:
+            warn(f"{note.rpartition(';')[0]}. Rename one of them if they differ.")
+    return training.preprocessing
 
 
 def encode(preprocessing: Preprocessing, frame: pd.DataFrame) -> Features:

@@ -10,7 +10,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
 from trueridge._arrays import Array
-from trueridge._encoding.preprocessing import describe_anomalies
+from trueridge._encoding.preprocessing import Features, Preprocessing, describe_anomalies
 from trueridge._estimators import frames
 from trueridge._estimators.foreign import in_memory
 from trueridge._estimators.inputs import all_or_nothing, group_codes, weights_of
@@ -65,6 +65,10 @@ class AutomaticEstimator(TransformerMixin, BaseEstimator):
     def _targets(self, y: ArrayLike) -> tuple[Array, Array]:
         """Check y. Return it for the final fit, and as the numbers that the kernel must explain."""
 
+    @abstractmethod
+    def _calibrate(self, groups: Array | None) -> None:
+        """Learn from rows that `model_` does not see how sure its predictions are."""
+
     def fit(
         self,
         X: ArrayLike,
@@ -108,6 +112,17 @@ class AutomaticEstimator(TransformerMixin, BaseEstimator):
             self._fit_encoded(features, y, targets)
         return self
 
+    def _fit_table(
+        self, preprocessing: Preprocessing, X: Array, y: Array, weights: Array, groups: Array | None
+    ) -> Self:
+        """Fit rows that the command line has encoded. `transform` takes such rows as `Features`."""
+        y, numbers = self._targets(y)
+        self._preprocessing, self.n_features_in_ = preprocessing, len(preprocessing.encoders)
+        self.feature_names_in_ = np.array([e.name for e in preprocessing.encoders], dtype=object)
+        codes = group_codes(groups, len(y))
+        self._fit_encoded(X, y, Targets(numbers.reshape(len(y), -1), weights, codes, True))
+        return self
+
     def _fit_encoded(self, X: Array, y: Array, targets: Targets) -> None:
         columns, seed = frames.source_columns(self._preprocessing), seed_of(self.random_state)
         model = self.final_estimator(fit_intercept=True, **self.get_params())
@@ -118,6 +133,7 @@ class AutomaticEstimator(TransformerMixin, BaseEstimator):
         self._embedding = learnt.embedding
         model.set_params(kernel=learnt.kernel, alpha=learnt.alpha)
         self.model_ = model.fit(learnt.embedding(X), y, targets.weights)
+        self._calibrate(targets.groups)
 
         self.feature_importances_ = np.zeros(self.n_features_in_)
         self.feature_importances_[np.unique(columns)] = importances(
@@ -141,6 +157,8 @@ class AutomaticEstimator(TransformerMixin, BaseEstimator):
         ndarray of shape (n_queries, model_.n_features_in_)
         """
         check_is_fitted(self)
+        if isinstance(X, Features):
+            return self._embedding(X.X)
         frame = frames.as_frame(X)
         if not (hasattr(self, "feature_names_in_") and frames.is_named(frame)):
             validate_data(self, frame, reset=False, skip_check_array=True)
@@ -155,11 +173,6 @@ class AutomaticEstimator(TransformerMixin, BaseEstimator):
         """The certificate of `model_`."""
         check_is_fitted(self)
         return self.model_.certificate_
-
-    def predict(self, X: ArrayLike) -> Array:
-        """Return what `model_` predicts from `transform(X)`."""
-        rows = self.transform(X)
-        return np.asarray(self.model_.predict(rows))
 
     def error_bound(self, X: ArrayLike) -> Array:
         """Bound the distance to the exact model with the learnt kernel, in the units of y.
