@@ -74,7 +74,7 @@ class Vecchia:
         centres = members.mean(axis=1, keepdims=True)
         # A block may straddle a gap, so each member proposes candidates too.
         _, central = tree.query(centres[:, 0], 2 * wanted, eps=0.2)
-        _, adjacent = tree.query(members, 8, eps=0.2)
+        distances, adjacent = tree.query(members, 8, eps=0.2)
         found = np.sort(np.hstack([central, adjacent.reshape(len(own), -1)]))
         found[(found >= own[:, :1]) | (np.diff(found, prepend=-1) == 0)] = n
         found = np.sort(found)[:, : max(np.count_nonzero(found < n, axis=1).max(), wanted + 1)]
@@ -82,8 +82,10 @@ class Vecchia:
         candidates, members = points.take(found, axis=0, mode="clip") - centres, members - centres
         squares = members @ (-2 * candidates.swapaxes(1, 2))
         squares += np.einsum("sid,sid->si", members, members)[:, :, None]
-        squares = squares.min(axis=1) + np.einsum("sid,sid->si", candidates, candidates)
-        best = np.argpartition(np.where(found < n, squares, np.inf), wanted)[:, :wanted]
+        squares += np.einsum("sid,sid->si", candidates, candidates)[:, None]
+        # Each member measures by the spacing around it, or a cluster would take every place.
+        squares /= distances[:, :, -1:] ** 2 + 1e-30
+        best = np.argpartition(np.where(found < n, squares.min(axis=1), np.inf), wanted)[:, :wanted]
         return np.hstack([np.take_along_axis(found, best, axis=1), own])
 
     def preconditioner(self, alpha: float) -> Callable[[Array], Array]:
