@@ -278,7 +278,7 @@ class Planner:
         gram, n, targets = self.costs.gram, self._rows, len(problem.alpha)
         rows = spread_order(n)[:SAMPLED_ROWS]
         dimensions = np.linalg.matrix_rank(distance_coordinates(gram.kernel, gram.centres[rows]))
-        size, block = (128, 32) if dimensions <= 2 else (128, 16)
+        size, block = (128, 32) if dimensions <= 2 else (192, 32)
         size, block = (size, block) if 8 * size * n < free else (64, 8)
         factor_bytes, group = 4.0 * size * n, min(targets, GROUP)
         free -= 8.0 * size / block * n * (3 + group)  # the sets, and what passes through them

@@ -53,7 +53,7 @@ class Coupling:
 
     def polynomials(self, C: Array, degree: int, M: Array, boxes: slice) -> Array:
         """Return what the sources' moments add to the polynomials of some target boxes."""
-        L = np.zeros((boxes.stop - boxes.start, M.shape[1], len(C)))
+        L = np.zeros((boxes.stop - boxes.start, M.shape[1], len(C)), M.dtype)
         for pairs in self.pairs:
             (targets, sources), (order, signs) = pairs.within(boxes), _mirror(pairs.offset, degree)
             moments = M[sources, :, : len(C)].take(order, axis=2) * signs

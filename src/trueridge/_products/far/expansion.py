@@ -8,6 +8,7 @@ from functools import cache, reduce
 from math import sqrt
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from trueridge._arrays import UNIT, Array
 from trueridge._products.far import chebyshev
@@ -95,7 +96,7 @@ class Expansion:
             total += np.min(4 * largest * rho**-order / (rho - 1))
         return float(lebesgue(order) ** (len(self._offset) - 1) * total)
 
-    def matrix(self, degree: int) -> Array:
+    def matrix(self, degree: int, dtype: DTypeLike = np.float64) -> Array:
         """Return C with k ≈ Σ C[m, n]·Tₘ(s)·Tₙ(t), in the order of `chebyshev.exponents`."""
         B, C = chebyshev.difference_table(), self._coefficients[..., None, None]
         for done in range(len(self._offset)):  # axes are taken from the last to the first
@@ -112,7 +113,7 @@ class Expansion:
             exponents = chebyshev.exponents(done + 1, degree)
             order = starts[exponents[:, 0]] + chebyshev.places(exponents[:, 1:])
             C = blocks.take(order, axis=-2).take(order, axis=-1)
-        return C
+        return C.astype(dtype, copy=False)
 
 
 def profile(kernel: RBF | Matern, distance: float) -> float:

@@ -30,7 +30,7 @@ class Accuracy:
     matrices: dict[Coupling, Array]
     """Those that are kept. The others are made for each product."""
     precision: Precision
-    """Of the near pairs. Only `Precision.DOUBLE` has a bound."""
+    """Of the near pairs and the couplings. Only `Precision.DOUBLE` has a bound."""
 
 
 class Field:
@@ -102,9 +102,10 @@ class Field:
             error = each.count**0.5 / total / (each.incoming(loads).max() + TINY)
             if (degree := each.degree(error, self._shape.highest_degree)) != DROPPED:
                 degrees[each] = degree
-        sizes = [8 * chebyshev.count(self._dimensions, degree) ** 2 for degree in degrees.values()]
-        kept = list(degrees)[: np.count_nonzero(np.cumsum(sizes) <= keep)]
-        matrices = self._pool.map(lambda each: each.expansion.matrix(degrees[each]), kept)
+        sizes = [chebyshev.count(self._dimensions, degree) ** 2 for degree in degrees.values()]
+        dtype = precision.dtype
+        kept = list(degrees)[: np.count_nonzero(np.cumsum(sizes) * dtype.itemsize <= keep)]
+        matrices = self._pool.map(lambda each: each.expansion.matrix(degrees[each], dtype), kept)
         return Accuracy(degrees, dict(zip(kept, matrices, strict=True)), precision)
 
     def entry_errors(self, V: Array, accuracy: Accuracy) -> Array:
@@ -140,11 +141,12 @@ class Field:
             offsets = (4 * self._shape.separation + 3) ** self._dimensions
             moment_errors = passes.moment_errors(M, self._masses(vectors), pool)
             moment_errors += (M.shape[2] + offsets) * UNIT * np.abs(M)
+        M = M.astype(accuracy.precision.dtype, copy=False)
 
         def couple(piece: tuple[Coupling, slice]) -> tuple[slice, Array, Array | None]:
             each, boxes = piece
             C = accuracy.matrices.get(each)
-            C = each.expansion.matrix(degrees[each]) if C is None else C
+            C = each.expansion.matrix(degrees[each], M.dtype) if C is None else C
             carried = (
                 None if errors is None else each.carried(C, degrees[each], moment_errors, boxes)
             )

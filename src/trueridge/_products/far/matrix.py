@@ -25,8 +25,14 @@ MARGIN = 1 + 2.0**-20
 TRUNCATION = 0.25
 """The part of an allowance that the choice of degrees may spend."""
 
-SOLVER_ERROR = {Precision.SINGLE: 2e-6, Precision.DOUBLE: 1e-10}
-"""Of a solver's product at worst, relative to a row's sum. The usual error is 10,000 times less."""
+SOLVER_ERROR = {
+    Precision.SINGLE: {1: 2e-7, 2: 2e-6, 3: 2e-5},
+    Precision.DOUBLE: {1: 1e-13, 2: 1e-12, 3: 1e-11},
+}
+"""By dimension, the bound on a solver's truncation, relative to a row's sum.
+
+The true error is far smaller. In single precision, it is about as large as the rounding.
+"""
 
 LARGEST_EXTENDED = 2**19
 """With more rows, a pass over every entry in double-double arithmetic would take hours."""
@@ -56,7 +62,8 @@ class FarMatrix:
         """Return what a solver's products need."""
         ones, keep = np.ones((self.size, 1)), 8e7 if self.parts.dimensions == 3 else 8e6
         pairs = list(zip(self._factors, self._fields, strict=True))
-        error = SOLVER_ERROR[precision] * sum(f * each.row_sum() for f, each in pairs) / len(pairs)
+        error = SOLVER_ERROR[precision][self.parts.dimensions]
+        error *= sum(f * each.row_sum() for f, each in pairs) / len(pairs)
         return [each.accuracy(ones, error / f, precision, keep / len(pairs)) for f, each in pairs]
 
     @blas_threads(1)
