@@ -126,7 +126,7 @@ class Cpu:
         return PartialCholesky(gram, block, F, scale, rows)
 
     def vecchia(self, gram: Gram, scale: Array, size: int, block: int) -> Any:
-        """Return the pattern of a sparse factor of SKS + αI, for a kernel that the far field takes."""
+        """Return the pattern of a sparse factor of SKS + αI, for a kernel of the far field."""
         pool, chunk = self.pool, self.resources.chunk
         return _with_llvm("lowrank.vecchia").Vecchia(gram, scale, size, block, pool, chunk)
 

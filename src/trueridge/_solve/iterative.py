@@ -48,11 +48,13 @@ class IterativeSolver:
         self.planned_alpha = problem.alpha.min(keepdims=True)
         self.iterations = 0
         """Since the last `reset`. They count against `max_iter`."""
-        self._prepare(single=True)
+        self._prepare(single=True, sparse=True)
 
-    def _prepare(self, *, single: bool) -> None:
+    def _prepare(self, *, single: bool, sparse: bool) -> None:
+        for held in ("_krylov", "_sketch", "_product"):  # their memory is needed for the next
+            vars(self).pop(held, None)
         problem, scale = self._problem, self._scale
-        self.plan = plan = self._planner.iterative(problem, single=single)
+        self.plan = plan = self._planner.iterative(problem, single=single, sparse=sparse)
         gram = self._matrix(plan.storage if plan.stores_first else None)
         self._sketch: Sketch | SparseFactors
         if plan.sparse:
@@ -100,12 +102,12 @@ class IterativeSolver:
         return self.iterations >= (self._settings.max_iter or MAX_ITER)
 
     def strengthen(self) -> bool:
-        if self.plan.factor is Precision.DOUBLE:
+        plan = self.plan
+        if (plan.products if plan.sparse else plan.factor) is Precision.DOUBLE:
             if self._direct_cost < inf:
                 raise TooSlowError
             return False
-        del self._krylov, self._sketch, self._product
-        self._prepare(single=False)
+        self._prepare(single=False, sparse=plan.sparse is not None)
         return True
 
     def solve(self, B: Array, alpha: Array, goal: Array, keep: Keeper = ignore) -> Array:
@@ -115,17 +117,25 @@ class IterativeSolver:
         try:
             with blas_threads(1):
                 krylov.start(scale * B, alpha)
-                self._iterate(UNDERSHOOT * goal, alpha, keep)
+                finished = self._iterate(UNDERSHOOT * goal, alpha, keep)
         except BreakdownError:
             solution, suspects = krylov.solution, self.negative_directions(0.0)
             del krylov
             self._new_basis()
             self._suspects = suspects
             return np.asarray(scale * solution)
-        return np.asarray(scale * krylov.solution)
+        solution = np.asarray(scale * krylov.solution)
+        if finished:
+            return solution
+        rest = krylov.residual / scale
+        del krylov
+        self._prepare(single=self.plan.products is Precision.SINGLE, sparse=False)
+        return solution + self.solve(rest, alpha, goal, lambda x: keep(lambda: solution + x()))
 
-    def _iterate(self, goal: Array, alpha: Array, keep: Keeper) -> None:
-        krylov = self._krylov
+    def _iterate(self, goal: Array, alpha: Array, keep: Keeper) -> bool:
+        """Return False if it is time for sparse factors to give way to a sketch."""
+        krylov, sparse = self._krylov, self.plan.sparse
+        last = self.iterations + sparse.patience if sparse else inf
         # An extrapolated step may fall short, which matters least after a long way.
         extrapolates = self._may_extrapolate and len(goal) == 1 and norm(krylov.residual) > 8 * goal
         while not self.exhausted:
@@ -136,6 +146,8 @@ class IterativeSolver:
             if len(unmet) and extrapolates and size * krylov.expected_reduction < enough:
                 krylov.extrapolate()
                 break
+            if len(unmet) and self.iterations >= last:
+                return False
             if not (len(unmet) and krylov.step(unmet)):
                 break
             self.iterations += 1
@@ -145,6 +157,7 @@ class IterativeSolver:
             if spent > self._direct_cost:
                 raise TooSlowError
         self._settings.observer(Progress("verifying", self.iterations))
+        return True
 
     def _stopping_size(self, goal: Array, alpha: Array) -> Array:
         """Return the norm of the residual at which to have the solution checked.

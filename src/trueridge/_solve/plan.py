@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from math import inf, sqrt
 
 import numpy as np
-from scipy import sparse
+from scipy.sparse import issparse
 
 from trueridge._arrays import Array, Rows, dense
 from trueridge._products.cpu import Cpu
@@ -16,8 +16,8 @@ from trueridge._products.fusable import prefers_sparse
 from trueridge._products.interfaces import Capabilities, Device
 from trueridge._products.lowrank.tall import OVERHEAD
 from trueridge._products.precision import Precision, Storage
-from trueridge._products.space import distance_coordinates, spread_order
 from trueridge._proof.problem import Problem
+from trueridge._solve import survey
 from trueridge._solve.costs import CostModel, Decay
 from trueridge._system.blas import LARGEST_CALL, PANEL
 from trueridge._system.resources import Resources
@@ -50,8 +50,11 @@ QUICK_PROOF = 0.125
 FAR_PROOF = 0.5
 """The same where products go through the far field, since the next method costs n²."""
 
-SAMPLED_ROWS = 768
-"""So many rows tell whether a kernel in few dimensions is nearly of low rank."""
+SPARSE_PASSES = 15
+"""What a Matérn kernel typically needs with a sparse factor."""
+
+PLANE_SETS, SPACE_SETS, SMALL_SETS = (128, 32), (192, 32), (64, 8)
+"""The `size` and `block` of a `SparsePlan`: in the plane, in space, and where memory is short."""
 
 SINGLE, DOUBLE = Precision.SINGLE, Precision.DOUBLE
 
@@ -71,7 +74,7 @@ def uses_primal(kernel: Kernel, X: Rows, problem: Problem, resources: Resources)
 def densified(kernel: Kernel, X: Rows, memory: int) -> Rows:
     """Fill in rows that are not very sparse, since the compiled products are then quicker."""
     n, d = X.shape
-    fillable = sparse.issparse(X) and terms_of(kernel) and not prefers_sparse(kernel)
+    fillable = issparse(X) and terms_of(kernel) and not prefers_sparse(kernel)
     return dense(X) if fillable and n * d < 100 * max(X.nnz, n) and 160 * n * d < memory else X
 
 
@@ -119,6 +122,8 @@ class SparsePlan:
     block: int
     factors: int
     """The most that fit the budget, each for its own range of alphas."""
+    patience: float
+    """After so many passes in one solve, the low-rank factor would have cost less."""
 
 
 @dataclass(frozen=True)
@@ -139,7 +144,7 @@ class IterativePlan:
     fixed_cost: float
     """Of storing K and of the proofs."""
     sparse: SparsePlan | None = None
-    """If it is given, there is no low-rank factor."""
+    """If it is given, sparse factors precondition until their patience runs out."""
 
     @property
     def stores_first(self) -> bool:
@@ -241,7 +246,9 @@ class Planner:
             groups = alpha_groups(alpha, together=True)
         return DirectPlan(Storage.DOUBLE if expensive and fits(spectral + size) else None, groups)
 
-    def iterative(self, problem: Problem, *, single: bool = True) -> IterativePlan:
+    def iterative(
+        self, problem: Problem, *, single: bool = True, sparse: bool = True
+    ) -> IterativePlan:
         """Choose the precisions and the storage, and divide what is left of the budget."""
         n, targets, resources = self._rows, len(problem.alpha), self._resources
         least = self._device.host_bytes + vector_bytes(n, targets) + 8.0 * n * 64
@@ -250,8 +257,13 @@ class Planner:
         on_host = resources.memory - resources.scratch - least + 8.0 * n * 32
 
         single &= SINGLE in self._device.density and 1e-12 < problem.weights.max() < 1e12
-        if self._device.far_pairs and (plan := self._sparse(problem, on_host, single=single)):
-            return plan
+        plan = self._low_rank(problem, on_host, single=single)
+        if sparse and self._device.far_pairs:
+            return self._with_sparse_factors(plan, problem, on_host, single=single)
+        return plan
+
+    def _low_rank(self, problem: Problem, on_host: float, *, single: bool) -> IterativePlan:
+        n, targets, resources = self._rows, len(problem.alpha), self._resources
         factor = SINGLE if single and self.condition(problem) < SINGLE_CONDITION else DOUBLE
         apart, group = self._device.memory, min(targets, GROUP)
         for_matrices = (
@@ -273,34 +285,39 @@ class Planner:
         costs = self._pass_costs(products, storage, targets)
         return IterativePlan(self.costs, products, factor, storage, *sizes, *costs)
 
-    def _sparse(self, problem: Problem, free: float, *, single: bool) -> IterativePlan | None:
-        """Plan with sparse factors, unless they do not fit or a low-rank one would do better."""
+    def _with_sparse_factors(
+        self, plan: IterativePlan, problem: Problem, free: float, *, single: bool
+    ) -> IterativePlan:
+        """Add sparse factors to a plan, unless they do not fit or its low-rank factor is cheap."""
         gram, n, targets = self.costs.gram, self._rows, len(problem.alpha)
-        rows = spread_order(n)[:SAMPLED_ROWS]
-        dimensions = np.linalg.matrix_rank(distance_coordinates(gram.kernel, gram.centres[rows]))
-        size, block = (128, 32) if dimensions <= 2 else (192, 32)
-        size, block = (size, block) if 8 * size * n < free else (64, 8)
-        factor_bytes, group = 4.0 * size * n, min(targets, GROUP)
-        free -= 8.0 * size / block * n * (3 + group)  # the sets, and what passes through them
+        size, block = PLANE_SETS if survey.dimensions(gram) <= 2 else SPACE_SETS
+        size, block = (size, block) if 8 * size * n < free else SMALL_SETS
+        factor_bytes = 4.0 * size * n
+        free -= 8.0 * size / block * n * (3 + plan.group)  # the sets, and what passes through them
         if factor_bytes > 0.75 * free:
-            return None
+            return plan
 
-        # The sample stands for all the rows, so its eigenvalues are near the largest of K.
-        scale = np.sqrt(problem.weights[rows] * n / len(rows))
-        A = gram.block(rows, rows) * np.outer(scale, scale)
-        values, alpha = np.linalg.eigvalsh(A), problem.alpha.min()
-        rank = np.count_nonzero(values > alpha)
-        if rank < len(rows) / 2 and 16.0 * rank * n < free:
-            return None
-        row_sum = (A.sum() - A.trace() * (1 - len(rows) / n)) / len(rows)
-        products = SINGLE if single and row_sum / alpha < SINGLE_CONDITION / 10 else DOUBLE
+        alpha = problem.alpha.min()
+        rank = survey.rank(gram, problem.weights, alpha, plan.largest_rank)
+        patience = plan.factor_cost(rank) / plan.pass_cost if rank <= plan.largest_rank else inf
+        if patience < SPARSE_PASSES / 3:  # the low-rank factor needs some passes too
+            return plan
+
+        single &= survey.row_sum(gram, problem.weights) / alpha < SINGLE_CONDITION / 10
+        products = SINGLE if single else DOUBLE
         factors = int(np.clip(free / 2 / factor_bytes, 1, 4))
         room = (free - factors * factor_bytes) / (16 * n)
-        directions = int(np.clip(room, 4, max(64, 24 * group)))
-        sizes = min(group, directions // 4 + 1), directions, 0
-        costs = self._pass_costs(products, None, targets)
-        sparse = SparsePlan(size, block, factors)
-        return IterativePlan(self.costs, products, products, None, *sizes, *costs, sparse)
+        directions = int(np.clip(room, 4, min(plan.directions, max(64, 24 * plan.group))))
+        pass_cost, fixed_cost = self._pass_costs(products, None, targets)
+        return replace(
+            plan,
+            products=products,
+            group=min(plan.group, directions // 4 + 1),
+            directions=directions,
+            pass_cost=pass_cost,
+            fixed_cost=fixed_cost,
+            sparse=SparsePlan(size, block, factors, SPARSE_PASSES + patience),
+        )
 
     @property
     def proof_allowance(self) -> float:

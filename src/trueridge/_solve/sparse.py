@@ -7,18 +7,15 @@ import numpy as np
 from trueridge._products.cpu import Cpu
 from trueridge._products.interfaces import Device
 from trueridge._proof.problem import Problem
-from trueridge._solve.plan import Forecast, SparsePlan
+from trueridge._solve.plan import SPARSE_PASSES, Forecast, SparsePlan
 from trueridge._solve.sketch import Preconditioner, shared_alpha
 from trueridge.kernels._gram import Gram
-
-ITERATIONS = 15
-"""Typical of a Matérn kernel. It only serves to report progress."""
 
 
 class SparseFactors:
     """Stands in for a `Sketch`. All the factors have one pattern."""
 
-    forecast = Forecast(iterations=ITERATIONS)
+    forecast = Forecast(iterations=SPARSE_PASSES)
 
     def __init__(self, gram: Gram, problem: Problem, plan: SparsePlan, device: Device) -> None:
         cpu, scale = Cpu(device.resources, device.pool), np.sqrt(problem.weights)

@@ -18,7 +18,7 @@ class Panels:
     """Each leaf has whole panels, so every box has a run of them."""
 
     rows: Array
-    """The point in each place, of shape (panels, SIDE). A leaf's last point fills its spare ones."""
+    """The point in each place, of shape (panels, SIDE). A leaf's last point fills the spare."""
     real: Array
     """Whether a place is not spare."""
     places: Array

@@ -103,7 +103,7 @@ class Passes:
         return np.asarray(error)
 
     def values(self, L: Array, pool: WorkerPool) -> Array:
-        """Add each box's polynomial to its children's, in place. Return the leaves' values, packed."""
+        """Add each box's polynomial to its children's, in place. Return the packed values."""
         columns = L.shape[1]
 
         def shift(family: tuple[Array, Array, Array]) -> None:

@@ -25,7 +25,7 @@ class Repeats:
             self._group[self._order] = np.cumsum(first) - 1
 
     def merged(self, V: Array) -> Array:
-        """Sum V over each point's copies. Each sum is off by one rounding and its part of `error`."""
+        """Sum V over each point's copies. A sum is off by one rounding and its part of `error`."""
         if not self._merges:
             return V
         # Rounded to a grid this coarse, the values add up exactly in any order.

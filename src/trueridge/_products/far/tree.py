@@ -55,7 +55,7 @@ class Pairs:
     sources: Array
 
     def within(self, boxes: slice) -> tuple[Array, Array]:
-        """Return the targets among some boxes, counted from the first of those, and their sources."""
+        """Return the targets among some boxes, counted from the first box, and their sources."""
         some = slice(*np.searchsorted(self.targets, (boxes.start, boxes.stop)))
         return self.targets[some] - boxes.start, self.sources[some]
 
@@ -112,7 +112,7 @@ class Tree:
         self.cell = (grid.cells[:, order[self.start]] >> self._shift).T
 
     def local(self, grid: Grid, rows: Array, boxes: Array) -> Array:
-        """Return, by axis, where points lie in their boxes: from -1 to 1, within 7 unit roundoffs."""
+        """Return, by axis, where points lie in their boxes: from -1 to 1, within 7u."""
         size = 1 << self._shift[boxes]
         whole = grid.cells.take(rows, axis=1) & (size - 1)
         return np.asarray((whole + grid.fractions.take(rows, axis=1)) * (2 / size) - 1)

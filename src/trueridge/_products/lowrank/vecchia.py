@@ -68,7 +68,7 @@ class Vecchia:
             start = stop
 
     def _nearest(self, points: Array, tree: KDTree, own: Array) -> Array:
-        """Return the sets of some blocks: the earlier points nearest to any member, and the block."""
+        """Return the sets of some blocks: the earlier points nearest to a member, and the block."""
         n, wanted = len(points), self._size - self._block
         members = points.take(own, axis=0, mode="clip")
         centres = members.mean(axis=1, keepdims=True)
