@@ -10,7 +10,7 @@ from scipy import sparse
 
 from trueridge._arrays import UNIT, Array, Index, Rows, dense, read_only, row_width
 from trueridge._products.enclosure import Encloser, KernelEncloser, Method
-from trueridge._products.far.scope import PROVEN, QUICK, Shape, Sum, worthwhile
+from trueridge._products.far.scope import PROVEN, QUICK, Shape, worthwhile
 from trueridge._products.fusable import fuses
 from trueridge._products.interfaces import Capabilities, Product
 from trueridge._products.lowrank.factor import PartialCholesky
@@ -59,11 +59,11 @@ class Cpu:
         fused = _fused(gram.kernel, gram.centres, gram.centres)
         return fused and fused.FusedMatrix(gram, self.pool, self.resources, self.partition)
 
-    def _far(self, gram: Gram, shapes: dict[int, Shape]) -> Sum | None:
-        whole = self.partition is None and gram.stored is None
-        return worthwhile(gram.kernel, gram.centres, shapes, self.resources) if whole else None
-
-    def _far_matrix(self, parts: Sum, X: Array, shapes: dict[int, Shape]) -> Any:
+    def _far(self, gram: Gram, shapes: dict[int, Shape]) -> Any:
+        """Return K with a far field if that is quicker than taking every entry, or else None."""
+        X, whole = gram.centres, self.partition is None and gram.stored is None
+        if not (whole and (parts := worthwhile(gram.kernel, X, shapes, self.resources))):
+            return None
         return _with_llvm("far.matrix").FarMatrix(parts, X, shapes, self.pool, self.resources)
 
     def tiling(self, gram: Gram) -> Tiling:
@@ -79,9 +79,9 @@ class Cpu:
     def capabilities(self, gram: Gram) -> Capabilities:
         if compiled := self._compiled(gram):
             found: Capabilities = compiled.capabilities()
-            if parts := self._far(gram, QUICK):
-                memory = found.host_bytes + parts.bytes(gram.size, self.resources)
-                pairs = gram.size * QUICK[parts.dimensions].break_even
+            if far := self._far(gram, QUICK):
+                memory = found.host_bytes + far.parts.bytes(gram.size, self.resources)
+                pairs = gram.size * QUICK[far.parts.dimensions].break_even
                 return replace(found, storage={}, host_bytes=memory, far_pairs=pairs)
             return found
         storable = not (gram.in_memory or self.partition)
@@ -96,17 +96,15 @@ class Cpu:
     def product(self, gram: Gram, precision: Precision) -> Product:
         compiled = self._compiled(gram)
         direct: Product = compiled.product(precision) if compiled else self.tiling(gram)
-        if parts := self._far(gram, QUICK):
-            return self._far_matrix(parts, gram.centres, QUICK).product(precision, direct.block)
-        return direct
+        far = self._far(gram, QUICK)
+        return far.product(precision, direct.block) if far else direct
 
     def encloser(self, gram: Gram) -> Encloser:
         if gram.definiteness is Definiteness.ASSUMED:
             return ValueEncloser(self.tiling(gram), gram.magnitude())
         direct = KernelEncloser(gram.magnitude(), self.methods(gram))
-        if parts := self._far(gram, PROVEN):
-            return self._far_matrix(parts, gram.centres, PROVEN).encloser(direct)
-        return direct
+        far = self._far(gram, PROVEN)
+        return far.encloser(direct) if far else direct
 
     def methods(self, gram: Gram) -> list[Method]:
         """Return the ways to multiply by K with a known error, from the cheapest on."""
@@ -142,10 +140,10 @@ class Cpu:
     ) -> Array:
         far = np.any(allowance) and not sparse.issparse(Z)
         if far and (parts := worthwhile(kernel, centres, PROVEN, self.resources, len(Z))):
-            matrix = self._far_matrix(parts, np.vstack([Z, centres]), PROVEN)
-            sums, missed = matrix.evaluate(V, np.broadcast_to(allowance, V.shape[1]))
-            if len(missed):
-                sums[missed] = self.evaluate(kernel, Z[missed], centres, V)
+            given = parts, Z, centres, V, np.broadcast_to(allowance, V.shape[1])
+            sums, proven = _with_llvm("far.queries").evaluate(*given, self.pool, self.resources)
+            if not proven.all():
+                sums[~proven] = self.evaluate(kernel, Z[~proven], centres, V)
             return np.asarray(sums)
         if fused := _fused(kernel, Z, centres):
             return np.asarray(fused.evaluate(kernel, Z, centres, V, self.pool, self.resources))

@@ -148,6 +148,8 @@ def _read_predictor(fields: Fields, X: Rows, targets: int) -> DualModel | Primal
         kernel.check(centres)
     weights = fields.non_negative("weights", count)
     allowance = fields.non_negative("allowance", targets) if "allowance" in fields else 0.0
+    if np.any(allowance > bound.offset):
+        raise fields.error("allowance", "at most the offset, of which it is a part")
     return DualModel(kernel, centres, weights, coefficients, intercept, bound, allowance)
 
 

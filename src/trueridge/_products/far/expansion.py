@@ -44,62 +44,35 @@ class Expansion:
     """
 
     def __init__(self, kernel: RBF | Matern, side: float, offset: tuple[int, ...]) -> None:
-        self._kernel, self._side, self._offset = kernel, side, np.array(offset)
-        self._gaps = np.maximum(self._offset - 1, 0)
-        self.gap = side * sqrt(self._gaps @ self._gaps)
+        self._dimensions, gaps = len(offset), np.maximum(np.array(offset) - 1, 0)
+        self.gap = side * sqrt(gaps @ gaps)
         self.peak = profile(kernel, self.gap)
         self.floor, self.truncation = np.inf, np.empty(0)
-        if self.peak > NEGLIGIBLE:
-            enough = self._remainder(ORDER // 2) < 1e-13 * self.peak
-            self._interpolate(ORDER // 2 if enough else ORDER)
-
-    def _interpolate(self, order: int) -> None:
-        kernel, d = self._kernel, len(self._offset)
-        squares = (chebyshev.squared_nodes(order, int(shift)) for shift in self._offset)
-        t = self._side**2 * reduce(np.add.outer, squares)
-        values = kernel.profile(t, NUMPY)
+        if self.peak <= NEGLIGIBLE:
+            return
+        enough = remainder(kernel, side, offset, ORDER // 2) < 1e-13 * self.peak
+        order = ORDER // 2 if enough else ORDER
+        values, errors = _samples(kernel, side, offset, order)
         c = _along_axes(lambda A: _transform(order) @ A, values)
-        c[np.abs(c) < NOISE[d] * self.peak] = 0.0
+        c[np.abs(c) < NOISE[c.ndim] * self.peak] = 0.0
         self._coefficients = c = c[tuple(slice(i.max(initial=0) + 1) for i in np.nonzero(c))]
 
-        # Equations (3) and (4). Nothing is assumed of how the coefficients were found.
-        exponent = 12 * t if isinstance(kernel, RBF) else 9 * np.sqrt(2 * kernel.nu * t)
-        mismatch = np.abs(_along_axes(lambda A: _at_nodes(order, A), c) - values)
-        mismatch += (12 + exponent) * UNIT * values
-        evaluation = UNIT * np.sum((_total_degrees(c.shape) + 3 * d) * np.abs(c))
-        error = self._remainder(order) + lebesgue(order) ** d * (mismatch.max() + evaluation)
+        # Equation (4). Nothing is assumed of how the coefficients were found.
+        errors += np.abs(_along_axes(lambda A: _at_nodes(order, A), c) - values)
+        mismatch = errors.max() + UNIT * np.sum((_total_degrees(c.shape) + 3 * c.ndim) * np.abs(c))
+        error = remainder(kernel, side, offset, order) + lebesgue(order) ** c.ndim * mismatch
 
-        # Equations (5) and (6).
+        # Equation (6).
         sizes = _along_axes(lambda A: _table_sizes()[: len(A), : len(A)].T @ A, np.abs(c))
         by_degree = np.bincount(_total_degrees(c.shape).ravel(), sizes.ravel(), ORDER + 2)
         tails = np.cumsum(by_degree[::-1])[::-1]
         self.floor = float(error + sum(c.shape) * UNIT * tails[0] + TINY)
         self.truncation = 2 * tails[1 : ORDER + 2]
 
-    @np.errstate(over="ignore")
-    def _remainder(self, order: int) -> float:
-        """Equation (2): bound the distance from the kernel to its exact interpolant."""
-        kernel, rho, side = self._kernel, _ELLIPSES, self._side
-        major, minor = (rho + 1 / rho) / 2, (rho - 1 / rho) / 2
-        total = 0.0
-        for offset, gap in zip(self._offset, self._gaps, strict=True):
-            along = np.maximum(offset - major, 0.0) ** 2
-            across = self._gaps @ self._gaps - gap**2 - minor**2
-            if isinstance(kernel, RBF):
-                largest = np.exp(-(side**2) * (along + across))
-            else:
-                real = along + np.maximum(across, 0.0)
-                others = np.sum((self._offset + 1) ** 2) - (offset + 1) ** 2
-                r = side * np.sqrt(2 * kernel.nu * ((offset + major) ** 2 + others))
-                decay = np.exp(-side * np.sqrt(2 * kernel.nu * real))
-                largest = np.where(real > 1e-4, (1 + r) ** (kernel.nu - 0.5) * decay, np.inf)
-            total += np.min(4 * largest * rho**-order / (rho - 1))
-        return float(lebesgue(order) ** (len(self._offset) - 1) * total)
-
     def matrix(self, degree: int, dtype: DTypeLike = np.float64) -> Array:
-        """Return C with k ≈ Σ C[m, n]·Tₘ(s)·Tₙ(t), in the order of `chebyshev.exponents`."""
+        """Equation (5): return C with k ≈ Σ C[m, n]·Tₘ(s)·Tₙ(t), ordered as the `exponents`."""
         B, C = chebyshev.difference_table(), self._coefficients[..., None, None]
-        for done in range(len(self._offset)):  # axes are taken from the last to the first
+        for done in range(self._dimensions):  # axes are taken from the last to the first
             *rest, length, _, width = C.shape
             # With the exponent m on this axis go the first counts[m] of those on the later axes.
             counts = [chebyshev.count(done, degree - m) for m in range(degree + 1)]
@@ -119,6 +92,36 @@ class Expansion:
 def profile(kernel: RBF | Matern, distance: float) -> float:
     """Bound the kernel from above, at this distance and at all larger ones."""
     return float(kernel.profile(np.float64(min(distance, 1e3) ** 2), NUMPY)) + TINY
+
+
+@np.errstate(over="ignore")
+def remainder(kernel: RBF | Matern, side: float, offset: tuple[int, ...], order: int) -> float:
+    """Equation (2): bound the distance from the kernel to its exact interpolant."""
+    rho, total = _ELLIPSES, 0.0
+    major, minor = (rho + 1 / rho) / 2, (rho - 1 / rho) / 2
+    for axis, shift in enumerate(offset):
+        others = np.delete(offset, axis)
+        along = np.maximum(shift - major, 0.0) ** 2
+        across = np.sum(np.maximum(others - 1, 0) ** 2) - minor**2
+        if isinstance(kernel, RBF):
+            largest = np.exp(-(side**2) * (along + across))
+        else:
+            scale, real = side * sqrt(2 * kernel.nu), along + np.maximum(across, 0.0)
+            r = scale * np.sqrt((shift + major) ** 2 + np.sum((others + 1) ** 2))
+            largest = (1 + r) ** (kernel.nu - 0.5) * np.exp(-scale * np.sqrt(real))
+            largest[real < 1e-4] = np.inf  # such an ellipse may reach the root's branch cut
+        total += np.min(4 * largest * rho**-order / (rho - 1))
+    return float(lebesgue(order) ** (len(offset) - 1) * total)
+
+
+def _samples(
+    kernel: RBF | Matern, side: float, offset: tuple[int, ...], order: int
+) -> tuple[Array, Array]:
+    """Equation (3): return the kernel at the nodes, and a bound on each value's error."""
+    t = side**2 * reduce(np.add.outer, (chebyshev.squared_nodes(order, shift) for shift in offset))
+    values = kernel.profile(t, NUMPY)
+    of_exponent = 12 * t if isinstance(kernel, RBF) else 9 * np.sqrt(2 * kernel.nu * t)
+    return values, (12 + of_exponent) * UNIT * values
 
 
 def _along_axes(apply: Callable[[Array], Array], tensor: Array) -> Array:

@@ -114,6 +114,7 @@ class Field:
         errors, (targets, sources) = np.zeros(masses.shape), self._near_pairs
         np.add.at(errors, targets, (self._near.error + chart + UNIT) * masses[sources])
         for each in self._couplings:
+            # The kernel falls no faster, at any distance, than it is large three units nearer.
             slope = profile(self._summand.kernel, max(each.expansion.gap - 3, 0.0))
             error = each.entry_error(accuracy.degrees.get(each, DROPPED))
             errors += (error + chart * slope + UNIT * each.expansion.peak) * each.incoming(masses)
@@ -138,6 +139,7 @@ class Field:
         passes = Passes(self._tree, self._panels, self._local, highest, top, self._chunk)
         M = passes.moments(vectors, pool)
         if errors is not None:
+            # A moment meets one product with a matrix, and an addition for each offset.
             offsets = (4 * self._shape.separation + 3) ** self._dimensions
             moment_errors = passes.moment_errors(M, self._masses(vectors), pool)
             moment_errors += (M.shape[2] + offsets) * UNIT * np.abs(M)

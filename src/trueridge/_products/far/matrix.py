@@ -1,4 +1,4 @@
-"""The far field as a `Product`, as an `Encloser` and for predictions, for a whole kernel.
+"""The far field of a whole kernel, as a `Product` and as an `Encloser`.
 
 Equations are those of docs/far-field.md.
 """
@@ -12,8 +12,9 @@ import numpy as np
 
 from trueridge._arrays import UNDERFLOW, UNIT, Array, Index, spans
 from trueridge._products.enclosure import Enclosure, KernelEncloser
+from trueridge._products.far.expansion import TINY
 from trueridge._products.far.field import Accuracy, Field
-from trueridge._products.far.scope import Shape, Sum
+from trueridge._products.far.scope import MATRIX_BYTES, Shape, Sum
 from trueridge._products.precision import Precision
 from trueridge._system.blas import blas_threads
 from trueridge._system.resources import Resources
@@ -33,6 +34,9 @@ SOLVER_ERROR = {
 
 The true error is far smaller. In single precision, it is about as large as the rounding.
 """
+
+ROUGHEST = 1e-8
+"""The largest ε of equation (6) in docs/certificate.md to aim for, whatever the allowance."""
 
 LARGEST_EXTENDED = 2**19
 """With more rows, a pass over every entry in double-double arithmetic would take hours."""
@@ -60,7 +64,7 @@ class FarMatrix:
     @blas_threads(1)
     def accuracies(self, precision: Precision) -> list[Accuracy]:
         """Return what a solver's products need."""
-        ones, keep = np.ones((self.size, 1)), 8e7 if self.parts.dimensions == 3 else 8e6
+        ones, keep = np.ones((self.size, 1)), MATRIX_BYTES[self.parts.dimensions]
         pairs = list(zip(self._factors, self._fields, strict=True))
         error = SOLVER_ERROR[precision][self.parts.dimensions]
         error *= sum(f * each.row_sum() for f, each in pairs) / len(pairs)
@@ -84,10 +88,10 @@ class FarMatrix:
         scale = _scale(V)
         V, aim = V / scale, TRUNCATION * allowance / scale / len(self._factors)
         pairs = list(zip(self._factors, self._fields, strict=True))
-        groups, error = list(spans(V.shape[1], self._width)), np.zeros(V.shape)
+        error = np.zeros(V.shape)
         steps = [
             (some, factor, each, each.accuracy(V[:, some], aim[some] / factor))
-            for some in groups
+            for some in spans(V.shape[1], self._width)
             for factor, each in pairs
         ]
         for some, factor, each, accuracy in steps:
@@ -95,6 +99,7 @@ class FarMatrix:
         if np.any(np.sqrt(np.mean(error**2, axis=0)) * scale > limit):
             return None
 
+        # A factor, its product and the constant's sum round once each, and so does each addition.
         total, roundings = np.zeros(V.shape), (len(pairs) + 3) * UNIT
         if self.parts.constant:
             total += self.parts.constant * np.array([fsum(column) for column in V.T])
@@ -103,21 +108,8 @@ class FarMatrix:
             product, rounding = each.multiply_and_bound(V[:, some], accuracy)
             total[:, some] += factor * product
             error[:, some] += factor * (rounding + roundings * np.abs(product))
-        error += 1e-50 * (sum(self._factors) + self.parts.constant) * np.abs(V).sum(axis=0)
+        error += TINY * (sum(self._factors) + self.parts.constant) * np.abs(V).sum(axis=0)
         return Enclosure(total * scale, np.zeros(V.shape), MARGIN * error * scale + UNDERFLOW)
-
-    def evaluate(self, V: Array, allowance: Array) -> tuple[Array, Array]:
-        """Multiply the block between the first rows and the last ones by V, which is for the last.
-
-        Also return the rows whose error is not proven to be within each column's allowance.
-        """
-        queries, (wanted,) = self.size - len(V), np.nonzero(V.any(axis=0))
-        sums = np.zeros((queries, V.shape[1]))
-        padded, allowance = np.vstack([sums, V])[:, wanted], allowance[wanted]
-        if not (found := self.enclose(padded, allowance, allowance)):
-            return sums, np.arange(queries)
-        sums[:, wanted] = found.high[:queries]
-        return sums, np.flatnonzero(~np.all(found.error[:queries] <= allowance, axis=1))
 
     def product(self, precision: Precision, block: Callable[[Index, Index], Array]) -> "FarProduct":
         return FarProduct(self, precision, block)
@@ -128,6 +120,8 @@ class FarMatrix:
 
 @dataclass(frozen=True)
 class FarProduct:
+    """Products for a solver. Blocks still come entry by entry."""
+
     matrix: FarMatrix
     precision: Precision
     block: Callable[[Index, Index], Array]
@@ -153,8 +147,7 @@ class FarEncloser:
             methods = [method for method in methods if method.relative_error > UNIT]
         sizes = magnitude.max() * (magnitude @ np.abs(V))
         limit = np.maximum(allowance, methods[-1].relative_error * sizes + UNDERFLOW)
-        # However large the allowance, the product should be of some use.
-        found = self.matrix.enclose(V, np.minimum(allowance, 1e-8 * sizes), limit)
+        found = self.matrix.enclose(V, np.minimum(allowance, ROUGHEST * sizes), limit)
         return found or KernelEncloser(magnitude, methods).enclose(V, allowance)
 
 

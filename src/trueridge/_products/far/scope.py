@@ -38,6 +38,12 @@ HELD_BYTES = 250
 WORKING_BYTES = 400
 """What a pass needs beside that, for each point and column."""
 
+MATRIX_BYTES = {1: 8e6, 2: 8e6, 3: 8e7}
+"""By dimension, what a thread needs to make a coupling's matrix. A solver keeps as much again."""
+
+LARGEST_CHART_ERROR = 1e-3
+"""Equation (11) of docs/far-field.md assumes that a chart moves no distance by more than this."""
+
 
 @dataclass(frozen=True)
 class Summand:
@@ -65,7 +71,8 @@ class Sum:
     def of(kernel: Kernel, X: Rows) -> "Sum | None":
         """Return None unless the far field can take the kernel on rows like these."""
         terms = terms_of(kernel)
-        if sparse.issparse(X) or not all(isinstance(t.kernel, RBF | Matern) for t in terms):
+        # The remainder is proven for these two profiles, and a subclass might have another.
+        if sparse.issparse(X) or not all(type(t.kernel) in (RBF, Matern) for t in terms):
             return None
         if not (terms and (linear := fold(kernel, _Linear.term, _Linear.number)).is_linear):
             return None
@@ -74,7 +81,8 @@ class Sum:
             own, width = term.kernel, term.width(X)
             gamma = np.broadcast_to(own.weights(width), width)
             (axes,), chart_error = np.nonzero(gamma), term.chart_error(width)
-            if len(axes) > 3 or chart_error > 1e-3 or not 1 / LARGEST <= factor <= LARGEST:
+            ordinary = chart_error <= LARGEST_CHART_ERROR and 1 / LARGEST <= factor <= LARGEST
+            if len(axes) > 3 or not ordinary:
                 return None
             if len(axes) == 0:
                 constant += factor
@@ -91,7 +99,7 @@ class Sum:
     def bytes(self, points: int, resources: Resources) -> float:
         """Return the memory that products take, beside the scratch."""
         working = WORKING_BYTES * points * self.columns(points, resources)
-        matrices = (resources.threads + 2) * (8e7 if self.dimensions == 3 else 8e6)
+        matrices = (resources.threads + 2) * MATRIX_BYTES[self.dimensions]
         return HELD_BYTES * points * len(self.summands) + working + matrices
 
     @staticmethod

@@ -146,7 +146,7 @@ def runs(starts: Array, stops: Array) -> tuple[Array, Array]:
 
 
 def _by_offset(level: int, offsets: Array, pairs: Array) -> list[Pairs]:
-    keys = offsets @ 16 ** np.arange(offsets.shape[1])  # offsets are under 8
+    keys = offsets @ 16 ** np.arange(offsets.shape[1])  # offsets are under 8 in size
     order = np.argsort(keys * 2**32 + pairs[0])
     groups = np.split(order, np.flatnonzero(np.diff(keys[order])) + 1) if len(order) else []
     return [Pairs(level, tuple(offsets[g[0]].tolist()), *pairs[:, g]) for g in groups]

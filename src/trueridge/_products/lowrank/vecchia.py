@@ -67,6 +67,7 @@ class Vecchia:
             yield from self._pool.map(partial(self._nearest, points, tree), pieces)
             start = stop
 
+    @np.errstate(over="ignore")
     def _nearest(self, points: Array, tree: KDTree, own: Array) -> Array:
         """Return the sets of some blocks: the earlier points nearest to a member, and the block."""
         n, wanted = len(points), self._size - self._block
