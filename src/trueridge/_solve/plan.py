@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from math import inf, sqrt
 
 import numpy as np
-from scipy import sparse
+from scipy.sparse import issparse
 
 from trueridge._arrays import Array, Rows, dense
 from trueridge._products.cpu import Cpu
@@ -17,6 +17,7 @@ from trueridge._products.interfaces import Capabilities, Device
 from trueridge._products.lowrank.tall import OVERHEAD
 from trueridge._products.precision import Precision, Storage
 from trueridge._proof.problem import Problem
+from trueridge._solve import survey
 from trueridge._solve.costs import CostModel, Decay
 from trueridge._system.blas import LARGEST_CALL, PANEL
 from trueridge._system.resources import Resources
@@ -46,6 +47,15 @@ SINGLE_CONDITION = 1e8
 QUICK_PROOF = 0.125
 """The fraction of the tolerance that an iterative fit gives up for a quicker proof."""
 
+FAR_PROOF = 0.5
+"""The same where products go through the far field, since the next method costs n²."""
+
+SPARSE_PASSES = 15
+"""What a Matérn kernel typically needs with a sparse factor."""
+
+PLANE_SETS, SPACE_SETS, SMALL_SETS = (128, 32), (192, 32), (64, 8)
+"""The `size` and `block` of a `SparsePlan`: in the plane, in space, and where memory is short."""
+
 SINGLE, DOUBLE = Precision.SINGLE, Precision.DOUBLE
 
 
@@ -64,7 +74,7 @@ def uses_primal(kernel: Kernel, X: Rows, problem: Problem, resources: Resources)
 def densified(kernel: Kernel, X: Rows, memory: int) -> Rows:
     """Fill in rows that are not very sparse, since the compiled products are then quicker."""
     n, d = X.shape
-    fillable = sparse.issparse(X) and terms_of(kernel) and not prefers_sparse(kernel)
+    fillable = issparse(X) and terms_of(kernel) and not prefers_sparse(kernel)
     return dense(X) if fillable and n * d < 100 * max(X.nnz, n) and 160 * n * d < memory else X
 
 
@@ -105,6 +115,18 @@ class Forecast:
 
 
 @dataclass(frozen=True)
+class SparsePlan:
+    """How to precondition with sparse factors. Blocks of rows are regressed within sets."""
+
+    size: int
+    block: int
+    factors: int
+    """The most that fit the budget, each for its own range of alphas."""
+    patience: float
+    """After so many passes in one solve, the low-rank factor would have cost less."""
+
+
+@dataclass(frozen=True)
 class IterativePlan:
     """How to solve by conjugate gradients."""
 
@@ -121,6 +143,8 @@ class IterativePlan:
     """Of one iteration's products, for all the targets."""
     fixed_cost: float
     """Of storing K and of the proofs."""
+    sparse: SparsePlan | None = None
+    """If it is given, sparse factors precondition until their patience runs out."""
 
     @property
     def stores_first(self) -> bool:
@@ -222,7 +246,9 @@ class Planner:
             groups = alpha_groups(alpha, together=True)
         return DirectPlan(Storage.DOUBLE if expensive and fits(spectral + size) else None, groups)
 
-    def iterative(self, problem: Problem, *, single: bool = True) -> IterativePlan:
+    def iterative(
+        self, problem: Problem, *, single: bool = True, sparse: bool = True
+    ) -> IterativePlan:
         """Choose the precisions and the storage, and divide what is left of the budget."""
         n, targets, resources = self._rows, len(problem.alpha), self._resources
         least = self._device.host_bytes + vector_bytes(n, targets) + 8.0 * n * 64
@@ -231,6 +257,13 @@ class Planner:
         on_host = resources.memory - resources.scratch - least + 8.0 * n * 32
 
         single &= SINGLE in self._device.density and 1e-12 < problem.weights.max() < 1e12
+        plan = self._low_rank(problem, on_host, single=single)
+        if sparse and self._device.far_pairs:
+            return self._with_sparse_factors(plan, problem, on_host, single=single)
+        return plan
+
+    def _low_rank(self, problem: Problem, on_host: float, *, single: bool) -> IterativePlan:
+        n, targets, resources = self._rows, len(problem.alpha), self._resources
         factor = SINGLE if single and self.condition(problem) < SINGLE_CONDITION else DOUBLE
         apart, group = self._device.memory, min(targets, GROUP)
         for_matrices = (
@@ -251,6 +284,45 @@ class Planner:
         sizes = min(group, directions // 4 + 1), directions, min(int(rank), n)
         costs = self._pass_costs(products, storage, targets)
         return IterativePlan(self.costs, products, factor, storage, *sizes, *costs)
+
+    def _with_sparse_factors(
+        self, plan: IterativePlan, problem: Problem, free: float, *, single: bool
+    ) -> IterativePlan:
+        """Add sparse factors to a plan, unless they do not fit or its low-rank factor is cheap."""
+        gram, n, targets = self.costs.gram, self._rows, len(problem.alpha)
+        size, block = PLANE_SETS if survey.dimensions(gram) <= 2 else SPACE_SETS
+        size, block = (size, block) if 8 * size * n < free else SMALL_SETS
+        factor_bytes = 4.0 * size * n
+        free -= 8.0 * size / block * n * (3 + plan.group)  # the sets, and what passes through them
+        if factor_bytes > 0.75 * free:
+            return plan
+
+        alpha = problem.alpha.min()
+        rank = survey.rank(gram, problem.weights, alpha, plan.largest_rank)
+        patience = plan.factor_cost(rank) / plan.pass_cost if rank <= plan.largest_rank else inf
+        if patience < SPARSE_PASSES / 3:  # the low-rank factor needs some passes too
+            return plan
+
+        single &= survey.row_sum(gram, problem.weights) / alpha < SINGLE_CONDITION / 10
+        products = SINGLE if single else DOUBLE
+        factors = int(np.clip(free / 2 / factor_bytes, 1, 4))
+        room = (free - factors * factor_bytes) / (16 * n)
+        directions = int(np.clip(room, 4, min(plan.directions, max(64, 24 * plan.group))))
+        pass_cost, fixed_cost = self._pass_costs(products, None, targets)
+        return replace(
+            plan,
+            products=products,
+            group=min(plan.group, directions // 4 + 1),
+            directions=directions,
+            pass_cost=pass_cost,
+            fixed_cost=fixed_cost,
+            sparse=SparsePlan(size, block, factors, SPARSE_PASSES + patience),
+        )
+
+    @property
+    def proof_allowance(self) -> float:
+        """The fraction of the tolerance that an iterative fit may spend on a quicker proof."""
+        return FAR_PROOF if self._device.far_pairs else QUICK_PROOF
 
     def condition(self, problem: Problem) -> float:
         """Return the trace of √w K √w over the least alpha."""
