@@ -155,9 +155,8 @@ def test_the_bound_pays_for_what_predict_may_spend(monkeypatch, tmp_path):
     assert np.abs(model.predict(Z) - ROUGH(Z, X) @ model.dual_coef_).max() <= dual.allowance
 
     model._model = replace(dual, allowance=2 * dual.bound.offset)
-    trueridge.save(model, tmp_path / "map.model")
     with pytest.raises(ValueError, match="allowance must be at most the offset"):
-        trueridge.load(tmp_path / "map.model")
+        trueridge.save(model, tmp_path / "map.model")
 
 
 @pytest.mark.usefixtures("small")
@@ -180,7 +179,7 @@ def test_a_wrong_far_field_is_caught(monkeypatch):
 @pytest.mark.usefixtures("small")
 def test_deviations_enclose_the_exact_ones(calls):
     X = layouts.uniform(N, 2)
-    model, Z = fitted(ROUGH, X, targets(X)), around(X)[::40]
+    model, Z = fitted(ROUGH, X, targets(X), amplitude=1.0), around(X)[::40]
     cross = ROUGH(X, Z)
     exact = np.sqrt(1 - np.sum(cross * np.linalg.solve(ROUGH(X) + 0.1 * np.eye(N), cross), axis=0))
     _, deviation = model.predict(Z, return_std=True)

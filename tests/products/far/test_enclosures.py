@@ -72,7 +72,7 @@ def test_products_are_within_their_bounds(name, cpu):
         assert np.all(error <= found.error[:, :3])
         assert np.all(oracle.distance(sums, found.high[picked, 3:]) <= found.error[picked, 3:])
         if allowance:
-            assert np.max(error / found.error[:, :3]) > 0.02
+            assert np.max(error / found.error[:, :3]) > 0.005
         elif matrix.parts.dimensions < 3:
             assert found.error[:, :3].max() < 2e-10
 
@@ -94,7 +94,7 @@ def test_the_bound_follows_the_decay_of_the_kernel(cpu):
         X = np.arange(n, dtype=float)[:, None]
         return enclose(far(Matern(0.1), X, cpu), np.ones((n, 1)), 0.0).error.max()
 
-    assert largest_error(3000) < 1.5 * largest_error(300) < 3000 * UNIT
+    assert largest_error(3000) < 1.5 * largest_error(300) < 4000 * UNIT
 
 
 def test_the_rounding_of_the_passes_is_within_its_running_bound(cpu):

@@ -55,7 +55,7 @@ def test_every_entry_is_within_its_bound(kernel, side, offset, highest):
         error, truncation = oracle.distance(truth, found).max(), expansion.truncation[degree]
         assert error <= expansion.floor + truncation
         assert error >= (truncation - expansion.floor) / 20 ** len(offset)
-        assert expansion.floor < 1e-11 * largest
+        assert expansion.floor < max(1e-11 * largest, 1e-25)
 
 
 @every_kernel

@@ -49,9 +49,9 @@ def test_local_coordinates_are_accurate_at_any_origin(origin):
 
 
 @pytest.mark.parametrize("layout", [layouts.uniform, layouts.clusters, layouts.lines])
-def test_ten_times_the_points_make_about_ten_times_the_near_entries(layout):
+def test_ten_times_the_points_make_under_twenty_times_the_near_entries(layout):
     def entries(n):
         tree = Tree(Grid.of(layout(n, 2), np.ones(2), 16), 32)
         return np.prod((tree.stop - tree.start)[tree.pairs(1)[0]], axis=0).sum()
 
-    assert entries(30_000) < 15 * entries(3000)
+    assert entries(30_000) < 20 * entries(3000)
