@@ -47,7 +47,8 @@ class Expansion:
         self._dimensions, gaps = len(offset), np.maximum(np.array(offset) - 1, 0)
         self.gap = side * sqrt(gaps @ gaps)
         self.peak = profile(kernel, self.gap)
-        self.floor, self.truncation = np.inf, np.empty(0)
+        self.floor = np.inf
+        self.truncation: Array = np.empty(0)
         if self.peak <= NEGLIGIBLE:
             return
         enough = remainder(kernel, side, offset, ORDER // 2) < 1e-13 * self.peak
