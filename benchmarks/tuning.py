@@ -1,6 +1,6 @@
 """Times the searches against their peers, and measures how well they tune.
 
-python -m benchmarks.tuning DATA_FOLDER [alphas] [large] [accuracy] [mnist]
+python -m benchmarks.tuning DATA_FOLDER [alphas] [small] [large] [accuracy] [mnist]
 
 The part `alphas` needs himalaya.
 """
@@ -63,6 +63,25 @@ def alphas(folder, options):
         return contender, f"{run.value[0]:.1f}", f"{run.peak_gb:.2f}", f"{run.value[1]:.4f}"
 
     print_table(("Contender", "Seconds", "Peak GB", "Test RMSE"), map(row, options.contenders))
+
+
+def time_small(folder, stem, rows, kernel):
+    data, model = table(folder, stem, rows, standardise=False), KernelRidgeCV(kernel=kernel)
+    warm_up(model, data, 300)
+    _, seconds = timed(model.fit, data.X, data.y)
+    assert model.certificate_.status == "certified"
+    return seconds, rmse(model.predict(data.X_test), data)
+
+
+def small(folder, options):
+    """No arguments but the kernel, on a few thousand raw rows."""
+
+    def row(case):
+        run = in_fresh_process(time_small, folder, *case)
+        return *case, f"{run.value[0]:.1f}", f"{run.peak_gb:.2f}", f"{run.value[1]:.4g}"
+
+    cases = ("qm7", 3000, "laplacian"), ("pol", 4000, "rbf"), ("california_housing", 6000, "rbf")
+    print_table(("Data", "Rows", "Kernel", "Seconds", "Peak GB", "Test RMSE"), map(row, cases))
 
 
 def time_large(folder, search):
@@ -186,7 +205,7 @@ def mnist(folder, options):
 
 
 def main():
-    parts = {part.__name__: part for part in (alphas, large, accuracy, mnist)}
+    parts = {part.__name__: part for part in (alphas, small, large, accuracy, mnist)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder")
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; all by default")

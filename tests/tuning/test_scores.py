@@ -10,7 +10,10 @@ from sklearn.model_selection import KFold, LeaveOneOut
 
 from tests.oracle import dense_predictions
 from trueridge import KernelRidgeCV, kernels
-from trueridge._tuning import stages
+from trueridge._solve import plan
+from trueridge._solve.iterative import IterativeSolver
+from trueridge._solve.sketch import TooSlowError
+from trueridge._tuning import search, stages
 
 pytestmark = pytest.mark.filterwarnings("ignore:The best .* edge of the grid")
 
@@ -168,3 +171,21 @@ def test_keeps_to_the_budget(folds, budget):
     finally:
         tracemalloc.stop()
     assert model.cv_results_["kind"][model.cv_results_["chosen"]] == "bounded"
+
+
+@pytest.mark.parametrize("intercept", [False, True])
+@pytest.mark.parametrize("when", ["sketching", "iterating"])
+def test_folds_that_turn_to_a_factorisation_enclose_every_score(when, intercept, monkeypatch):
+    def too_slow(*_):
+        raise TooSlowError
+
+    monkeypatch.setattr(search, "decomposes", lambda *_: False)
+    monkeypatch.setattr(plan.IterativePlan, "loses_to", lambda *_, growing: when == "sketching")
+    monkeypatch.setattr(IterativeSolver, "solve", too_slow)
+    X, y, w = sample(240)
+    splits = list(KFold(3).split(X))
+    exact = refits(RBF(X), y, w, splits, intercept)
+    model = KernelRidgeCV(ALPHAS, kernel=RBF, cv=splits, fit_intercept=intercept).fit(X, y, w)
+    assert_encloses(model, exact)
+    assert model.alpha_ == ALPHAS[exact.mean(axis=1).argmin()]
+    assert set(model.cv_results_["kind"][-len(ALPHAS) :]) == {"bounded"}

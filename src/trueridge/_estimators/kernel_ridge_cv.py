@@ -17,6 +17,9 @@ from trueridge._estimators.uncertain import Bounds, ExactRegressor
 from trueridge._tuning.stages import QUICK
 from trueridge._uncertainty.intervals import Intervals
 
+INVERTED_ROWS = 4500
+"""Up to so many rows, leave-one-out at one alpha calibrates the intervals sooner than refits do."""
+
 
 class KernelRidgeCV(MultiOutputMixin, RegressorMixin, ExactRegressor, TunedEstimator):
     """Kernel ridge regression that chooses alpha, gamma and the scaling of the columns.
@@ -166,7 +169,8 @@ class KernelRidgeCV(MultiOutputMixin, RegressorMixin, ExactRegressor, TunedEstim
             listed = np.iterable(self.cv) and not isinstance(self.cv, str)  # that ignores groups
             (groups,) = in_memory(groups=None if listed else groups)
             codes = group_codes(groups, len(data.y))
-            self._intervals = intervals_of(self, codes, QUICK, learnt=self.scaling == "learned")
+            rows = max(QUICK, int(INVERTED_ROWS / len(np.unique(self.alpha_)) ** (1 / 3)))
+            self._intervals = intervals_of(self, codes, rows, learnt=self.scaling == "learned")
         self._warn_of(messages)
         self._warn_unless_certified()
         return self

@@ -38,6 +38,9 @@ LARGEST_SPECTRAL = 32_000
 FEW_ALPHAS = 10
 """One eigendecomposition costs about as much as this many Cholesky factorisations."""
 
+SHIFTED_STEPS = 10
+"""What an alpha typically needs with the Cholesky factor of a nearby one."""
+
 GROUP = 32
 """The most targets that iterate together."""
 
@@ -217,6 +220,14 @@ class Planner:
         if self._rows <= ALWAYS_DIRECT:
             return 0.0
         return self.costs.direct(len(alpha), min(len(np.unique(alpha)), FEW_ALPHAS))
+
+    def shifted_cost(self, columns: int, solver: str) -> float:
+        """Return the cost of solving for several alphas with one Cholesky factor, or infinity."""
+        # A tiny alpha may turn out to need an eigendecomposition.
+        fits = self._resources.fits(self._direct_bytes(columns, spectral=True))
+        if solver != "auto" or not fits or self._rows > LARGEST_SPECTRAL:
+            return inf
+        return self.costs.direct(SHIFTED_STEPS * columns, 1)
 
     def _direct_bytes(self, targets: int, *, spectral: bool = False) -> float:
         n = self._rows

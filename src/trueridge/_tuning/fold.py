@@ -1,5 +1,6 @@
-"""One split's solves, for any alphas and targets, with one sketch and shared passes over K."""
+"""One split's solves, for any alphas and targets, which share a sketch or a Cholesky factor."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,10 +9,13 @@ from trueridge._arrays import Array, spans
 from trueridge._proof.dual import DualChecker
 from trueridge._proof.held_out import HeldOut
 from trueridge._proof.problem import Problem
+from trueridge._solve.direct import DirectSolver
 from trueridge._solve.fit import search_for_negative_curvature
 from trueridge._solve.grouping import propose_groups
 from trueridge._solve.iterative import MAX_ITER, IterativeSolver
 from trueridge._solve.plan import GROUP, SINGLE_CONDITION, Planner, stores_values
+from trueridge._solve.shifted import ShiftedSolver
+from trueridge._solve.sketch import TooSlowError
 from trueridge._tuning.task import Split, Task
 from trueridge.kernels._base import Kernel
 from trueridge.kernels._gram import Gram
@@ -60,11 +64,14 @@ class Fold:
         self._task, self._kernel, self._split, self._focus = task, kernel, split, focus
         self._limit = task.settings.max_iter or MAX_ITER
         self._columns: dict[tuple[float, int], _Column] = {}
-        self.is_open = False
+        self.is_open = self.factorised = False
         self.passes = 0
 
-    def open(self, columns: int, memory: int) -> None:
-        """Build the sketch, for so many columns at a time and within so many bytes."""
+    def open(self, columns: int, memory: int, *, factorise: bool) -> None:
+        """Prepare a solver, for so many columns at a time and within so many bytes.
+
+        With `factorise`, a split like this one has already found a sketch too slow.
+        """
         task, device, test = self._task, self._task.device, self._split.test
         gram, lowest = Gram.of(self._kernel, task.X), self._focus / LOOKAHEAD
         weights = task.weights * np.bincount(self._split.train, minlength=len(task.weights))
@@ -91,13 +98,33 @@ class Fold:
         alphas = np.full(min(columns, GROUP), max(lowest, min(least_single, self._focus)))
         typical = replace(checker.problem.select(np.zeros(len(alphas), int)), alpha=alphas)
         settings = replace(task.settings, max_iter=min(ROUND, self._limit))
-        self._solver = IterativeSolver(checker.store, typical, planner, device, settings)
-        search_for_negative_curvature(checker, self._solver, settings.seed)
-        self.is_open = True
+        self._planner, self.is_open = planner, True
+        # An assumed kernel needs the directions of an iteration, to look for negative curvature.
+        proven = checker.assumption is None
+        direct_cost = planner.shifted_cost(len(alphas), settings.solver) if proven else np.inf
+        self._solver: IterativeSolver | ShiftedSolver
+        if not (factorise and direct_cost < np.inf):
+            with suppress(TooSlowError):
+                parts = checker.store, typical, planner, device, settings, direct_cost
+                self._solver = solver = IterativeSolver(*parts)
+                self._width = solver.plan.group
+                search_for_negative_curvature(checker, solver, settings.seed)
+                return
+        self._factorise()
+
+    def _factorise(self) -> None:
+        """Give up iterating for a Cholesky factor."""
+        checker, task = self._checker, self._task
+        gram = checker.store(self._planner.direct(np.array([self._focus])).storage)
+        direct = DirectSolver(
+            gram, checker.problem, self._planner, task.device, task.settings.observer
+        )
+        self._solver, self._width = ShiftedSolver(direct, checker.problem), GROUP
+        self.factorised = True
 
     def close(self) -> None:
         """Give up all the memory but the columns'."""
-        del self._checker, self._held_out, self._solver
+        del self._checker, self._held_out, self._planner, self._solver
         self.is_open = False
 
     def keep(self, alphas: Array, targets: Array) -> None:
@@ -111,13 +138,13 @@ class Fold:
         A new column starts from the best point in the directions that the others have found.
         """
         # Columns that take no step are only judged, which needs no room for directions.
-        width = self._solver.plan.group * (1 if np.isfinite(goals).any() else 3)
+        width = self._width * (1 if np.isfinite(goals).any() else 3)
         parts = [self._advance(alphas[g], targets[g], goals[g]) for g in spans(len(alphas), width)]
         fields = zip(*(vars(part).values() for part in parts), strict=True)
         return Scores(*(np.concatenate(field, axis=-1) for field in fields))
 
     def _advance(self, alphas: Array, targets: Array, goals: Array) -> Scores:
-        checker, solver, problem = self._checker, self._solver, self._checker.problem
+        checker, problem = self._checker, self._checker.problem
         start = problem.y[:, targets]
         columns = [
             self._columns.setdefault((alpha, target), _Column(np.zeros(len(y)), y))
@@ -127,27 +154,23 @@ class Fold:
         a = np.column_stack([column.coefficients for column in columns])
         residual = np.column_stack([column.residual for column in columns])
 
-        solver.iterations = 0
         with np.errstate(divide="ignore", invalid="ignore"):
             room = np.fmax(goals - floor, floor / 4)
-            a += solver.solve(residual, alphas, room / checker.sensitivity(alphas))
-        if checker.assumption is not None:
-            checker.test_directions(solver.negative_directions(checker.assumption.eta))
-        if checker.indefinite:
-            raise NotDefiniteError
-        self.passes += solver.iterations
+            correction, passes = self._solve(residual, alphas, room / checker.sensitivity(alphas))
+        a += correction
+        self.passes += passes
         verdict = checker.judge(a, targets, alphas)
         bound, floor = (part.at(checker.largest_norm) for part in (verdict.bound, verdict.floor))
 
         stuck = ~(bound > 2 * floor)
-        stalled = ~(stuck | (bound < 0.7 * before) | (bound <= goals) | solver.exhausted)
+        stalled = ~(stuck | (bound < 0.7 * before) | (bound <= goals) | self._solver.exhausted)
         for i, column in enumerate(columns):
             column.coefficients, column.residual = a[:, i].copy(), verdict.residual[:, i].copy()
             column.bound, column.floor = bound[i], floor[i]
-            column.passes += solver.iterations
+            column.passes += passes
             column.stalls += stalled[i]
             stuck[i] |= column.passes >= self._limit or column.stalls > 1
-        if (stalled & ~stuck).any() and not solver.strengthen():
+        if (stalled & ~stuck).any() and not self._strengthen():
             stuck |= stalled
         interval = self._held_out.errors(
             self._task.y[np.ix_(self._split.test, targets)], a, verdict
@@ -155,3 +178,25 @@ class Fold:
         train = problem.mean((alphas * a / problem.weights[:, None]) ** 2)
         squares = np.array([interval.value, interval.lower, interval.upper])
         return Scores(squares, train, bound, stuck)
+
+    def _solve(self, residual: Array, alphas: Array, goals: Array) -> tuple[Array, int]:
+        """Return a correction, and the passes that it took. One by factorisation counts as one."""
+        checker = self._checker
+        if isinstance(self._solver, IterativeSolver):
+            self._solver.iterations = 0
+            with suppress(TooSlowError):
+                correction = self._solver.solve(residual, alphas, goals)
+                if checker.assumption is not None:
+                    eta = checker.assumption.eta
+                    checker.test_directions(self._solver.negative_directions(eta))
+                if checker.indefinite:
+                    raise NotDefiniteError
+                return correction, self._solver.iterations
+            self._factorise()
+        return self._solver.solve(residual, alphas, goals), 1
+
+    def _strengthen(self) -> bool:
+        with suppress(TooSlowError):
+            return self._solver.strengthen()
+        self._factorise()
+        return True

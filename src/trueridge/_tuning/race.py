@@ -164,7 +164,7 @@ class Race:
         for fold in folds:
             fold.keep(alphas[kept[0]], kept[1])
             if not fold.is_open:
-                fold.open(len(kept[0]), memory)
+                fold.open(len(kept[0]), memory, factorise=folds[0].factorised)
             passed.append(fold.advance(alphas[alpha], target, goals[alpha, target]))
             if not together:
                 fold.close()
