@@ -6,6 +6,7 @@ The folder holds heaton.npz and etopo.npz. To time another release, put its sour
 """
 
 import argparse
+from dataclasses import astuple, dataclass
 from pathlib import Path
 
 import numpy as np
@@ -65,16 +66,27 @@ def load(folder: Path, request: str) -> Workload:
     return WORKLOADS[name](folder, int(rows) if rows else None)
 
 
-def _measure(folder: Path, request: str, queries: int | None) -> tuple:
+@dataclass(frozen=True)
+class Outcome:
+    rows: int
+    fitting: float
+    """In seconds, as `predicting` is."""
+    status: str
+    passes: int
+    queries: int
+    predicting: float
+    rmse: float
+
+
+def measure(folder: Path, request: str, queries: int | None) -> Outcome:
     work = load(folder, request)
     model = KernelRidge(**work.parameters, solver="iterative")
     model.fit(work.X[:WARM_UP_ROWS], work.y[:WARM_UP_ROWS])
     model, fitting = timed(KernelRidge(**work.parameters).fit, work.X, work.y)
     predictions, predicting = timed(model.predict, work.X_test[:queries])
     error = np.sqrt(np.mean((predictions - work.y_test[:queries]) ** 2))
-    outcome = model.certificate_.status, f"{np.max(model.certificate_.bound):.1e}", model.n_iter_
-    later = f"{len(predictions):,}", f"{predicting:.3g}", f"{error:.4f}"
-    return f"{len(work.X):,}", f"{fitting:.3g}", *outcome, *later
+    fit = len(work.X), fitting, model.certificate_.status, model.n_iter_
+    return Outcome(*fit, len(predictions), predicting, error)
 
 
 def main() -> None:
@@ -85,10 +97,11 @@ def main() -> None:
     given = parser.parse_args()
 
     def row(request: str) -> tuple:
-        measured = in_fresh_process(_measure, given.folder, request, given.queries)
-        return request.partition(":")[0], *measured.value, f"{measured.peak_gb:.2f}"
+        measured = in_fresh_process(measure, given.folder, request, given.queries)
+        cells = map(format, astuple(measured.value), (",", ".3g", "", "", ",", ".3g", ".4f"))
+        return request.partition(":")[0], *cells, f"{measured.peak_gb:.2f}"
 
-    fit = ["Workload", "Rows", "Fit, s", "Status", "Bound", "Passes"]
+    fit = ["Workload", "Rows", "Fit, s", "Status", "Passes"]
     print_table([*fit, "Queries", "Predict, s", "RMSE", "Peak, GB"], map(row, given.workloads))
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks import products, workloads
+from benchmarks import maps, products, workloads
 from benchmarks.contenders import CONTENDERS
 from benchmarks.harness import in_fresh_process, print_table, timed
 
@@ -166,20 +166,36 @@ def accuracy(folder: str) -> None:
 
 
 def scaling(folder: str) -> None:
-    sizes = {n: n for n in (10_000, 30_000, 100_000)} | {300_000: None}
-    runs = [
-        run(folder, "flights", "trueridge", *([rows] if rows else [])) for rows in sizes.values()
-    ]
-    figure, (left, right) = _axes(2)
-    left.plot(list(sizes), [r.seconds for r in runs], "o-")
-    right.plot(list(sizes), [r.peak_gb for r in runs], "o-", label="trueridge")
-    right.plot(list(sizes), [8e-9 * n**2 for n in sizes], ":", label="K alone, if stored")
-    left.set(xlabel="rows of flights", ylabel="seconds")
-    right.set(xlabel="rows of flights", ylabel="peak GB")
-    right.legend()
+    """Time and memory against rows, with eight features and with two."""
+
+    def flights(n: int) -> tuple[float, float]:
+        usual = n == workloads.SETTINGS["flights"][1]  # then the headline's run is reused
+        found = run(folder, "flights", "trueridge", *([] if usual else [n]))
+        return found.seconds, found.peak_gb
+
+    def plane(n: int) -> tuple[float, float]:
+        found = in_fresh_process(maps.measure, Path(folder), f"plane:{n}", 1)
+        return found.value.fitting, found.peak_gb
+
+    sizes = [10_000, 30_000, 100_000, 300_000, 1_000_000]
+    series = {
+        "flights, 8 features": {n: flights(n) for n in sizes[:-1]},
+        "plane, 2 features": {n: plane(n) for n in sizes},
+    }
+    figure, panels = _axes(2)
+    for i, (axes, label) in enumerate(zip(panels, ("seconds to fit", "peak GB"), strict=True)):
+        for name, runs in series.items():
+            axes.plot(list(runs), [figures[i] for figures in runs.values()], "o-", label=name)
+        axes.set(xlabel="rows", ylabel=label)
+    panels[1].plot(sizes, [8e-9 * n**2 for n in sizes], ":", color="grey", label="a dense K alone")
+    panels[1].legend()
     figure.savefig(FIGURES / "scaling.png", dpi=100)
-    rows = ((f"{n:,}", *_cells(r), r.note) for n, r in zip(sizes, runs, strict=True))
-    print_table(["Rows of flights", "Seconds", "GB", "Certificate"], rows)
+    rows = (
+        (name, f"{n:,}", f"{seconds:.3g}", f"{peak:.2f}")
+        for name, runs in series.items()
+        for n, (seconds, peak) in runs.items()
+    )
+    print_table(["Workload", "Rows", "Seconds", "GB"], rows)
 
 
 PARTS = {part.__name__: part for part in (small, scaling, reach, accuracy, peers)}
