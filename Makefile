@@ -4,19 +4,28 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 DATA ?= data
 
-.PHONY: demo test test-gpu lint benchmark
+.PHONY: demo test test-gpu test-examples test-wheel lint docs benchmark
 
 demo: $(VENV)/.product
 	mkdir -p build
-	$(BIN)/trueridge learn examples/diamonds.csv.gz --target price \
+	$(BIN)/trueridge learn examples/diamonds.csv.gz --target price --max-rows 5000 \
 		--output build/diamonds.model --report build/diamonds.html
 
 test: $(VENV)/.dev
 	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile \
-		--ignore tests/gpu --ignore src/trueridge/_products/cuda
+		--ignore tests/gpu --ignore tests/manual/test_examples.py --ignore src/trueridge/_products/cuda
 
 test-gpu: $(VENV)/.gpu
 	$(BIN)/pytest -q tests/gpu
+
+test-examples: $(VENV)/.dev
+	$(BIN)/pytest -q tests/manual/test_examples.py
+
+test-wheel:
+	$(PYTHON) .ci/test_wheel.py
+
+docs: $(VENV)/.docs
+	$(BIN)/mkdocs build --strict --site-dir build/site
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -35,6 +44,10 @@ $(VENV)/.product: pyproject.toml
 
 $(VENV)/.dev: $(VENV)/.product
 	$(PIP) --editable '.[dev]'
+	touch $@
+
+$(VENV)/.docs: $(VENV)/.dev
+	$(PIP) --editable '.[docs]'
 	touch $@
 
 $(VENV)/.gpu: $(VENV)/.dev

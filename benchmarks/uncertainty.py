@@ -1,4 +1,4 @@
-"""The figures and plots of docs/uncertainty.md."""
+"""Measures intervals, probabilities and deviations, and draws the plot of docs/uncertainty.md."""
 
 import argparse
 import cProfile
@@ -142,8 +142,8 @@ def probabilities(given):
     print_table(header, map(row, given.names or accuracy.LABELS))
 
 
-def plots(given):
-    """Draw the manual's two plots from synthetic data, into the folder that is given."""
+def plot(given):
+    """Draw the manual's plot from synthetic data, into the folder that is given."""
     rng, grid = np.random.default_rng(0), np.linspace(0, 10, 400)
     x = np.concatenate([rng.uniform(0, 4, 200), rng.uniform(6, 10, 200)])
     y = rng.normal(np.sin(x), 0.05 + 0.04 * x)
@@ -170,29 +170,9 @@ def plots(given):
     figure.legend(frameon=False, loc="outside upper center", ncols=3)
     figure.savefig(given.data / "band.png", dpi=100)
 
-    sites = rng.uniform(size=(150, 2))
-    sites = sites[np.hypot(*(sites - [0.65, 0.4]).T) > 0.2]
-    heights = rng.normal(np.sin(7 * sites[:, 0]) * np.cos(5 * sites[:, 1]), 0.05)
-    model = KernelRidgeCV(kernel="matern").fit(sites, heights)
-    cells = np.stack(np.meshgrid(*[np.linspace(0, 1, 80)] * 2), axis=-1).reshape(-1, 2)
-    figure = Figure((8, 3.4), layout="constrained")
-    panels = (
-        figure.subplots(1, 2),
-        model.predict(cells, True),
-        ("Prediction", "Deviation"),
-        ("RdBu_r", "Purples"),
-    )
-    for axes, values, title, colours in zip(*panels, strict=True):
-        figure.colorbar(
-            axes.imshow(values.reshape(80, 80), colours, origin="lower", extent=(0, 1, 0, 1))
-        )
-        axes.plot(*sites.T, "k.", markersize=3)
-        axes.set(title=title, xlabel="East", ylabel="North")
-    figure.savefig(given.data / "kriging.png", dpi=100)
-
 
 def main() -> None:
-    parts = {each.__name__: each for each in (deviations, heaton, intervals, probabilities, plots)}
+    parts = {each.__name__: each for each in (deviations, heaton, intervals, probabilities, plot)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("part", choices=parts)

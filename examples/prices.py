@@ -22,7 +22,7 @@ typical_error = np.median(np.abs(predicted / actual - 1))
 inside = (lower <= actual) & (actual <= upper)
 importance = pd.Series(model.feature_importances_, diamonds.columns)
 print(f"The median error is {typical_error:.1%}, and {inside.mean():.0%} of the intervals hold.")
-print(f"The main columns are {', '.join(importance.nlargest(3).index)}.")
+print(f"The size explains {importance[['carat', 'x', 'y', 'z']].sum():.0%} of the predictions.")
 print(f"The fit is {model.certificate_.status}.")
 
 shown, place = np.argsort(predicted[:80]), np.arange(80)

@@ -25,7 +25,7 @@ rmse = np.sqrt(np.mean(error**2))
 within = np.abs(error) < 2 * std[~surveyed]
 print(f"From {surveyed.sum():,} heights, the others have an RMSE of {rmse:.0f} m.")
 print(f"{within.mean():.0%} of them lie within two deviations.")
-print(f"The fit is {model.certificate_.status}, to {model.error_bound(cells).max():.0e} m.")
+print(f"The fit is {model.certificate_.status}.")
 
 figure = Figure((8, 4.2), layout="constrained")
 panels = [

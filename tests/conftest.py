@@ -15,4 +15,4 @@ settings.register_profile(
 )
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "seeded"))
 
-pytest.register_assert_rewrite("tests.products.conformance", "tests.oracle")
+pytest.register_assert_rewrite("tests.products.conformance", "tests.oracle", "tests.manual.pages")

@@ -37,7 +37,7 @@ class Method:
     """One way to multiply by K."""
 
     relative_error: float
-    """The ε of equation (6) in docs/certificate.md. It covers the entries and their summation."""
+    """The ε of equation (6) in docs/derivations/bound.md. It covers entries and their sums."""
     multiply: Callable[[Array], Array]
     """Returns the high parts and the low parts of KV, stacked."""
     processor: str = "cpu"

@@ -1,1 +1,1 @@
-"""The only maker of bounds and certificates. Equation numbers are those of docs/certificate.md."""
+"""The only maker of bounds and certificates. Its equations are in docs/derivations/bound.md."""

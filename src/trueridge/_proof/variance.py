@@ -1,4 +1,4 @@
-"""Bounds on a Gaussian process's variance from any vectors v: (13) to (18) in uncertainty.md."""
+"""Bounds on a Gaussian process's variance from any vectors v. See docs/derivations/deviations.md."""
 
 from dataclasses import dataclass, replace
 

@@ -1,1 +1,1 @@
-"""The model file, as docs/model-files.md specifies it. Every version stays readable for good."""
+"""The model file, as docs/file-format.md specifies it. Every version stays readable for good."""

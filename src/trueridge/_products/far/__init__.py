@@ -1,1 +1,1 @@
-"""Products in one to three dimensions that cost about n. docs/far-field.md has the derivation."""
+"""Products in one to three dimensions that cost about n: see docs/derivations/far-field.md."""

@@ -1,6 +1,6 @@
 """The kernel between two separated boxes as a polynomial, with a proven bound on its error.
 
-Equations are those of docs/far-field.md. Lengths are in the kernel's own unit, 1/√gamma.
+Equations are those of docs/derivations/far-field.md. Lengths are in units of 1/√gamma.
 """
 
 from collections.abc import Callable

@@ -1,6 +1,6 @@
 """The product with one term's matrix: near pairs entry by entry, and far ones through polynomials.
 
-Equations are those of docs/far-field.md.
+Equations are those of docs/derivations/far-field.md.
 """
 
 from collections import defaultdict

@@ -1,6 +1,6 @@
 """The far field of a whole kernel, as a `Product` and as an `Encloser`.
 
-Equations are those of docs/far-field.md.
+Equations are those of docs/derivations/far-field.md.
 """
 
 from collections.abc import Callable
@@ -36,7 +36,7 @@ The true error is far smaller. In single precision, it is about as large as the 
 """
 
 ROUGHEST = 1e-8
-"""The largest ε of equation (6) in docs/certificate.md to aim for, whatever the allowance."""
+"""The largest ε of equation (6) in docs/derivations/bound.md to aim for, at any allowance."""
 
 LARGEST_EXTENDED = 2**19
 """With more rows, a pass over every entry in double-double arithmetic would take hours."""

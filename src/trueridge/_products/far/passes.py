@@ -1,7 +1,7 @@
 """Moments up the tree, and polynomials down it, with a running bound on their rounding.
 
 Both are arrays of shape (boxes, columns, terms), with terms as in `chebyshev.exponents`. Equations
-are those of docs/far-field.md.
+are those of docs/derivations/far-field.md.
 """
 
 from collections.abc import Callable, Iterator

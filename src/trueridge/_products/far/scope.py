@@ -42,7 +42,7 @@ MATRIX_BYTES = {1: 8e6, 2: 8e6, 3: 8e7}
 """By dimension, what a thread needs to make a coupling's matrix. A solver keeps as much again."""
 
 LARGEST_CHART_ERROR = 1e-3
-"""Equation (11) of docs/far-field.md assumes that a chart moves no distance by more than this."""
+"""The far field's equation (11) assumes that a chart moves no distance by more than this."""
 
 
 @dataclass(frozen=True)
