@@ -1,6 +1,7 @@
 """The array types that every layer speaks, and the few operations common to them."""
 
 from collections.abc import Iterator
+from numbers import Integral
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -63,3 +64,11 @@ def read_only(values: Rows) -> Rows:
 def size_in_bytes(X: Rows) -> int:
     """Return the memory that an array or a CSR matrix takes."""
     return int(X.data.nbytes + X.indices.nbytes if sparse.issparse(X) else X.nbytes)
+
+
+def whole_number(value: object, name: str, least: int, most: float = np.inf) -> int:
+    """Return the value as an int, or raise a ValueError that names it."""
+    if isinstance(value, Integral) and not isinstance(value, bool) and least <= int(value) <= most:
+        return int(value)
+    limits = f"of at least {least}" if most == np.inf else f"from {least} to {most}"
+    raise ValueError(f"{name} must be a whole number {limits}; got {value!r}.")

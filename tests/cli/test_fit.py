@@ -170,7 +170,7 @@ def test_a_long_fit_is_announced_with_the_flags_that_shorten_it(run, monkeypatch
     assert nystrom < time_estimate.LONG_WAIT < exact
     monkeypatch.setattr(time_estimate, "estimate_seconds", lambda *_: 3 * 3600)
     assert re.search(
-        r"roughly 3 hours .*--max-rows \d+; --alpha and --gamma.*--method nystrom",
+        r"roughly 3 hours .*--max-rows \d+; --alpha, to skip.*--method nystrom",
         run("fit houses.csv -t price -o m --kernel linear").err,
     )
 
@@ -206,3 +206,11 @@ def test_copies_of_a_row_are_never_on_both_sides_of_the_validation(run, houses):
     result = run("fit copies.csv -t price -o m --alpha 1e-4 --gamma 1e4 --json")
     (score,) = json.loads(result.out)["validation"]["scores"]
     assert score["error"] > 0.9 * score["baseline"]
+
+
+def test_a_large_map_is_not_announced_as_a_long_wait():
+    X, compute = np.random.default_rng(0).random((300_000, 4)), ComputeOptions(jobs=2)
+    plane, more = (
+        time_estimate.estimate_seconds(X[:, :d], 1, 20_000, ModelOptions(), compute) for d in (2, 4)
+    )
+    assert plane < time_estimate.LONG_WAIT < more

@@ -221,3 +221,11 @@ def test_the_planner_takes_clusters_in_few_passes_and_within_the_budget(calls):
     assert model.certificate_.status == "certified"
     assert model.n_iter_ < 30
     assert peak < budget
+
+
+@pytest.mark.usefixtures("small")
+def test_many_columns_of_which_few_count():
+    X, kernel = layouts.uniform(N, 40), RBF([30.0, 30.0] + [0.0] * 38)
+    y, Z = targets(X), around(X)
+    exact = oracle.dense_predictions(kernel(X), kernel(Z, X), y, 0.1)
+    assert_within_bound(fitted(kernel, X, y), Z, exact)

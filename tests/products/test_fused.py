@@ -21,8 +21,8 @@ from trueridge._products.fused import FusedMatrix, compiler, factored, fill, swe
 from trueridge._products.fused.layout import formula_for
 from trueridge._products.fused.patches import Skipping
 from trueridge._products.fused.vectors import CUTOFF, near_exp2
+from trueridge._products.order import spatial_order
 from trueridge._products.precision import Precision, Storage
-from trueridge._products.space import spatial_order
 from trueridge._system.resources import Resources
 from trueridge._system.threads import WorkerPool
 from trueridge.kernels._arithmetic import DECAY_ERROR

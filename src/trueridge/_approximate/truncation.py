@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from trueridge._arrays import Array, Rows, dense, spans
+from trueridge._arrays import Array, Rows, dense, spans, whole_number
 from trueridge.kernels import Conjugate
-from trueridge.kernels._activations import ActivationLike, resolve, whole_number
+from trueridge.kernels._activations import ActivationLike, resolve
 from trueridge.kernels._measures import unit_rows
 
 THRESHOLD = 0.5

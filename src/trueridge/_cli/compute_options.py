@@ -1,13 +1,10 @@
-"""Choose where a command computes, and measure the memory that it used."""
+"""Choose where a command computes."""
 
-import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Any
-
-import psutil
 
 from trueridge._products.devices import open_device
 from trueridge._system.resources import Resources
@@ -61,13 +58,3 @@ class ComputeOptions:
             with open_device(self.name, self.resources):
                 pass
             yield
-
-
-def peak_memory() -> int:
-    """Return the most bytes that this process has held."""
-    if sys.platform == "win32":
-        return int(psutil.Process().memory_info().peak_wset)
-    import resource
-
-    unit = 1 if sys.platform == "darwin" else 1024
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit

@@ -1,27 +1,22 @@
-"""Find which columns a model depends on and in what way, and whether one gives the target away."""
+"""Find which columns a model depends on and in what way."""
 
 from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
-from sklearn.linear_model import LinearRegression
-from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from trueridge._arrays import Array
-from trueridge._cli.scores import scores
-from trueridge._cli.splits import Dataset, Split
+from trueridge._cli.splits import Dataset
 from trueridge._encoding.encoders import Category, Date
 from trueridge._encoding.preprocessing import Preprocessing
 from trueridge._estimators.frames import source_columns
-from trueridge._io.table_model import Effect, Score, TableModel, predict_targets
+from trueridge._io.table_model import Effect, predict_targets
 from trueridge._learn.importance import importances
-from trueridge._tables.options import quote
 
 _MAX_COLUMNS = 500
 """With more columns, finding their importances can take longer than `fit` itself."""
 _MAIN_COLUMNS, _LEAST_IMPORTANCE = 4, 0.02
 _ROWS, _VALUES = 100, 9
-_FEWEST_HELD_OUT = 10
 
 
 def find_effects(
@@ -77,36 +72,3 @@ def _grid(encoder: Any, X: Array) -> tuple[tuple[str, ...], tuple[float, ...], A
     values[np.abs(values) < 1e-12 * scale.spread] = 0  # Undo the rounding of the scaling.
     texts = encoder.format(values) if isinstance(encoder, Date) else map("{:.6g}".format, values)
     return tuple(texts), tuple(values.tolist()), np.outer(grid, np.eye(scale.width)[0])
-
-
-def leak_warnings(model: TableModel, sample: Dataset, split: Split) -> tuple[str, ...]:
-    """Warn of main columns that give a target away, alone or as the terms of a sum."""
-    main = [effect.column for effect in model.effects if effect.values]
-    if not main or len(model.effects) < 2 or len(split.held_out) < _FEWEST_HELD_OUT:
-        return ()
-    table = model._preprocessing
-    names = np.array([encoder.name for encoder in table.encoders])[source_columns(table)]
-    trial, held_out = sample.take(split.trial), sample.take(split.held_out)
-
-    def warnings(columns: list[str], simple: Any, enough: float) -> list[str]:
-        own = np.isin(names, columns)
-        predicted = simple.fit(trial.X[:, own], trial.y, trial.weights).predict(held_out.X[:, own])
-        return [
-            f"{_explained(score):.1%} of {quote(score.target)} is explained by "
-            f"{' and '.join(map(quote, columns))} alone. Use --drop for any column that is not "
-            "known in advance."
-            for score in scores(model.targets, held_out, predicted, None, known=trial)
-            if _explained(score) > enough
-        ]
-
-    kind = DecisionTreeClassifier if sample.labels else DecisionTreeRegressor
-    tree = kind(max_leaf_nodes=64, min_samples_leaf=3, random_state=0)
-    found = [warning for column in main for warning in warnings([column], tree, 0.98)]
-    return tuple(found if found or sample.labels else warnings(main, LinearRegression(), 0.9999))
-
-
-def _explained(score: Score) -> float:
-    """Return R², or for labels the share of the baseline's mistakes that are avoided."""
-    if score.measure == "rmse":
-        return score.r2 or 0.0
-    return 1 - score.error / score.baseline if score.baseline else 0.0

@@ -10,9 +10,10 @@ from sklearn.exceptions import ConvergenceWarning
 
 from trueridge._atomic import check_output
 from trueridge._cli import time_estimate
-from trueridge._cli.compute_options import ComputeOptions, peak_memory
+from trueridge._cli.compute_options import ComputeOptions
 from trueridge._cli.data_options import DataOptions
-from trueridge._cli.effects import find_effects, leak_warnings
+from trueridge._cli.effects import find_effects
+from trueridge._cli.leaks import leak_warnings
 from trueridge._cli.model_options import LearnOptions, ModelOptions
 from trueridge._cli.splits import Dataset, Split
 from trueridge._cli.summary import Summary, column_lines
@@ -21,7 +22,7 @@ from trueridge._cli.trial import Trial, run_trial, validate
 from trueridge._encoding.preprocessing import Preprocessing
 from trueridge._io.model_file.document import save
 from trueridge._io.table_model import TableModel
-from trueridge._system.resources import describe
+from trueridge._system.resources import describe, peak_memory
 from trueridge._tables.options import ReadOptions, pluralize
 
 NOT_CERTIFIED = 3
@@ -118,7 +119,8 @@ def _learn(
         estimator = compute.configure(options.estimator(labels=bool(rows.labels), trial=trial))
         return estimator._fit_table(table, rows.X, rows.y, rows.weights, rows.groups)
 
-    trial, similar = Trial(options), ModelOptions(kernel="matern")
+    # Like the learnt kernel, the Laplacian is computed entry by entry on any number of rows.
+    trial, similar = Trial(options), ModelOptions(kernel="laplacian")
     _announce_wait(sample, split, similar, compute, learning=True)
     if len(split.held_out):
         print_message(f"Making a trial fit on {split.describe()}")

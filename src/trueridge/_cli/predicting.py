@@ -86,10 +86,18 @@ class Predictor:
                 if self._preprocessing is None:
                     yield table, _numbers(table, self._names, final.n_features_in_)
                     continue
-                features = self._preprocessing.transform(table)
+                features = self._preprocessing.transform(self._named(table))
                 for name, found in features.anomalies.items():
                     self._anomalies[name] += found
                 yield table, features.X
+
+    def _named(self, table: Table) -> Table:
+        """Number the columns for an automatic estimator that was fitted on an array."""
+        if self._table or self._names is not None:
+            return table
+        _check_count(table, len(table.columns), self.estimator.n_features_in_)
+        columns = (replace(column, name=str(i)) for i, column in enumerate(table.columns))
+        return replace(table, columns=tuple(columns))
 
     def columns(self, X: Array, coverage: float | None) -> dict[str, Array]:
         """Return the new columns. With several targets, each name ends in its target's."""
@@ -130,11 +138,7 @@ class Predictor:
 def _numbers(table: Table, names: Array | None, count: int) -> Array:
     """Read the features of a model saved from Python: by name if it has names, else in order."""
     columns = table.columns if names is None else [table.column(n, set(names)) for n in names]
-    if len(columns) != count:
-        raise TableError(
-            f"{table.source} has {pluralize(len(columns), 'column')}. The model has no names for "
-            f"its features, so it needs exactly {count:,}, in order."
-        )
+    _check_count(table, len(columns), count)
     X = np.column_stack([read_numbers(column).values for column in columns])
     for column, missing in zip(columns, np.isnan(X).T, strict=True):
         if missing.any():
@@ -142,3 +146,11 @@ def _numbers(table: Table, names: Array | None, count: int) -> Array:
                 f"{column.locate(missing)} is a gap, which a model saved from Python cannot fill."
             )
     return X
+
+
+def _check_count(table: Table, found: int, count: int) -> None:
+    if found != count:
+        raise TableError(
+            f"{table.source} has {pluralize(found, 'column')}. The model has no names for "
+            f"its features, so it needs exactly {count:,}, in order."
+        )

@@ -130,6 +130,9 @@ class Summary:
         if self.certificate is None:
             return [NO_CERTIFICATE]
         text = with_flags(str(self.certificate)).replace(", or standardise X", "")
+        if self.settings["kernel"] == "learnt":  # `learn` has no --max-iter or --alpha.
+            text = text.replace("--max-iter, --max-memory,", "--max-memory or")
+            text = text.replace(" or alpha.", ".")
         units = self.targets[0] if len(self.targets) == 1 else "each target"
         if self.labels:
             text, units = text.replace("Predictions", "Class scores"), "scores that aim at ±1"
@@ -170,6 +173,8 @@ def _settings(estimator: Any) -> dict[str, Any]:
         method, kernel = "random-features", estimator._kernel
         more = {"components": len(estimator.coef_)}
     fields = kernel_record(kernel)
+    if any(isinstance(value, dict) for value in fields.values()):  # It is made of other kernels.
+        fields = {"name": repr(kernel)}
     alpha = estimator.alpha_ if hasattr(estimator, "alpha_") else estimator.alpha
     return {"method": method, "kernel": fields.pop("name"), **fields, **more, "alpha": alpha}
 

@@ -8,6 +8,7 @@ from trueridge._cli.compute_options import ComputeOptions
 from trueridge._cli.model_options import ModelOptions
 from trueridge._cli.terminal import format_duration
 from trueridge._products.devices import open_cpu
+from trueridge._products.far.scope import QUICK, worthwhile
 from trueridge._products.precision import Precision
 from trueridge._solve.costs import CostModel
 from trueridge._solve.plan import ALWAYS_DIRECT
@@ -37,8 +38,11 @@ def estimate_seconds(
     elif options.kernel_name == "linear" and d < n:
         cost = 10.0 * n * d**2
     else:
-        squares = n**2 + trial_rows**2 * (_FITS_IN_A_SEARCH if options.tunes else 1)
-        cost = _PASSES * squares * _entry_cost(X, outputs, options, compute)
+        far = worthwhile(options.exact_kernel(), X, QUICK, compute.resources)
+        per_row = 2 * QUICK[far.dimensions].break_even if far else n
+        trials = _FITS_IN_A_SEARCH if options.tunes else 1
+        entries = n * per_row + trials * trial_rows * min(trial_rows, per_row)
+        cost = _PASSES * entries * _entry_cost(X, outputs, options, compute)
     return cost / (_THREAD_SPEED * compute.resources.threads)
 
 
@@ -65,7 +69,8 @@ def describe_wait(
         ways.append("a larger --tol")
     elif exact:
         if options.tunes:
-            ways.append("--alpha and --gamma, which skip the tuning")
+            given = "--alpha and --gamma" if options.tunes_gamma else "--alpha"
+            ways.append(f"{given}, to skip the tuning")
         ways += ["a larger --tol", "--method nystrom, which is not certified"]
     else:
         ways.append("a lower --degree" if options.method == "hermite" else "fewer --components")

@@ -1,7 +1,5 @@
 """How small can my model be?"""
 
-from numbers import Real
-
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -11,6 +9,7 @@ from trueridge._estimators.exact import ExactEstimator
 from trueridge._estimators.inputs import query_rows
 from trueridge._estimators.nystrom_ridge import NystromRidge, sketcher_for
 from trueridge._estimators.outliers import ordinary_spread
+from trueridge._estimators.parameters import check_tol
 from trueridge._estimators.progress import watching
 from trueridge._products.cpu import Cpu
 from trueridge._products.devices import open_cpu
@@ -57,8 +56,7 @@ def compress(exact: ExactEstimator, tol: float, Z: ArrayLike | None = None) -> N
     (True, True)
     """
     check_exact(exact)
-    if isinstance(tol, bool) or not (isinstance(tol, Real) and 0 < float(tol) < np.inf):
-        raise ValueError(f"tol must be a positive number; got {tol!r}.")
+    check_tol(tol)
     ordinary_spread(exact._problem)  # This warns if a few outliers set the tolerance.
     points = exact.X_fit_ if Z is None else query_rows(exact, exact._model.kernel, Z)
     with watching(exact.verbose) as observer, open_cpu(exact._resources) as cpu:

@@ -45,7 +45,7 @@ def fit_encoding(frame: pd.DataFrame, names: Sequence[str]) -> Preprocessing:
         for name, kind in zip(names, frame.dtypes, strict=True)
         if isinstance(kind, pd.CategoricalDtype) and not kind.ordered
     ]
-    with _without_flags():
+    with without_flags():
         table = from_frame(frame.set_axis(names, axis=1), name="X")
         training = prepare(table, categories=unordered, counters=False)
     for note in training.notes:
@@ -55,7 +55,7 @@ def fit_encoding(frame: pd.DataFrame, names: Sequence[str]) -> Preprocessing:
 
 
 def encode(preprocessing: Preprocessing, frame: pd.DataFrame) -> Features:
-    with _without_flags():
+    with without_flags():
         return preprocessing.transform(from_frame(frame, name="X"))
 
 
@@ -66,7 +66,7 @@ def source_columns(preprocessing: Preprocessing) -> Array:
 
 
 @contextmanager
-def _without_flags() -> Iterator[None]:
+def without_flags() -> Iterator[None]:
     try:
         yield
     except TableError as error:

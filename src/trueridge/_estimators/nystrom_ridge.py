@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike
 from sklearn.utils import Tags, check_array
 
 from trueridge._approximate.nystrom import Basis, Sketcher
-from trueridge._arrays import Array, Rows, dense
+from trueridge._arrays import Array, Rows, dense, whole_number
 from trueridge._estimators.approximate import ApproximateEstimator
-from trueridge._estimators.parameters import kernel_of, seed_of, whole_number
+from trueridge._estimators.parameters import kernel_of, seed_of
 from trueridge._products.cpu import Cpu
 from trueridge._proof.definiteness import Assumption, eigenvalue_allowance
 from trueridge._proof.problem import Problem

@@ -1,7 +1,7 @@
 """Checks an estimator's parameters, and translates them for the layers below."""
 
 from collections.abc import Callable
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 
 from trueridge import kernels
-from trueridge._arrays import LARGEST, Array
+from trueridge._arrays import LARGEST, Array, whole_number
 from trueridge._solve.settings import Observer, Settings
 from trueridge.kernels._base import Kernel
 from trueridge.kernels._callables import owned
@@ -92,8 +92,7 @@ def kernel_of(estimator: Any) -> Kernel:
 def settings_of(estimator: Any, observer: Observer) -> Settings:
     """Check the parameters that steer the solver."""
     tol, solver, max_iter = estimator.tol, estimator.solver, estimator.max_iter
-    if isinstance(tol, bool) or not (isinstance(tol, Real) and 0 < float(tol) < np.inf):
-        raise ValueError(f"tol must be a positive number; got {tol!r}.")
+    check_tol(tol)
     if not (isinstance(solver, str) and solver in ("auto", "direct", "iterative")):
         raise ValueError(f'solver must be "auto", "direct" or "iterative"; got {solver!r}.')
     if max_iter is not None:
@@ -101,10 +100,9 @@ def settings_of(estimator: Any, observer: Observer) -> Settings:
     return Settings(float(tol), solver, max_iter, seed_of(estimator.random_state), observer)
 
 
-def whole_number(value: object, name: str, *, least: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise ValueError(f"{name} must be a whole number of at least {least}; got {value!r}.")
-    return int(value)
+def check_tol(tol: object) -> None:
+    if isinstance(tol, bool) or not (isinstance(tol, Real) and 0 < float(tol) < np.inf):
+        raise ValueError(f"tol must be a positive number; got {tol!r}.")
 
 
 def flag(value: object, name: str) -> bool:

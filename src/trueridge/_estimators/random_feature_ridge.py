@@ -8,9 +8,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from trueridge._approximate.features import first_layer
 from trueridge._approximate.network import Network
-from trueridge._arrays import Array, Rows, row_width
+from trueridge._arrays import Array, Rows, row_width, whole_number
 from trueridge._estimators.approximate import ApproximateEstimator
-from trueridge._estimators.parameters import seed_of, whole_number
+from trueridge._estimators.parameters import seed_of
 from trueridge._products.cpu import Cpu
 from trueridge._proof.problem import Problem
 from trueridge._solve.fit import fit

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, check_cv
 
-from trueridge._arrays import Array
-from trueridge._estimators.parameters import whole_number
+from trueridge._arrays import Array, whole_number
 from trueridge._tuning.copies import first_copies, joined, keeps_together, merge_copies
 from trueridge._tuning.stages import whole_stage
 from trueridge._tuning.task import Stage, Task
@@ -29,7 +28,7 @@ def staged(
                 f"splits; got {cv!r}."
             )
         if groups is not None and not hasattr(cv, "split"):
-            warn("groups is ignored beside a list of splits, which are used as they are.")
+            warn("groups is ignored in scoring a list of splits, which are used as they are.")
         return task, _split(cv, task, groups, labels)
 
     folds = 2 if named else whole_number(cv, "cv", least=2)

@@ -132,5 +132,5 @@ def _learnt(task: Task, kernel: Kernel, groups: Any) -> Gammas:
         )
     targets = Targets(task.y, task.weights, group_codes(groups, len(task.y)), task.intercept)
     cpu = Cpu(task.device.resources, task.device.pool)
-    learnt, _ = learn_scales(kernel, task.X, targets, task.settings, cpu)
+    learnt = learn_scales(kernel, task.X, targets, task.settings, cpu)
     return Gammas(learnt, "learned", np.array([np.nan]))

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from trueridge._arrays import LARGEST, UNIT, Array, read_only, spans
 from trueridge._estimators.exact import ExactEstimator
 from trueridge._estimators.inputs import query_rows
-from trueridge._estimators.parameters import flag, settings_of
+from trueridge._estimators.parameters import check_tol, flag, settings_of
 from trueridge._products.cpu import Cpu
 from trueridge._products.devices import open_cpu
 from trueridge._proof.models import DualModel, PrimalModel
@@ -103,8 +103,7 @@ class ExactRegressor(ExactEstimator):
         >>> bool(lower <= upper < lower + 1e-12)
         True
         """
-        if isinstance(tol, bool) or not (isinstance(tol, Real) and 0 < tol < np.inf):
-            raise ValueError(f"tol must be a positive number; got {tol!r}.")
+        check_tol(tol)
         settings = settings_of(self, ignore)
         bounds, loose = self._deviations(
             X, lambda posterior, checker, cpu: posterior.bound(checker, float(tol), settings, cpu)

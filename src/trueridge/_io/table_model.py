@@ -1,7 +1,6 @@
 """A model that predicts from a table, made of an estimator and its fitted preprocessing."""
 
 import math
-import warnings
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -12,6 +11,7 @@ from sklearn.base import is_classifier
 from trueridge._arrays import Array
 from trueridge._encoding.encoders import Finite
 from trueridge._encoding.preprocessing import Features, Preprocessing, describe_anomalies
+from trueridge._estimators.frames import without_flags
 from trueridge._estimators.pipeline import AutomaticEstimator
 from trueridge._proof.certificate import Certificate
 from trueridge._tables.options import ReadOptions
@@ -130,9 +130,11 @@ class TableModel:
                 f"This model finds its columns by name, so it takes a pandas DataFrame; got "
                 f"{type(frame).__name__}."
             )
-        features = self._preprocessing.transform(from_frame(frame, ReadOptions(na=self._missing)))
+        with without_flags():
+            table = from_frame(frame, ReadOptions(na=self._missing))
+            features = self._preprocessing.transform(table)
         for message in describe_anomalies(features.anomalies, include_missing=False):
-            warnings.warn(message, UserWarning, stacklevel=3)
+            warn(message)
         return features.X
 
     def predict(self, frame: pd.DataFrame) -> Array:

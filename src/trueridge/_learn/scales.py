@@ -39,10 +39,8 @@ def can_learn(kernel: Kernel) -> bool:
     return has_sum or any(isinstance(term.kernel, ScaledKernel) for term in terms_of(kernel))
 
 
-def learn_scales(
-    kernel: Kernel, X: Rows, targets: Targets, settings: Settings, cpu: Cpu
-) -> tuple[Kernel, float]:
-    """Return a kernel of the same form, and its alpha. Given gammas only say where to start."""
+def learn_scales(kernel: Kernel, X: Rows, targets: Targets, settings: Settings, cpu: Cpu) -> Kernel:
+    """Return a kernel of the same form. Given gammas only say where to start."""
     sample = Sample.of(X, targets)
     family = ScaledFamily(kernel, X[sample.rows])
     n, terms = len(sample.rows), terms_of(kernel)
@@ -51,11 +49,10 @@ def learn_scales(
     # Long steps let the gamma of a useless column fall by many orders of magnitude.
     steps = int(np.clip(n / 40, 140, 300))
     schedule = Schedule(steps, size, likelihood=0.5, least_alpha=1e-10, longest_step=0.5)
-    values, alpha = descend(family, sample.targets, schedule, settings, cpu)
+    values, _ = descend(family, sample.targets, schedule, settings, cpu)
     learnt = family.kernel(values)
     # Only the ratios of the weights were learnt, so the kernel keeps the size that it was given.
-    learnt = _rescaled(learnt, _size(kernel, X) / _size(learnt, X))
-    return learnt, alpha * _size(learnt, X) * sample.mean_weight
+    return _rescaled(learnt, _size(kernel, X) / _size(learnt, X))
 
 
 class ScaledFamily:

@@ -96,8 +96,13 @@ class Cpu:
     def product(self, gram: Gram, precision: Precision) -> Product:
         compiled = self._compiled(gram)
         direct: Product = compiled.product(precision) if compiled else self.tiling(gram)
-        far = self._far(gram, QUICK)
-        return far.product(precision, direct.block) if far else direct
+        if not (far := self._far(gram, QUICK)):
+            return direct
+        # Near the break-even, skipping negligible tiles may be quicker still. Finding them has a
+        # cost of its own, so it is not expected to save more than three quarters.
+        density = max(compiled.capabilities().density.get(precision, 1.0), 0.25)
+        skips = density * gram.size / 2 < QUICK[far.parts.dimensions].break_even
+        return direct if skips else far.product(precision, direct.block)
 
     def encloser(self, gram: Gram) -> Encloser:
         if gram.definiteness is Definiteness.ASSUMED:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from trueridge._arrays import UNIT
+from trueridge._arrays import UNIT, Array
 
 SUM_ROUNDINGS = 24
 """Every device sums K·v to within this many unit roundoffs of |K||v|."""
@@ -49,3 +49,18 @@ def accumulate(total: Any, high: Any, low: Any = 0.0) -> None:
     """Add `high + low` to the running sum `total[0] + total[1]`, with an error of order u²."""
     rounded, error = two_sum(total[0], high)
     total[0], total[1] = two_sum(rounded, error + total[1] + low)
+
+
+def column_scales(V: Array) -> Array:
+    """Return a power of two near the size of each column.
+
+    Divided by it, any V fits the range of single precision. Only entries 1e300 times smaller than
+    the largest lose anything to underflow, and far less than the largest's rounding.
+    """
+    return np.asarray(np.ldexp(1.0, np.frexp(np.abs(V).max(axis=0))[1]))
+
+
+def coarse_part(values: Array) -> Array:
+    """Round each column to a grid so coarse that its values add up exactly in any order."""
+    rounder = np.ldexp(1.5, np.frexp(np.abs(values).sum(axis=0))[1] + 1)
+    return np.asarray((values + rounder) - rounder)

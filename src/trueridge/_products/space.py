@@ -1,4 +1,4 @@
-"""Where the rows lie: an order that keeps neighbours together, and which tiles are far apart."""
+"""Where the rows lie: their coordinates in the kernel's units, and which tiles are far apart."""
 
 import numpy as np
 from scipy import sparse
@@ -6,10 +6,10 @@ from scipy.optimize import brentq
 
 from trueridge._arrays import Array, Rows
 from trueridge.kernels._arithmetic import NUMPY
-from trueridge.kernels._base import Kernel, ProfileKernel
+from trueridge.kernels._base import ProfileKernel
 from trueridge.kernels._distance import RadialKernel
 from trueridge.kernels._measures import Measure
-from trueridge.kernels._terms import Term, terms_of
+from trueridge.kernels._terms import Term
 
 FEW_FEATURES = 32
 """With more features than this, boxes around rows overlap and say nothing."""
@@ -32,34 +32,6 @@ def coordinates(kernel: ProfileKernel, X: Array, factor: float = 1.0) -> Array:
     if kernel.measure in (Measure.SQUARED, Measure.ABSOLUTE):
         points = points - np.median(points[:: len(points) // 256 + 1], axis=0)
     return np.asarray(points * (gamma if kernel.measure is Measure.ABSOLUTE else np.sqrt(gamma)))
-
-
-def distance_coordinates(kernel: Kernel, X: Array) -> Array:
-    """Return the coordinates of all the distance terms, so that the narrowest count the most."""
-    terms = [term for term in terms_of(kernel) if is_spatial(term, X)]
-    points = [coordinates(term.kernel, term.rows(X)) for term in terms]
-    return np.hstack(points) if points[1:] else points[0]
-
-
-def spread_order(count: int) -> Array:
-    """Order rows by steps of the golden ratio, which spread every prefix evenly over them."""
-    return np.argsort(np.arange(count) * 0.6180339887498949 % 1)
-
-
-def spatial_order(points: Array, leaf: int) -> Array:
-    """Order rows as the leaves of a k-d tree, all of `leaf` rows but the last."""
-    order = np.arange(len(points))
-    features = np.ascontiguousarray(points.T)
-    pending = [order]
-    while pending:
-        rows = pending.pop()
-        if len(rows) > leaf:
-            sample = features[:, rows[:: len(rows) // 128 + 1]]
-            widest = features[sample.var(axis=1).argmax(), rows]
-            half = -(-len(rows) // (2 * leaf)) * leaf
-            rows[:] = rows[np.argpartition(widest, half)]
-            pending += [rows[:half], rows[half:]]
-    return order
 
 
 class Boxes:

@@ -8,19 +8,17 @@ import numpy as np
 from trueridge._arrays import UNDERFLOW, UNIT, Array
 from trueridge._products.cpu import Cpu
 from trueridge._products.enclosure import Enclosure
-from trueridge._products.far.scope import QUICK, worthwhile
+from trueridge._products.far.scope import PROVEN, QUICK, worthwhile
 from trueridge._products.interfaces import Device
 from trueridge._products.precision import Storage
 from trueridge._proof.checker import Checker, Verdict
 from trueridge._proof.definiteness import Assumption, eigenvalue_allowance
-from trueridge._proof.models import Bound, DualModel, prediction_rounding, spot_check
+from trueridge._proof.models import Bound, DualModel, confirmed, prediction_rounding
 from trueridge._proof.problem import Problem
 from trueridge._proof.rounding import MARGIN, over, times, total_bound
+from trueridge._system.blas import blas_threads
 from trueridge.kernels._base import Definiteness
 from trueridge.kernels._gram import Gram
-
-SAMPLED_ROWS = 4
-"""So many rows of each product are computed again in plain NumPy."""
 
 FACTORISED_ROWS = 2048
 """A kernel that is only assumed to be definite is always factorised on up to so many rows."""
@@ -92,6 +90,7 @@ class DualChecker(Checker):
             slope = self._slope(alpha, 1.0, 0.0)
             return np.asarray(slope * self.largest_norm * (1 + self.problem.intercept))
 
+    @blas_threads(1)  # its idle threads would spin through the product
     @np.errstate(over="ignore", invalid="ignore", divide="ignore")
     def judge(
         self, a: Array, targets: Array, alpha: Array, allowance: Array | float | None = 0.0
@@ -142,19 +141,15 @@ class DualChecker(Checker):
                 per_entry, inf if self.assumption else 2 * plain.at(self.largest_norm)
             )
         product = self._encloser.enclose(a.copy(), per_entry)
-        if gram.definiteness is Definiteness.PROVEN:  # other kernels are always in plain NumPy
-            rows = self._random.integers(gram.size, size=SAMPLED_ROWS)
-            error = product.error[rows] + plain.at(self._magnitude[rows])
-            found = product.high[rows] + product.low[rows]
-            spot_check(gram, gram.centres[rows], a, found, error, self._cpu)
-        return product
+        return confirmed(gram, a, product, self._random, self._cpu)
 
     def _model(
         self, coefficients: Array, intercept: Array, bound: Bound, tolerance: Array
     ) -> tuple[DualModel, Array, str]:
         kernel, weights = self.gram.kernel, self.problem.weights
         model = DualModel(kernel, self.gram.centres, weights, coefficients, intercept, bound)
-        if worthwhile(kernel, self.gram.centres, QUICK, self._cpu.resources):
+        far = worthwhile(kernel, self.gram.centres, QUICK, self._cpu.resources)
+        if far and self.gram.size > PROVEN[far.dimensions].break_even:
             allowance = _prediction_allowance(bound.at(self.largest_norm), tolerance)
             bound = Bound(bound.slope, bound.offset + MARGIN * allowance)
             model = replace(model, bound=bound, allowance=allowance)

@@ -16,9 +16,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from trueridge._arrays import UNDERFLOW, UNIT, Array, spans
+from trueridge._products.cpu import Cpu
 from trueridge._products.interfaces import Device
 from trueridge._proof.checker import Verdict
 from trueridge._proof.dual import DualChecker
+from trueridge._proof.models import confirmed
 from trueridge._proof.rounding import MARGIN, norm, times
 from trueridge.kernels._gram import Gram
 
@@ -44,6 +46,7 @@ class HeldOut:
         self._by_values = checker.assumption is not None
         self.gram = whole.take(rows)
         self._encloser = device.encloser(self.gram)
+        self._random, self._cpu = np.random.default_rng(0), Cpu(device.resources, device.pool)
 
     @np.errstate(over="ignore", invalid="ignore", divide="ignore")
     def errors(self, y: Array, coefficients: Array, verdict: Verdict) -> Interval:
@@ -76,7 +79,8 @@ class HeldOut:
 
     def _image(self, v: Array) -> tuple[Array, Array]:
         """Return each row's feature norm, and a bound on √(vᵀKv)."""
-        product, m = self._encloser.enclose(v, np.inf), len(v)
+        product, m = self._encloser.enclose(v.copy(), np.inf), len(v)
+        product = confirmed(self.gram, v, product, self._random, self._cpu)
         error = product.error + np.abs(product.low) + times((m + 2) * UNIT, np.abs(product.high))
         form = np.sum(v * product.high, axis=0) + times(np.abs(v), error).sum(axis=0)
         return self.gram.magnitude(), np.sqrt(form)

@@ -6,6 +6,7 @@ import numpy as np
 
 from trueridge._arrays import UNDERFLOW, UNIT, Array, Rows, dense, spans
 from trueridge._products.cpu import Cpu
+from trueridge._products.enclosure import Enclosure
 from trueridge._products.interfaces import Device
 from trueridge._products.precision import SUM_ROUNDINGS
 from trueridge._proof.problem import ProofError
@@ -16,6 +17,9 @@ from trueridge.kernels._gram import Gram
 
 PREDICT_ERROR = (SUM_ROUNDINGS + 3) * UNIT
 """Covers the sum, its rounding to one double, and the addition of the intercept."""
+
+SAMPLED_ROWS = 4
+"""So many rows of each product are computed again in plain NumPy."""
 
 CHECKED_BATCH = 1024
 """In a batch of so many predictions or more, one is computed again in plain NumPy."""
@@ -80,6 +84,16 @@ def spot_check(gram: Gram, Z: Rows, V: Array, found: Array, error: Array, cpu: C
     plain = cpu.cross_tiling(gram.kernel, Z, gram.centres).sums(V)[0]
     if np.any(np.abs(plain - found) > error) or (np.isfinite(plain) > np.isfinite(found)).any():
         raise ProofError("a fast product with the kernel matrix disagrees with plain NumPy's")
+
+
+def confirmed(gram: Gram, V: Array, Kv: Enclosure, rng: np.random.Generator, cpu: Cpu) -> Enclosure:
+    """Return a product with K, once some of its rows have passed `spot_check`."""
+    if gram.definiteness is Definiteness.PROVEN:  # other kernels are always in plain NumPy
+        rows = rng.integers(gram.size, size=SAMPLED_ROWS)
+        plain = prediction_rounding(gram, np.ones(gram.size), V, np.zeros(V.shape[1]))
+        error = Kv.error[rows] + plain.at(gram.magnitude()[rows])
+        spot_check(gram, gram.centres[rows], V, Kv.high[rows] + Kv.low[rows], error, cpu)
+    return Kv
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from trueridge._arrays import UNDERFLOW, UNIT, Array
+from trueridge._products.precision import coarse_part
 
 MARGIN = 1 + 2.0**-16
 """Covers second-order terms, and the rounding of sums of up to 2**31 positive numbers."""
@@ -39,10 +40,7 @@ def norm(values: Array, scale: Array | None = None) -> Array:
 
 def total(values: Array) -> Array:
     """Sum each column almost exactly, however much its values cancel."""
-    # Rounded to a grid this coarse, the values add up exactly in any order.
-    _, exponent = np.frexp(np.abs(values).sum(axis=0))
-    rounder = np.ldexp(1.5, exponent + 1)
-    coarse = (values + rounder) - rounder
+    coarse = coarse_part(values)
     return np.asarray(coarse.sum(axis=0) + (values - coarse).sum(axis=0))
 
 

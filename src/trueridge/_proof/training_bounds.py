@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from trueridge._arrays import Array
+from trueridge._proof.certificate import round_up
 
 
 @dataclass(frozen=True)
@@ -50,11 +51,11 @@ class TrainingBounds:
 
     def __str__(self) -> str:
         fitted, coefficients = (
-            ", ".join(f"{value:.3g}" for value in np.ravel(bound))
+            ", ".join(map(round_up, np.ravel(bound)))
             for bound in (self.fitted_values, self.coefficients)
         )
         return (
-            f"On the training rows only, with ‖K - K̃‖₂ <= {self.delta:.3g}:\n"
+            f"On the training rows only, with ‖K - K̃‖₂ <= {round_up(self.delta)}:\n"
             f"  the fitted values are within {fitted} of the exact model's, in Euclidean norm;\n"
             f"  the coefficients are within {coefficients}.\n"
             "This says nothing about predictions at new points. Use audit for those."

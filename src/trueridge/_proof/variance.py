@@ -1,4 +1,4 @@
-"""Bounds on a Gaussian process's variance from any vectors v. See docs/derivations/deviations.md."""
+"""Bounds on a Gaussian process's variance, from any v: see docs/derivations/deviations.md."""
 
 from dataclasses import dataclass, replace
 
@@ -7,10 +7,8 @@ from scipy import sparse
 
 from trueridge._arrays import UNDERFLOW, UNIT, Array, Rows, dense, read_only, spans
 from trueridge._products.cpu import Cpu
-from trueridge._products.enclosure import Enclosure
 from trueridge._proof.definiteness import eigenvalue_allowance
-from trueridge._proof.dual import SAMPLED_ROWS
-from trueridge._proof.models import prediction_rounding, spot_check
+from trueridge._proof.models import confirmed
 from trueridge._proof.problem import ProofError
 from trueridge._proof.rounding import MARGIN, norm, over, times, total, total_bound
 from trueridge.kernels._base import Definiteness, compressed
@@ -99,7 +97,8 @@ class VarianceChecker:
         size, prior, magnitude = np.abs(v), self.prior[points], gram.kernel.magnitude(Z)
         k = cpu.cross_tiling(gram.kernel, Z, gram.centres).filled().T
         k_error = times(self._entry_error, gram.magnitude()[:, None], magnitude)
-        product = self._product(gram, v, allowance / (size.sum(axis=0) + 1), cpu)
+        product = cpu.encloser(gram).enclose(v.copy(), allowance / (size.sum(axis=0) + 1))
+        product = confirmed(gram, v, product, self._random, cpu)
         ridge = process.alpha * (v / weights)
         r = (k - product.high) - ridge - product.low
         r_error = k_error + product.error + process.weight_error * np.abs(ridge)  # equation (17)
@@ -132,17 +131,6 @@ class VarianceChecker:
             step = times(_imbalance(v), np.sqrt(least))
             upper = (upper + times(step, 2 * np.sqrt(upper) + step, MARGIN)) * (1 + 4 * UNIT)
         self._upper[points] = np.fmin(self._upper[points], upper)
-
-    def _product(self, gram: Gram, v: Array, allowance: Array, cpu: Cpu) -> Enclosure:
-        """Return Kv, once some of its rows have been confirmed."""
-        product = cpu.encloser(gram).enclose(v.copy(), allowance)
-        if gram.definiteness is Definiteness.PROVEN:  # other kernels are always in plain NumPy
-            rows = self._random.integers(gram.size, size=SAMPLED_ROWS)
-            plain = prediction_rounding(gram, np.ones(gram.size), v, np.zeros(v.shape[1]))
-            error = product.error[rows] + plain.at(gram.magnitude()[rows])
-            found = product.high[rows] + product.low[rows]
-            spot_check(gram, gram.centres[rows], v, found, error, cpu)
-        return product
 
 
 def _copied(V: Array, process: Process, points: Array) -> Array:

@@ -42,8 +42,14 @@ def search_for_negative_curvature(checker: DualChecker, solver: IterativeSolver,
         scale = checker.assumption.scale[:, None]
         random = np.random.default_rng(seed).standard_normal(scale.shape) / scale
         solver.solve(random, solver.planned_alpha, goal=np.array([1e-3]))
-        checker.test_directions(solver.negative_directions(checker.assumption.eta))
+        report_directions(checker, solver)
         solver.reset()
+
+
+def report_directions(checker: DualChecker, solver: IterativeSolver) -> None:
+    """Have an assumed kernel tested along the directions that the solver suspects."""
+    if checker.assumption is not None:
+        checker.test_directions(solver.negative_directions(checker.assumption.eta))
 
 
 class _DualFit:
@@ -101,13 +107,15 @@ class _DualFit:
             if checker.provable:
                 interrupted[refinement.run(solver, start.select(by_alpha[group]))] = not hopeless
                 most = max(most, solver.iterations)
-                if checker.assumption is not None:
-                    checker.test_directions(solver.negative_directions(checker.assumption.eta))
+                report_directions(checker, solver)
                 solver.reset()
         return self._solution("iterative", most, interrupted) if checker.provable else None
 
     def _hopeless(self, direct_cost: float) -> bool:
-        """A small problem is left to the direct solver, which gets as near as rounding allows."""
+        """Tell whether alpha is too small for any number of passes to end in a certificate.
+
+        A small problem is left to the direct solver, which gets as near as rounding allows.
+        """
         checker, cpu = self._checker, Cpu(self._device.resources, self._device.pool)
         small = direct_cost < np.inf and checker.gram.size <= 4 * plan.ALWAYS_DIRECT
         if small or self._settings.max_iter or self._planner.condition(checker.problem) < SUSPECT:

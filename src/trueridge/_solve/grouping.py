@@ -4,7 +4,8 @@ import numpy as np
 from scipy import sparse
 
 from trueridge._arrays import Array
-from trueridge._products.space import distance_coordinates, is_spatial, spatial_order
+from trueridge._products.order import distance_coordinates, spatial_order
+from trueridge._products.space import is_spatial
 from trueridge._proof.problem import Problem, Reduction
 from trueridge._solve.plan import ALWAYS_DIRECT
 from trueridge.kernels._gram import Gram

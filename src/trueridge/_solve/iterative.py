@@ -1,6 +1,7 @@
 """The iterative solver: a sketch, then conjugate gradients in the cheapest precision."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from math import inf, log
 
 import numpy as np
@@ -54,7 +55,11 @@ class IterativeSolver:
         for held in ("_krylov", "_sketch", "_product"):  # their memory is needed for the next
             vars(self).pop(held, None)
         problem, scale = self._problem, self._scale
-        self.plan = plan = self._planner.iterative(problem, single=single, sparse=sparse)
+        plan = self._planner.iterative(problem, single=single, sparse=sparse)
+        if earlier := vars(self).get("plan"):  # callers go on with groups of its size
+            directions = max(plan.directions, 2 * earlier.group)
+            plan = replace(plan, group=earlier.group, directions=directions)
+        self.plan = plan
         gram = self._matrix(plan.storage if plan.stores_first else None)
         self._sketch: Sketch | SparseFactors
         if plan.sparse:

@@ -221,11 +221,11 @@ class Planner:
             return 0.0
         return self.costs.direct(len(alpha), min(len(np.unique(alpha)), FEW_ALPHAS))
 
-    def shifted_cost(self, columns: int, solver: str) -> float:
+    def shifted_cost(self, columns: int) -> float:
         """Return the cost of solving for several alphas with one Cholesky factor, or infinity."""
         # A tiny alpha may turn out to need an eigendecomposition.
         fits = self._resources.fits(self._direct_bytes(columns, spectral=True))
-        if solver != "auto" or not fits or self._rows > LARGEST_SPECTRAL:
+        if not fits or self._rows > LARGEST_SPECTRAL:
             return inf
         return self.costs.direct(SHIFTED_STEPS * columns, 1)
 
@@ -253,7 +253,7 @@ class Planner:
         size = self._device.storage.get(Storage.DOUBLE, inf)
         expensive = computing > max(8 * reading, 1e7) and self._device.memory is None
         groups = alpha_groups(alpha)
-        if len(groups) > FEW_ALPHAS and fits(spectral):
+        if len(groups) > FEW_ALPHAS and fits(spectral) and self._rows <= LARGEST_SPECTRAL:
             groups = alpha_groups(alpha, together=True)
         return DirectPlan(Storage.DOUBLE if expensive and fits(spectral + size) else None, groups)
 

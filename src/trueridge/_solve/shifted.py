@@ -26,6 +26,11 @@ SPARE = 0.02
 """A step costs far less than a check, so a solve aims at this fraction of its goal."""
 
 
+def factors_needed(span: float) -> int:
+    """Return how many factors serve alphas whose largest is `span` times their smallest."""
+    return 1 + int(np.log(span) / np.log(REACH**2))
+
+
 class ShiftedSolver(Factorisation):
     """Takes positive alphas, and factorises again only when they move out of reach."""
 

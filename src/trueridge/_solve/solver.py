@@ -28,7 +28,7 @@ class Solver(Protocol):
 
 
 class Factorisation:
-    """A solver that takes no iterations, and has nothing more accurate to switch to."""
+    """A solver that takes no passes over K, and has nothing more accurate to switch to."""
 
     exhausted = False
 

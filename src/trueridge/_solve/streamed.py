@@ -14,7 +14,7 @@ from trueridge._solve.plan import FEW_ALPHAS, LARGEST_DENSE, alpha_groups
 from trueridge._solve.settings import Observer, Progress
 from trueridge._system.blas import blas_threads, pivoted_cholesky
 
-_LARGEST_SPECTRAL = 20_000
+_LARGEST_SVD = 20_000
 """Past this, the workspace of an SVD overflows the 32-bit offsets in LAPACK."""
 
 
@@ -32,7 +32,7 @@ def needs_spectrum(alpha: Array) -> bool:
 
 def streamed_bytes(width: int, problem: Problem, *, spectral: bool) -> float:
     """Return what `Moments` and their solution take, beside the design."""
-    if width > (_LARGEST_SPECTRAL if spectral else LARGEST_DENSE):
+    if width > (_LARGEST_SVD if spectral else LARGEST_DENSE):
         return np.inf
     rows, targets = problem.y.shape
     return 8.0 * ((8 if spectral else 2.2) * width**2 + (rows + width) * (4 * targets + 4))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from trueridge._arrays import Array
-from trueridge._products.space import distance_coordinates
+from trueridge._products.order import distance_coordinates
 from trueridge.kernels._gram import Gram
 
 SAMPLED_ROWS = 384

@@ -1,6 +1,7 @@
 """How many threads and how much memory a computation may use."""
 
 import re
+import sys
 from dataclasses import dataclass
 from functools import cache
 from numbers import Integral, Real
@@ -106,3 +107,13 @@ def _bytes(size: object) -> int:
             f'max_memory must be a positive number of bytes or a size such as "2GB"; got {size!r}.'
         )
     return int(count)
+
+
+def peak_memory() -> int:
+    """Return the most bytes that this process has held."""
+    if sys.platform == "win32":
+        return int(psutil.Process().memory_info().peak_wset)
+    import resource
+
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit

@@ -10,11 +10,11 @@ from trueridge._proof.dual import DualChecker
 from trueridge._proof.held_out import HeldOut
 from trueridge._proof.problem import Problem
 from trueridge._solve.direct import DirectSolver
-from trueridge._solve.fit import search_for_negative_curvature
+from trueridge._solve.fit import report_directions, search_for_negative_curvature
 from trueridge._solve.grouping import propose_groups
 from trueridge._solve.iterative import MAX_ITER, IterativeSolver
 from trueridge._solve.plan import GROUP, SINGLE_CONDITION, Planner, stores_values
-from trueridge._solve.shifted import ShiftedSolver
+from trueridge._solve.shifted import ShiftedSolver, factors_needed
 from trueridge._solve.sketch import TooSlowError
 from trueridge._tuning.task import Split, Task
 from trueridge.kernels._base import Kernel
@@ -58,9 +58,13 @@ class _Column:
 
 
 class Fold:
-    """Improves columns, each an alpha with a target. Their alphas are expected near `focus`."""
+    """Improves columns, each an alpha with a target.
 
-    def __init__(self, task: Task, kernel: Kernel, split: Split, focus: float) -> None:
+    The best alpha is expected near `focus`, and the others within a ratio of `span` of each other.
+    """
+
+    def __init__(self, task: Task, kernel: Kernel, split: Split, focus: float, span: float) -> None:
+        self._factors = factors_needed(span)
         self._task, self._kernel, self._split, self._focus = task, kernel, split, focus
         self._limit = task.settings.max_iter or MAX_ITER
         self._columns: dict[tuple[float, int], _Column] = {}
@@ -100,8 +104,9 @@ class Fold:
         settings = replace(task.settings, max_iter=min(ROUND, self._limit))
         self._planner, self.is_open = planner, True
         # An assumed kernel needs the directions of an iteration, to look for negative curvature.
-        proven = checker.assumption is None
-        direct_cost = planner.shifted_cost(len(alphas), settings.solver) if proven else np.inf
+        direct_cost = np.inf
+        if checker.assumption is None and settings.solver == "auto":
+            direct_cost = self._factors * planner.shifted_cost(len(alphas))
         self._solver: IterativeSolver | ShiftedSolver
         if not (factorise and direct_cost < np.inf):
             with suppress(TooSlowError):
@@ -135,13 +140,17 @@ class Fold:
     def advance(self, alphas: Array, targets: Array, goals: Array) -> Scores:
         """Work for one round towards a goal for each column's certificate.
 
-        A new column starts from the best point in the directions that the others have found.
+        With an infinite goal, a column gets only what is cheap: the best point in the directions
+        that the others have found, or a rough solve by a Cholesky factor.
         """
-        # Columns that take no step are only judged, which needs no room for directions.
+        # Infinite goals add no directions, which leaves room for more columns.
         width = self._width * (1 if np.isfinite(goals).any() else 3)
-        parts = [self._advance(alphas[g], targets[g], goals[g]) for g in spans(len(alphas), width)]
+        # A Cholesky factor serves nearby alphas, so they are taken together.
+        order = np.argsort(-alphas, kind="stable") if self.factorised else np.arange(len(alphas))
+        groups = (order[some] for some in spans(len(order), width))
+        parts = [self._advance(alphas[g], targets[g], goals[g]) for g in groups]
         fields = zip(*(vars(part).values() for part in parts), strict=True)
-        return Scores(*(np.concatenate(field, axis=-1) for field in fields))
+        return Scores(*(np.concatenate(field, axis=-1)[..., order.argsort()] for field in fields))
 
     def _advance(self, alphas: Array, targets: Array, goals: Array) -> Scores:
         checker, problem = self._checker, self._checker.problem
@@ -186,9 +195,7 @@ class Fold:
             self._solver.iterations = 0
             with suppress(TooSlowError):
                 correction = self._solver.solve(residual, alphas, goals)
-                if checker.assumption is not None:
-                    eta = checker.assumption.eta
-                    checker.test_directions(self._solver.negative_directions(eta))
+                report_directions(checker, self._solver)
                 if checker.indefinite:
                     raise NotDefiniteError
                 return correction, self._solver.iterations

@@ -9,6 +9,7 @@ from trueridge._approximate.design import CrossProduct, Design
 from trueridge._arrays import UNIT, Array, Rows, dense, spans
 from trueridge._products.cpu import Cpu
 from trueridge._proof.problem import Problem
+from trueridge._solve.plan import LARGEST_SPECTRAL
 from trueridge._solve.settings import Observer, Progress
 from trueridge._solve.spectrum import Scores, Spectrum
 from trueridge._solve.streamed import Moments, weighted_part
@@ -18,9 +19,6 @@ from trueridge.kernels import Cosine, Linear, Polynomial
 from trueridge.kernels._base import Kernel
 from trueridge.kernels._custom import GivenKernel
 from trueridge.kernels._gram import Gram
-
-_LARGEST_MATRIX = 32_000
-"""Past this, the workspace of an eigendecomposition overflows the 32-bit offsets in LAPACK."""
 
 _INTERPOLATED = 1e-10
 """A row whose leverage is this close to 1 at α = 0 is taken to be fitted exactly."""
@@ -33,10 +31,10 @@ def is_narrow(width: int, problem: Problem) -> bool:
 
 def reserve_matrix(rows: int, resources: Resources) -> None:
     """Refuse at once if `matrix_scores` cannot take a matrix of so many rows."""
-    purpose, advice = f"A ridge path on {rows:,} rows", ", or use fewer rows or a NystromRidge"
-    resources.require(8.0 * rows * (4 * rows + 2048), purpose, advice)
-    if rows > _LARGEST_MATRIX:
-        raise MemoryError(f"{purpose} passes LAPACK's limit of {_LARGEST_MATRIX:,}{advice[4:]}.")
+    purpose, advice = f"A ridge path on {rows:,} rows", "fewer rows or a NystromRidge"
+    resources.require(8.0 * rows * (4 * rows + 2048), purpose, f", or use {advice}")
+    if rows > LARGEST_SPECTRAL:
+        raise MemoryError(f"{purpose} passes LAPACK's limit of {LARGEST_SPECTRAL:,}. Use {advice}.")
 
 
 def matrix_scores(K: Array, problem: Problem, alphas: Array, observer: Observer) -> Scores:

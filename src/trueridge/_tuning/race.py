@@ -64,7 +64,8 @@ class Race:
         """The candidates that may win."""
 
         focus = float(np.exp(self._logs[start].mean()))
-        self._folds = [Fold(task, kernel, split, focus) for split in stage.splits]
+        span = WINDOW**2 if grid.default else float(np.exp(min(np.ptp(self._logs), 100.0)))
+        self._folds = [Fold(task, kernel, split, focus, span) for split in stage.splits]
         mse = np.fmax(expected.mse, NEGLIGIBLE * self._preference.variance)
         test_rows = np.mean([len(split.test) for split in stage.splits])
         self._rough = ROUGH * np.sqrt(test_rows * mse)
@@ -180,7 +181,7 @@ class Race:
         self._stuck[at] = np.any([scores.stuck for scores in passed], axis=0)
 
     def _budget(self, columns: int) -> tuple[int, bool]:
-        """Return a split's bytes, and whether all keep their sketches between rounds."""
+        """Return a split's bytes, and whether all keep their solvers between rounds."""
         resources, rows, count = self._task.device.resources, self._stage.size, len(self._folds)
         held = 16 * rows * columns * count
         resources.require(held, f"Scoring {columns:,} solutions on each of {count:,} splits")

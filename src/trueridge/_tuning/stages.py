@@ -3,7 +3,7 @@
 import numpy as np
 
 from trueridge._arrays import Array
-from trueridge._solve.plan import ALWAYS_DIRECT
+from trueridge._solve.plan import ALWAYS_DIRECT, LARGEST_SPECTRAL
 from trueridge._tuning.decomposed import decomposition_bytes, is_primal
 from trueridge._tuning.task import Criterion, Split, Stage, Task
 from trueridge.kernels._base import Kernel
@@ -16,9 +16,6 @@ PATIENT = 10_000
 
 ROWS_PER_TARGET = 64
 """A decomposition serves all the targets, while iteration pays for each."""
-
-LARGEST = 32_000
-"""Past this, the decomposition's workspace overflows LAPACK's 32-bit offsets."""
 
 PILOT = 500
 """The rows on which gamma's whole range is scanned."""
@@ -33,9 +30,9 @@ def _affordable(task: Task, kernel: Kernel, rows: int, limit: float) -> bool:
     if is_primal(task, kernel, rows):
         return True
     if task.settings.solver == "direct":
-        limit = LARGEST
+        limit = LARGEST_SPECTRAL
     fits = task.device.resources.fits(decomposition_bytes(task, rows))
-    return fits and rows <= min(limit + ROWS_PER_TARGET * task.y.shape[1], LARGEST)
+    return fits and rows <= min(limit + ROWS_PER_TARGET * task.y.shape[1], LARGEST_SPECTRAL)
 
 
 def decomposes(task: Task, kernel: Kernel, stage: Stage) -> bool:

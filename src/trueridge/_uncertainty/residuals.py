@@ -19,8 +19,10 @@ from trueridge.kernels._gram import Gram
 
 FOLDS = 10
 
-HELD_OUT = range(1000, 4001)
-"""Folds have at most so many rows, and are held out in turn until there are at least so many."""
+LARGEST_FOLD = 4000
+
+ENOUGH_HELD_OUT = 1000
+"""Folds are held out in turn until they have so many rows."""
 
 ROUGH = 0.3
 """The tolerance of a fit without one fold. Its true error is about a hundredth of that."""
@@ -62,7 +64,7 @@ def predict_unseen(
     settings: Settings,
     device: Device,
 ) -> Unseen:
-    """Leave out each group in turn if one inverse can do that, and otherwise fit without folds."""
+    """Leave out each group in turn if one inverse can do that, or else hold out folds."""
     (rows,), groups = np.nonzero(problem.weights), _inseparable(kernel, X, problem, groups)
     sets = [rows[each] for each in members(groups[rows])]
     needed = 8.0 * len(rows) * (len(rows) + 4 * max(64, *map(len, sets)) + 8 * problem.y.shape[1])
@@ -112,7 +114,7 @@ def _refitted(
     kernel: Kernel, X: Rows, problem: Problem, sets: list[Array], settings: Settings, device: Device
 ) -> tuple[Array, Array]:
     """Hold out random folds of the sets, and return their rows and predictions."""
-    count = min(max(FOLDS, -(-sum(map(len, sets)) // HELD_OUT[-1])), len(sets))
+    count = min(max(FOLDS, -(-sum(map(len, sets)) // LARGEST_FOLD)), len(sets))
     order = np.random.default_rng(settings.seed).permutation(len(sets))
     rough, rows, predictions = replace(settings, tol=max(settings.tol, ROUGH)), [], []
     for fold in np.array_split(order, count):
@@ -122,6 +124,6 @@ def _refitted(
         model = fit(kernel, X, replace(problem, weights=weights), rough, device).model
         for some in spans(len(held), device.resources.scratch // (32 * X.shape[1]) + 1):
             predictions.append(model.predict(X[held[some]], device))
-        if sum(map(len, rows)) >= HELD_OUT[0]:
+        if sum(map(len, rows)) >= ENOUGH_HELD_OUT:
             break
     return np.concatenate(rows), np.vstack(predictions)

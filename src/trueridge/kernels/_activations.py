@@ -4,13 +4,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal, localcontext
 from functools import lru_cache, partial
-from numbers import Integral
 from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import special
 
-from trueridge._arrays import LARGEST, Array, spans
+from trueridge._arrays import LARGEST, Array, spans, whole_number
 from trueridge.kernels import _expansions
 from trueridge.kernels._expansions import DEGREE, PRECISE, Expansion
 from trueridge.kernels._quadrature import sample
@@ -95,17 +94,6 @@ def resolve(activation: ActivationLike) -> Activation:
     if isinstance(frozen, str):
         return _NAMED[frozen]
     return _polynomial(frozen) if isinstance(frozen, tuple) else _given(frozen)
-
-
-def whole_number(value: object, name: str, least: int, most: int) -> int:
-    """Return the value as an int, or raise a ValueError that names it."""
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, Integral)
-        or not least <= int(value) <= most
-    ):
-        raise ValueError(f"{name} must be a whole number from {least} to {most}; got {value!r}.")
-    return int(value)
 
 
 def _remembering(

@@ -19,6 +19,9 @@ from trueridge.kernels._warnings import unmasked
 
 Gamma: TypeAlias = float | tuple[float, ...] | None
 
+FLOOR = 1e-180
+"""The least squared magnitude. Underflow is far below one rounding of this."""
+
 
 class Definiteness(Enum):
     """What is known of a kernel's being positive semidefinite."""

@@ -7,11 +7,8 @@ import numpy as np
 
 from trueridge._arrays import Array, Rows
 from trueridge.kernels._arithmetic import Arithmetic, Number
-from trueridge.kernels._base import Definiteness, ProfileKernel, Rounding, ScaledKernel
+from trueridge.kernels._base import FLOOR, Definiteness, ProfileKernel, Rounding, ScaledKernel
 from trueridge.kernels._measures import Measure, squared_norms, unit_rows
-
-_FLOOR = 1e-180
-"""The least squared magnitude. Underflow is far below one rounding of this."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +31,7 @@ class Linear(ProfileKernel):
         return rounding.measure
 
     def magnitude(self, X: Rows) -> Array:
-        return np.sqrt(squared_norms(X) + _FLOOR)
+        return np.sqrt(squared_norms(X) + FLOOR)
 
 
 @dataclass(frozen=True)
@@ -82,10 +79,10 @@ class Tanimoto(ProfileKernel):
 
     def check(self, X: Rows, name: str = "X") -> None:
         super().check(X, name)
-        (short,) = np.nonzero(squared_norms(X) < _FLOOR)
+        (short,) = np.nonzero(squared_norms(X) < FLOOR)
         if len(rows := X[short].nonzero()[0]):
             raise ValueError(
-                f"Row {short[rows[0]]} of {name} is not zero, but is shorter than {_FLOOR**0.5:g}, "
+                f"Row {short[rows[0]]} of {name} is not zero, but is shorter than {FLOOR**0.5:g}, "
                 f"so the Tanimoto kernel would underflow. Rescale {name}."
             )
 
@@ -167,8 +164,8 @@ class Polynomial(ScaledKernel):
         return self.degree * (rounding.measure + 2 * rounding.unit)
 
     def magnitude(self, X: Rows) -> Array:
-        norms = squared_norms(X, self.weights(X.shape[1])) + abs(self.coef0) + _FLOOR
-        return np.asarray(np.maximum(norms ** (self.degree / 2), _FLOOR**0.5))
+        norms = squared_norms(X, self.weights(X.shape[1])) + abs(self.coef0) + FLOOR
+        return np.asarray(np.maximum(norms ** (self.degree / 2), FLOOR**0.5))
 
 
 @dataclass(frozen=True)

@@ -72,7 +72,7 @@ class Measure(Enum):
         return distances
 
     def roundings_from_norms(self, additions: int) -> float:
-        """Likewise for |x|² + |z|² - 2xz, whose error is relative to |x|² + |z|²."""
+        """Count the roundings in |x|² + |z|² - 2xz, whose error is relative to |x|² + |z|²."""
         return 2 * CANCELLATION * self.roundings(additions)
 
     def roundings_between(self, terms: int, *, is_sparse: bool) -> float:

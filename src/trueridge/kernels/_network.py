@@ -6,18 +6,16 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
-from trueridge._arrays import UNIT, Array, Rows, spans
-from trueridge.kernels._activations import CHUNK, ActivationLike, freeze, resolve, whole_number
+from trueridge._arrays import UNIT, Array, Rows, spans, whole_number
+from trueridge.kernels._activations import CHUNK, ActivationLike, freeze, resolve
 from trueridge.kernels._arithmetic import NUMPY, Arithmetic, Number
-from trueridge.kernels._base import ProfileKernel, Rounding
+from trueridge.kernels._base import FLOOR, ProfileKernel, Rounding
 from trueridge.kernels._layers import Expanded, Rectifiers
 from trueridge.kernels._measures import Measure, unit_rows
 from trueridge.kernels._quadrature import FINEST
 from trueridge.kernels._warnings import warn
 
 _DEEPEST = 50
-_FLOOR = 1e-180
-"""The least squared magnitude. Underflow is far below one rounding of this."""
 _EXACT_ROWS = Rounding(UNIT, 0.0, 0)
 
 
@@ -148,7 +146,7 @@ class NetworkKernel(ProfileKernel):
 
 def _ceiling(layers: Rectifiers | Expanded) -> float:
     """Bound the true kernel's value at equal rows."""
-    return layers.peak + layers.error(_EXACT_ROWS) + _FLOOR
+    return layers.peak + layers.error(_EXACT_ROWS) + FLOOR
 
 
 @dataclass(frozen=True, eq=False)

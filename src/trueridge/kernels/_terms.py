@@ -14,11 +14,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from trueridge._arrays import UNIT, Array, Rows, dense, row_width
-from trueridge.kernels._base import Definiteness, Kernel, ProfileKernel
+from trueridge.kernels._base import FLOOR, Definiteness, Kernel, ProfileKernel
 from trueridge.kernels._charts import CHART_ERROR, Chart, points
-
-_FLOOR = 1e-180
-"""Is added to the squared magnitude of a product. Underflow is far below one rounding of this."""
 
 _CEILING = 1e200
 """The largest squared magnitude of any part of an expression."""
@@ -178,7 +175,7 @@ class Size:
         return Size(self.squares + other.squares, max(self.peak, other.peak))
 
     def __mul__(self, other: "Size") -> "Size":
-        return Size(self.squares * other.squares + _FLOOR, max(self.peak, other.peak))
+        return Size(self.squares * other.squares + FLOOR, max(self.peak, other.peak))
 
 
 class ComposedKernel(Kernel):

@@ -5,9 +5,9 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from trueridge._approximate.truncation import DEGREES, Orthogonality, Truncation, pairs
-from trueridge._arrays import Rows, dense, spans
+from trueridge._arrays import Rows, dense, spans, whole_number
 from trueridge.kernels import Conjugate
-from trueridge.kernels._activations import ActivationLike, resolve, whole_number
+from trueridge.kernels._activations import ActivationLike, resolve
 from trueridge.kernels._arithmetic import NUMPY
 from trueridge.kernels._measures import squared_norms, unit_rows
 from trueridge.kernels._network import zero_rows

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from trueridge._approximate.truncation import DEGREES, THRESHOLD, Orthogonality
-from trueridge._arrays import Array, Rows
-from trueridge.kernels._activations import ActivationLike, resolve, whole_number
+from trueridge._arrays import Array, Rows, whole_number
+from trueridge.kernels._activations import ActivationLike, resolve
 from trueridge.kernels._measures import unit_rows
 from trueridge.kernels._network import zero_rows
 from trueridge.theory._checks import checked_rows, checked_size
@@ -89,8 +89,8 @@ def teacher_risk(
     if degree is not None:
         student = Student.truncated(train, test, activation, degree)
     elif n_components is not None:
-        width = whole_number(n_components, "n_components", 1, 2**63)
-        seed = whole_number(random_state, "random_state", 0, 2**63)
+        width = whole_number(n_components, "n_components", 1)
+        seed = whole_number(random_state, "random_state", 0)
         (student,) = Student.widening(train, test, activation, [width], seed)
     else:
         student = Student.infinite(train, test, activation)

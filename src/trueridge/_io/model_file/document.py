@@ -107,7 +107,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     -------
     estimator or TableModel
         The estimator that `save` was given, with the same predictions and bounds. A file from
-        `trueridge fit` gives a `TableModel`, whose `predict` and `error_bound` take a DataFrame.
+        the command line gives a `TableModel`, whose `predict` and `error_bound` take a DataFrame.
 
     Raises
     ------

@@ -22,7 +22,13 @@ from trueridge._products.interfaces import Capabilities, DeviceMemory, Product
 from trueridge._products.lowrank.factor import PartialCholesky
 from trueridge._products.lowrank.tall import TallMatrix
 from trueridge._products.plain import EVERYTHING, Tiling
-from trueridge._products.precision import SUM_ROUNDINGS, Precision, Storage, accumulate
+from trueridge._products.precision import (
+    SUM_ROUNDINGS,
+    Precision,
+    Storage,
+    accumulate,
+    column_scales,
+)
 from trueridge._products.space import coordinates
 from trueridge._system.resources import Resources
 from trueridge._system.threads import WorkerPool
@@ -157,7 +163,9 @@ class CudaDevice:
         return upload
 
     def capabilities(self, gram: Gram) -> Capabilities:
-        host, gpu, terms = self.cpu.capabilities(gram), self.gpu, terms_of(gram.kernel)
+        # A device that is given a part of K, even the whole of it, plans for no far field.
+        host = replace(self.cpu, partition=EVERYTHING).capabilities(gram)
+        gpu, terms = self.gpu, terms_of(gram.kernel)
         width = sum(term.width(gram.centres) for term in terms) * _on_gpu(gram)
         held = 3.5 * 8 * gram.size * width  # the rows in two precisions, and two copies
         gpu.require(held, f"Holding {gram.size:,} rows")
@@ -170,7 +178,6 @@ class CudaDevice:
             storage={Storage[p.name]: gram.size**2 * p.dtype.itemsize for p in host.density},
             memory=DeviceMemory(gpu.memory - gpu.scratch - held),
             speedup=gpu.cores / self.resources.threads,
-            far_pairs=None,
         )
 
     def store(self, gram: Gram, storage: Storage) -> Gram:
@@ -195,7 +202,7 @@ class CudaDevice:
             return host
 
         def apply(V: Array) -> Array:
-            scale, total = _scale(V), np.zeros(V.shape)
+            scale, total = column_scales(V), np.zeros(V.shape)
             found = self.gpu.get(multiply(self.gpu.put(V / scale, precision.dtype)))
             total[self._own_rows(len(V))] = (found if found.ndim == 2 else found[0]) * scale
             return total
@@ -213,7 +220,7 @@ class CudaDevice:
         multiplier = cache(partial(self._multiplier, gram, Precision.DOUBLE))
 
         def multiply(V: Array) -> Array:
-            scale, total = _scale(V), np.zeros((2, *V.shape))
+            scale, total = column_scales(V), np.zeros((2, *V.shape))
             found = self.gpu.get(multiplier()(self.gpu.put(V / scale)))
             total[:, self._own_rows(len(V))] = found * scale
             return total
@@ -256,7 +263,7 @@ class CudaDevice:
         if not fuses(kernel, Z, centres):
             return self.cpu.evaluate(kernel, Z, centres, V)  # each entry is needed only once
         gpu, result = self.gpu, np.empty((Z.shape[0], V.shape[1]))
-        tiles, scale = self._tiles(kernel, Z, Precision.DOUBLE), _scale(V)
+        tiles, scale = self._tiles(kernel, Z, Precision.DOUBLE), column_scales(V)
         most = min(gpu.memory, self.resources.memory) // (128 * (tiles.width + 2 * V.shape[1])) + 1
         with gpu.working():
             for rows in spans(len(result), most):
@@ -267,15 +274,6 @@ class CudaDevice:
                     accumulate(total, *tiles.sums(queries, points, gpu.put(V[part] / scale)))
                 result[rows] = gpu.get(total[0]) * scale
         return result
-
-
-def _scale(V: Array) -> Array:
-    """Return a power of two near the size of each column.
-
-    Divided by it, any V fits the range of single precision, and no term's product underflows
-    before a large factor has been applied to it.
-    """
-    return np.asarray(np.ldexp(1.0, np.frexp(np.abs(V).max(axis=0))[1]))
 
 
 def _error(term: Term, width: int) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 from trueridge._arrays import Array
 from trueridge._products.far import chebyshev
 from trueridge._products.far.expansion import Expansion
-from trueridge._products.far.passes import times
+from trueridge._products.far.passes import stacked_product
 from trueridge._products.far.tree import Pairs
 
 DROPPED = -1
@@ -57,7 +57,7 @@ class Coupling:
         for pairs in self.pairs:
             (targets, sources), (order, signs) = pairs.within(boxes), _mirror(pairs.offset, degree)
             moments = M[sources, :, : len(C)].take(order, axis=2) * signs
-            L[targets] += (times(moments, C.T) * signs).take(np.argsort(order), axis=2)
+            L[targets] += (stacked_product(moments, C.T) * signs).take(np.argsort(order), axis=2)
         return L
 
     def carried(self, C: Array, degree: int, errors: Array, boxes: slice) -> Array:

@@ -15,7 +15,7 @@ from trueridge._products.enclosure import Enclosure, KernelEncloser
 from trueridge._products.far.expansion import TINY
 from trueridge._products.far.field import Accuracy, Field
 from trueridge._products.far.scope import MATRIX_BYTES, Shape, Sum
-from trueridge._products.precision import Precision
+from trueridge._products.precision import Precision, column_scales
 from trueridge._system.blas import blas_threads
 from trueridge._system.resources import Resources
 from trueridge._system.threads import WorkerPool
@@ -72,7 +72,7 @@ class FarMatrix:
 
     @blas_threads(1)
     def apply(self, V: Array, accuracies: list[Accuracy]) -> Array:
-        scale = _scale(V)
+        scale = column_scales(V)
         V, total = V / scale, np.zeros(V.shape)
         for some in spans(V.shape[1], self._width):
             for factor, each, accuracy in zip(self._factors, self._fields, accuracies, strict=True):
@@ -85,7 +85,7 @@ class FarMatrix:
 
         Return None, at little cost, if the root mean square error would pass the column's limit.
         """
-        scale = _scale(V)
+        scale = column_scales(V)
         V, aim = V / scale, TRUNCATION * allowance / scale / len(self._factors)
         pairs = list(zip(self._factors, self._fields, strict=True))
         error = np.zeros(V.shape)
@@ -149,8 +149,3 @@ class FarEncloser:
         limit = np.maximum(allowance, methods[-1].relative_error * sizes + UNDERFLOW)
         found = self.matrix.enclose(V, np.minimum(allowance, ROUGHEST * sizes), limit)
         return found or KernelEncloser(magnitude, methods).enclose(V, allowance)
-
-
-def _scale(V: Array) -> Array:
-    """Return a power of two for each column, which puts underflow far below its rounding."""
-    return np.asarray(np.ldexp(1.0, np.frexp(np.abs(V).max(axis=0))[1]))

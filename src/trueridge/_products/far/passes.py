@@ -85,7 +85,7 @@ class Passes:
         for leaves, sums in pool.map(of_leaves, self._pieces(columns)):
             M[leaves] += sums
         self._upwards(
-            M, lambda boxes, signs: times(M[boxes] * signs, self._halving.T) * signs, pool
+            M, lambda boxes, signs: stacked_product(M[boxes] * signs, self._halving.T) * signs, pool
         )
         return M
 
@@ -97,7 +97,7 @@ class Passes:
         sizes = np.abs(self._halving.T)
 
         def shift(boxes: Array, _: Array) -> Array:
-            return times(error[boxes] + self._shift_error * np.abs(M[boxes]), sizes)
+            return stacked_product(error[boxes] + self._shift_error * np.abs(M[boxes]), sizes)
 
         self._upwards(error, shift, pool)
         return np.asarray(error)
@@ -108,7 +108,7 @@ class Passes:
 
         def shift(family: tuple[Array, Array, Array]) -> None:
             parents, children, signs = family
-            L[children] += times(L[parents] * signs, self._halving) * signs
+            L[children] += stacked_product(L[parents] * signs, self._halving) * signs
 
         for level in self._levels:
             pool.run(shift, self._families(level, columns))
@@ -132,6 +132,6 @@ class Passes:
         return np.where(self._tree.leaf[:, None], sizes @ of_leaves, sizes @ of_parents)
 
 
-def times(stack: Array, matrix: Array) -> Array:
+def stacked_product(stack: Array, matrix: Array) -> Array:
     """Return stack @ matrix, in one call of BLAS."""
     return (stack.reshape(-1, len(matrix)) @ matrix).reshape(*stack.shape[:-1], matrix.shape[1])

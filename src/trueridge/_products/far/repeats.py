@@ -3,6 +3,7 @@
 import numpy as np
 
 from trueridge._arrays import UNIT, Array
+from trueridge._products.precision import coarse_part
 
 MANY = 64
 
@@ -10,7 +11,7 @@ MANY = 64
 class Repeats:
     """The distinct points, and the way between their vectors and those of all the points.
 
-    If no point has `MANY` copies, nothing is merged.
+    Nothing is merged unless some point has more than `MANY` copies.
     """
 
     def __init__(self, points: Array) -> None:
@@ -28,9 +29,8 @@ class Repeats:
         """Sum V over each point's copies. A sum is off by one rounding and its part of `error`."""
         if not self._merges:
             return V
-        # Rounded to a grid this coarse, the values add up exactly in any order.
-        V, rounder = V[self._order], np.ldexp(1.5, np.frexp(np.abs(V).sum(axis=0))[1] + 1)
-        coarse = (V + rounder) - rounder
+        V = V[self._order]
+        coarse = coarse_part(V)
         return np.add.reduceat(coarse, self._starts) + np.add.reduceat(V - coarse, self._starts)
 
     def error(self, V: Array) -> Array:

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from trueridge._arrays import LARGEST, Array, Rows
+from trueridge._products.space import FEW_FEATURES
 from trueridge._system.resources import Resources
 from trueridge.kernels._base import Kernel
 from trueridge.kernels._distance import RBF, Matern
@@ -82,7 +83,7 @@ class Sum:
             gamma = np.broadcast_to(own.weights(width), width)
             (axes,), chart_error = np.nonzero(gamma), term.chart_error(width)
             ordinary = chart_error <= LARGEST_CHART_ERROR and 1 / LARGEST <= factor <= LARGEST
-            if len(axes) > 3 or not ordinary:
+            if len(axes) > 3 or width > FEW_FEATURES or not ordinary:
                 return None
             if len(axes) == 0:
                 constant += factor

@@ -61,7 +61,7 @@ class Formula:
 
     @property
     def gamma_factor(self) -> float:
-        """What gamma must be multiplied by. It stands for the two roundings of `decay`."""
+        """The factor on gamma for powers of 2. It takes the two roundings that `decay` allows."""
         return float(LOG2_E ** (1 / self.exponent)) if self.exponent else 1.0
 
     @property

@@ -29,7 +29,13 @@ from trueridge._products.fused.stored import (
     Tiles,
 )
 from trueridge._products.interfaces import Capabilities
-from trueridge._products.precision import SUM_ROUNDINGS, Precision, Storage, accumulate
+from trueridge._products.precision import (
+    SUM_ROUNDINGS,
+    Precision,
+    Storage,
+    accumulate,
+    column_scales,
+)
 from trueridge._products.space import coordinates
 from trueridge._system.resources import Resources
 from trueridge._system.threads import WorkerPool
@@ -126,8 +132,10 @@ class FusedMatrix:
     def methods(self) -> list[Method]:
         methods, stored = [self._method(DOUBLE)], self._stored
         if stored and stored.serves(DOUBLE):
-            split = SPLIT_ERROR + SPLIT_UNDERFLOW / SMALLEST_SPLIT**2
-            error = methods[0].relative_error + split * (stored.storage is Storage.SPLIT)
+            error = methods[0].relative_error
+            if stored.storage is Storage.SPLIT:
+                least = min(SMALLEST_SPLIT, float(self._gram.magnitude().min()))
+                error += SPLIT_ERROR + (SPLIT_UNDERFLOW / least / least if least else np.inf)
             methods.insert(
                 0, Method(error, partial(self._sums, self._stored_pieces(DOUBLE), DOUBLE))
             )
@@ -169,9 +177,7 @@ class FusedMatrix:
         self, pieces: Sequence[_Piece], precision: Precision, V: Array, *, accurate: bool = True
     ) -> Array:
         """Return what the pieces add to KV, as high parts and, if accurate, low parts."""
-        # Scaled by powers of two, any V fits the range of single precision. Only entries 1e300
-        # times smaller than the largest lose anything, and far less than the largest's rounding.
-        scale = np.ldexp(1.0, np.frexp(np.abs(V).max(axis=0))[1])
+        scale = column_scales(V)
         result = np.empty((2, *V.shape))
         width = min(COLUMNS, max(self._resources.chunk // (4 * SIDE * self._side), 1))
         for some in spans(V.shape[1], width):

@@ -67,13 +67,13 @@ class Routine:
             memory.align, memory.type = 64, POINTER
             return Index(self.builder, memory, self.xp.element)
 
-    def read(self, tile: Index, lanes: int, plane: int = AREA) -> Number:
+    def read(self, tile: Index, lanes: int) -> Number:
         xp = self.xp
-        return xp.join([xp.load(tile + k * plane, lanes) for k in range(xp.planes)])
+        return xp.join([xp.load(tile + k * AREA, lanes) for k in range(xp.planes)])
 
-    def write(self, tile: Index, number: Number, plane: int = AREA) -> None:
+    def write(self, tile: Index, number: Number) -> None:
         for k, part in enumerate(self.xp.parts(number)):
-            self.xp.store(tile + k * plane, part)
+            self.xp.store(tile + k * AREA, part)
 
     def deliver(self, output: Output, place: Index, entries: Number, lanes: int) -> None:
         """Put some of a fill's finished entries into its tile."""

@@ -1,1 +1,1 @@
-"""The low-rank factor of K that preconditioners are made from. No bound depends on it."""
+"""The low-rank and sparse factors of the preconditioners. No bound depends on them."""

@@ -10,7 +10,8 @@ from scipy.spatial import KDTree
 
 from trueridge._arrays import Array, spans
 from trueridge._products.fusable import fuses
-from trueridge._products.space import coordinates, is_spatial, spread_order
+from trueridge._products.order import spread_order
+from trueridge._products.space import coordinates, is_spatial
 from trueridge._system.threads import WorkerPool
 from trueridge.kernels._arithmetic import NUMPY
 from trueridge.kernels._base import Kernel

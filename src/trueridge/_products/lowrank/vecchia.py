@@ -15,8 +15,8 @@ from scipy.spatial import KDTree
 from trueridge._arrays import Array, spans
 from trueridge._products.fused.layout import Layout
 from trueridge._products.fused.routine import SIDE
+from trueridge._products.order import distance_coordinates, spatial_order, spread_order
 from trueridge._products.precision import Precision
-from trueridge._products.space import distance_coordinates, spatial_order, spread_order
 from trueridge._system.blas import blas_threads
 from trueridge._system.threads import WorkerPool
 from trueridge.kernels._gram import Gram
@@ -28,7 +28,7 @@ REFINEMENT = 4
 class Vecchia:
     """Each set has `size` rows, a multiple of `SIDE`: neighbours, and then a block of `block` rows.
 
-    A place that is not needed holds the number of rows.
+    A spare place holds n, one past the last row.
     """
 
     @blas_threads(1)
