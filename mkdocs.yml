@@ -4,6 +4,9 @@ theme:
   name: material
   font: false
   features: [navigation.sections, content.code.copy]
+exclude_docs: |
+  *.py
+  __pycache__/
 validation:
   omitted_files: warn
   unrecognized_links: warn
@@ -22,6 +25,7 @@ plugins:
           options:
             docstring_style: numpy
             docstring_section_style: list
+            extensions: [docs/grouped_parameters.py]
             filters: ["!^_"]
             inherited_members: true
             merge_init_into_class: true
