@@ -57,7 +57,7 @@ def test_unseen_predictions_are_those_of_a_fit_without_the_group(most_inverted, 
             assert found[t] == pytest.approx(wanted[0], abs=1e-9)
 
 
-@pytest.mark.parametrize("rows", [1200, 2500])
+@pytest.mark.parametrize("rows", [1200, 5000])
 def test_intervals_cover_and_follow_the_noise(rows):
     (X, y), (Z, truth) = curve(rows, 0), curve(4000, 1)
     model = tuned(cv=2).fit(X, np.column_stack([y, -1e-150 * y]))
