@@ -4,7 +4,7 @@ A device owns everything of size rows × rank or more. Only vectors, and matrice
 cross these interfaces, always as NumPy arrays.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Literal, Protocol
@@ -30,6 +30,14 @@ class Product(Protocol):
 
     def block(self, rows: Index, columns: Index) -> Array:
         """Return part of K. The result is a new array, unless both indices are slices."""
+
+
+@dataclass(frozen=True)
+class FunctionProduct:
+    """A `Product` that is made of two functions."""
+
+    apply: Callable[[Array], Array]
+    block: Callable[[Index, Index], Array]
 
 
 class Whitening(Enum):

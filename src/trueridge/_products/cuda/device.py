@@ -18,7 +18,7 @@ from trueridge._products.cuda.gpu import Gpu
 from trueridge._products.cuda.tiles import Tiles
 from trueridge._products.enclosure import Encloser, KernelEncloser, Method
 from trueridge._products.fusable import fuses
-from trueridge._products.interfaces import Capabilities, DeviceMemory, Product
+from trueridge._products.interfaces import Capabilities, DeviceMemory, FunctionProduct, Product
 from trueridge._products.lowrank.factor import PartialCholesky
 from trueridge._products.lowrank.tall import TallMatrix
 from trueridge._products.plain import EVERYTHING, Tiling
@@ -68,12 +68,6 @@ def _triton_failure(device: torch.device) -> str:
     except Exception as error:  # a missing compiler, header or library each raise their own kind
         return f"{type(error).__name__}: {error}"
     return ""
-
-
-@dataclass(frozen=True)
-class _Product:
-    apply: Callable[[Array], Array]
-    block: Callable[[Index, Index], Array]
 
 
 @dataclass(frozen=True)
@@ -207,7 +201,7 @@ class CudaDevice:
             total[self._own_rows(len(V))] = (found if found.ndim == 2 else found[0]) * scale
             return total
 
-        return _Product(apply, host.block)
+        return FunctionProduct(apply, host.block)
 
     def _multiplier(self, gram: Gram, precision: Precision) -> Callable[[Tensor], Tensor]:
         """Return a function that gives this device's rows of KV, as high parts and low parts."""

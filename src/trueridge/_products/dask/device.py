@@ -11,7 +11,7 @@ import cloudpickle
 from distributed import get_client, get_worker, worker_client
 from scipy import sparse
 
-from trueridge._arrays import Array, Index, Rows, row_width, spans
+from trueridge._arrays import Array, Rows, row_width, spans
 from trueridge._products.cpu import Cpu
 from trueridge._products.dask import worker
 from trueridge._products.dask.factor import ShardedFactor, stacked, summed
@@ -23,6 +23,7 @@ from trueridge._products.interfaces import (
     Device,
     DeviceMemory,
     Factor,
+    FunctionProduct,
     Product,
     UnavailableError,
 )
@@ -68,12 +69,6 @@ class _Stored:
     plain: Gram
     part: Call
     """Gives a worker the Gram in which its part of K is stored."""
-
-
-@dataclass(frozen=True)
-class _Product:
-    apply: Callable[[Array], Array]
-    block: Callable[[Index, Index], Array]
 
 
 @dataclass(frozen=True)
@@ -168,7 +163,7 @@ class Cluster:
     def product(self, gram: Gram, precision: Precision) -> Product:
         part = Call("product", self._part_device, self._part(gram), precision)
         block = self._cpu.product(_plain(gram), precision).block
-        return _Product(lambda V: self._tasks.on_all(Call("apply", part, V), summed), block)
+        return FunctionProduct(lambda V: self._tasks.on_all(Call("apply", part, V), summed), block)
 
     def encloser(self, gram: Gram) -> Encloser:
         part = Call("encloser", self._part_device, self._part(gram))
