@@ -24,6 +24,7 @@ from trueridge._products.dask.device import open_cluster
 from trueridge._products.interfaces import UnavailableError
 from trueridge._products.precision import Precision, Storage
 from trueridge._proof.problem import Problem
+from trueridge._solve.costs import CostModel
 from trueridge._solve.fit import fit
 from trueridge._solve.settings import Settings
 from trueridge._system.resources import Resources
@@ -197,14 +198,44 @@ def test_cards_are_found_by_name_and_given_a_budget(monkeypatch):
         "memory_reserved": 3 * 10**9,
         "memory_allocated": 10**9,
         "mem_get_info": (68 * 10**9, 80 * 10**9),
-        "get_device_properties": SimpleNamespace(multi_processor_count=132),
+        "get_device_properties": SimpleNamespace(multi_processor_count=132, major=9, minor=0),
     }
     for name, answer in answers.items():
         monkeypatch.setattr(torch.cuda, name, lambda *_, answer=answer: answer)
-    assert Gpu.named("cuda", Resources.of()) == Gpu(torch.device("cuda:0"), 56 * 10**9, 792)
-    assert Gpu.named("cuda:1", Resources.of(1, "2GB")) == Gpu(torch.device("cuda:1"), 2e9, 792)
+    card = Gpu.named("cuda", Resources.of())
+    assert card == Gpu(torch.device("cuda:0"), 56 * 10**9, 792, 2.0, 10**9)
+    assert card.free == card.memory - card.scratch  # the user's gigabyte is not counted again
+    answers["get_device_properties"].major = 12
+    second = Gpu.named("cuda:1", Resources.of(1, "2GB"))
+    assert second == Gpu(torch.device("cuda:1"), 2e9, 792, 64.0, 10**9)
     with pytest.raises(UnavailableError, match="no GPU 'cuda:2'"):
         Gpu.named("cuda:2", Resources.of())
+
+
+def test_the_plan_prices_each_step_where_it_runs():
+    def costs(kernel, cores, double_cost=2.0):
+        gram = Gram.of(kernel, np.abs(X))
+        with devices.open_cpu(Resources(1, 10**9)) as cpu:
+            card = cuda.CudaDevice(cpu, Gpu(DEVICE, 10**9, cores, double_cost), triton=True)
+            return CostModel(gram, card.capabilities(gram))
+
+    slow, fast = costs(kernels.Matern(), 1), costs(kernels.Matern(), 100)
+    assert fast.product(Precision.SINGLE, 1) == slow.product(Precision.SINGLE, 1)
+    assert fast.neighbours(256) == pytest.approx(100 * slow.neighbours(256))
+    on_host = [costs(kernels.Chi2(), cores).product(Precision.DOUBLE, 1) for cores in (1, 100)]
+    assert on_host[1] == pytest.approx(100 * on_host[0])
+    gaming = costs(kernels.Matern(), 100, double_cost=64.0)
+    assert gaming.product(Precision.SINGLE, 1) == fast.product(Precision.SINGLE, 1)
+    assert gaming.product(Precision.DOUBLE, 1) == 32 * fast.product(Precision.DOUBLE, 1)
+
+
+def test_a_full_card_gives_a_memory_error(device, monkeypatch):
+    def full(*_, **__):
+        raise torch.OutOfMemoryError("CUDA out of memory.")
+
+    monkeypatch.setattr(Gpu, "put", full)
+    with pytest.raises(MemoryError, match="The GPU ran out of memory"):
+        KernelRidge(kernel="rbf", backend="cuda").fit(X, y)
 
 
 def test_dask_workers_each_use_a_card():

@@ -76,3 +76,16 @@ def test_many_vectors_and_little_memory():
     points, vectors = (torch.tensor(x, device=DEVICE) for x in (X.T.copy(), V))
     sums = launch.TritonTiles(kernel, None, 400).sums(points, points, vectors)
     np.testing.assert_allclose(sums[0].cpu(), kernel(X) @ V, rtol=0, atol=1e-14)
+
+
+@pytest.mark.parametrize(("dtype", "error"), [(torch.float32, 1e-5), (torch.float64, 1e-13)])
+@pytest.mark.parametrize("vectors", [1, 2, 3])
+def test_a_symmetric_product_uses_each_entry_for_both_its_rows(dtype, error, vectors, monkeypatch):
+    monkeypatch.setattr(launch, "FEWEST_MIRRORED", 0)
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(601, 2))
+    V = rng.normal(size=(601, vectors))
+    kernel = kernels.Laplacian(1.0)
+    points, columns = (torch.tensor(x, dtype=dtype, device=DEVICE) for x in (X.T.copy(), V))
+    sums = launch.SymmetricTiles(kernel, None, 2**20).sums(points, points, columns)
+    np.testing.assert_allclose(sums[0].cpu(), kernel(X) @ V, rtol=0, atol=error)

@@ -126,7 +126,7 @@ class Cpu:
         block(np.s_[:1], np.s_[:1])  # the rows are packed here, and not by each thread
         pool, resources = self.pool_for(gram.kernel), self.resources
         F = TallMatrix(height, precision, pool, resources.memory, resources.chunk, Arrays())
-        return PartialCholesky(gram, block, F, scale, rows)
+        return PartialCholesky(gram, block, F, scale, rows, pool, resources)
 
     def vecchia(self, gram: Gram, scale: Array, size: int, block: int) -> Any:
         """Return the pattern of a sparse factor of SKS + αI, for a kernel of the far field."""

@@ -1,6 +1,7 @@
 """Devices by the names that `backend` gives them. PyTorch and Dask are imported only if needed."""
 
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -30,7 +31,7 @@ def open_device(name: object, resources: Resources) -> Iterator[Device]:
             'backend must be "cpu", "cuda", a GPU such as "cuda:1", "dask" or "dask+cuda"; '
             f"got {name!r}."
         )
-    with open_cpu(resources) as cpu, ExitStack() as stack:
+    with open_cpu(resources) as cpu, _naming_a_full_gpu(), ExitStack() as stack:
         if name.startswith("dask"):
             _require("dask", "distributed")
             from trueridge._products.dask.device import open_cluster
@@ -39,6 +40,21 @@ def open_device(name: object, resources: Resources) -> Iterator[Device]:
             yield stack.enter_context(open_cluster(cpu, on_worker))
         else:
             yield cpu if name == "cpu" else _cuda(name, cpu)
+
+
+@contextmanager
+def _naming_a_full_gpu() -> Iterator[None]:
+    """Turn PyTorch's error, from this process or from a worker, into a `MemoryError`."""
+    try:
+        yield
+    except RuntimeError as error:
+        torch = sys.modules.get("torch")
+        if torch is None or not isinstance(error, torch.OutOfMemoryError):
+            raise
+        raise MemoryError(
+            "The GPU ran out of memory, perhaps because another program has taken some. Free the "
+            'GPU, lower max_memory, or use backend="cpu".'
+        ) from error
 
 
 def _cuda(name: str, cpu: Cpu) -> Device:

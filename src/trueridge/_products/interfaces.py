@@ -115,6 +115,13 @@ class Capabilities:
     """None if everything counts against the host's budget."""
     speedup: float = 1.0
     """How many times faster than the host's threads the device computes."""
+    over_processor: float = 1.0
+    """How many times faster the device computes than the processor that drives it.
+
+    NumPy's products and the regression on neighbours run on that processor.
+    """
+    double_cost: float = 2.0
+    """How many times as long an operation takes on doubles as on singles."""
     far_pairs: float | None = None
     """If products go through the far field, the pairs of rows that would cost as much as one."""
 

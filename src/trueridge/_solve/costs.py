@@ -46,6 +46,7 @@ class Constants:
     gpu_byte: float = 8.0
     triton_entry: float = 12.0
     triton_feature: float = 3.0
+    triton_double: float = 1.5
     gpu_transfer: float = 200.0
     # Storing K: computing it, relative to a product, and touching each byte for the first time.
     fill: float = 1.2
@@ -58,6 +59,7 @@ class Constants:
     factor_update: float = 1.05
     factor_overhead: float = 400.0
     factor_core: float = 1.2
+    factor_square: float = 2000.0
     # An iteration, for each row: reading a byte of the factor, and the work for each target.
     factor_byte: float = 6.5
     iteration_target: float = 1e4
@@ -93,11 +95,12 @@ class CostModel:
             by_matmul = (Measure.INNER, Measure.OVERLAP)
             passes = sum(12 + 6 * t.width(X) * (t.kernel.measure not in by_matmul) for t in terms)
             d = sum(term.width(X) for term in terms)
-            return n**2 * size * (c.gpu_byte * passes + (d + columns) / 4)
+            return n**2 * (size * c.gpu_byte * passes + (d + columns) * self._operation(precision))
         if engine == "triton":
             entry = sum(c.triton_entry + c.triton_feature * term.width(X) for term in terms)
             entry *= max(-(-columns // 8), 1)
-            return n**2 * (entry + 2 * columns * len(terms)) * (3.0 if double else 1.0)
+            slowdown = c.triton_double * self.device.double_cost if double else 1.0
+            return n**2 * (entry + 2 * columns * len(terms)) * slowdown
         if engine == "numpy":
             if stored or self.gram.in_memory:
                 entry = c.numpy_read
@@ -106,13 +109,17 @@ class CostModel:
             else:
                 each = (c.numpy_entry + c.numpy_feature * term.stored(X) for term in terms)
                 entry = sum(each) or c.numpy_read
-            return n**2 * (entry + c.numpy_column * columns)
+            return n**2 * (entry + c.numpy_column * columns) * self.device.over_processor
 
         factors = engine == "factored" and not double
         pair = c.stored_pair if stored else sum(self._fused_pair(term, factors) for term in terms)
         pair = pair * max(-(-columns // 64), 1) + c.fused_column * columns
         pairs = n**2 / 2 * self.device.density.get(precision, 1.0)
         return pairs * pair * (c.double_slowdown if double else 1.0)
+
+    def _operation(self, precision: Precision) -> float:
+        """Return the cost of one multiply-add on the device."""
+        return self.device.double_cost if precision is Precision.DOUBLE else 1.0
 
     def _fused_pair(self, term: Term, factors: bool) -> float:
         """Return the cost of one term for a pair of rows, in compiled code."""
@@ -140,7 +147,8 @@ class CostModel:
             and device.memory
             and 24 * n**2 < device.memory.free
         ):
-            return c.cholesky * n**3 + c.gpu_transfer * device.speedup * n**2
+            on_gpu = c.cholesky * n**3 * device.double_cost / 2
+            return on_gpu + c.gpu_transfer * device.speedup * n**2
         return c.cholesky * n**3 * device.speedup
 
     def direct(self, targets: int, factorisations: int) -> float:
@@ -152,17 +160,20 @@ class CostModel:
         """Return the cost of a low-rank factor and of the preconditioner that is made from it."""
         c, n = self.constants, self.gram.size
         columns = c.factor_column * self.entries(precision, 0) * rank / n
-        updates = c.factor_update * precision.dtype.itemsize / 4 * n * rank
-        return columns + updates * (rank + c.factor_overhead) + c.factor_core * rank**3
+        updates = c.factor_update * self._operation(precision) * n * rank
+        core = c.factor_core * rank**3 * self.device.double_cost / 2
+        on_host = c.factor_square * rank**2 * self.device.speedup * (self.device.memory is not None)
+        return columns + updates * (rank + c.factor_overhead) + core + on_host
 
     def preconditioning(self, precision: Precision, rank: int, targets: int) -> float:
         """Return the cost of an iteration apart from its product with K."""
         c = self.constants
         reading = rank * (c.factor_byte * precision.dtype.itemsize + 2 * targets)
-        return self.gram.size * (reading + c.iteration_target * targets)
+        return self.gram.size * (reading + c.iteration_target * targets * self.device.speedup)
 
     def neighbours(self, rank: int) -> float:
-        return self.gram.size * (self.constants.neighbours + self.constants.neighbours_rank * rank)
+        per_row = self.constants.neighbours + self.constants.neighbours_rank * rank
+        return self.gram.size * per_row * self.device.over_processor
 
     def iterations(self, decay: "Decay", alpha: float) -> float:
         """Predict the iterations to the default tolerance, mostly to within a third.

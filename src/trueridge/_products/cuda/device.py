@@ -97,19 +97,26 @@ class CudaDevice:
     def _uses_triton(self, kernel: ProfileKernel) -> bool:
         return self.triton and kernel.measure in (Measure.SQUARED, Measure.ABSOLUTE)
 
-    def _tiles(self, kernel: Kernel, X: Rows, precision: Precision) -> ComposedTiles:
-        widths = [(term.kernel, term.width(X)) for term in terms_of(kernel)]
-        terms = [(self._term_tiles(own, width, precision), width) for own, width in widths]
+    def _tiles(
+        self, kernel: Kernel, X: Rows, precision: Precision, *, symmetric: bool = False
+    ) -> ComposedTiles:
+        """With `symmetric`, sums are only between all the points, and prove nothing."""
+        terms = [
+            (self._term_tiles(term.kernel, term.width(X), precision, symmetric), term.width(X))
+            for term in terms_of(kernel)
+        ]
         return ComposedTiles(kernel, terms, self.gpu.chunk)
 
-    def _term_tiles(self, kernel: ProfileKernel, n_features: int, precision: Precision) -> Tiles:
+    def _term_tiles(
+        self, kernel: ProfileKernel, n_features: int, precision: Precision, symmetric: bool
+    ) -> Tiles:
         """In single precision, gamma is left to the points: see `space.coordinates`."""
         weights = np.broadcast_to(kernel.weights(n_features), n_features)
         gamma = None if precision is Precision.SINGLE else self.gpu.put(weights)
         if self._uses_triton(kernel):
-            from trueridge._products.cuda.launch import TritonTiles
+            from trueridge._products.cuda.launch import SymmetricTiles, TritonTiles
 
-            return TritonTiles(kernel, gamma, self.gpu.chunk)
+            return (SymmetricTiles if symmetric else TritonTiles)(kernel, gamma, self.gpu.chunk)
         return Tiles(kernel, gamma, self.gpu.chunk)
 
     def _put(self, kernel: Kernel, X: Rows, precision: Precision) -> Tensor:
@@ -129,15 +136,12 @@ class CudaDevice:
             each = [points(term) for term in terms_of(kernel)]
             return torch.vstack(each) if each[1:] else each[0]
 
-    def _points(self, gram: Gram, precision: Precision) -> tuple[ComposedTiles, Tensor]:
-        kernel, X = gram.kernel, gram.centres
-        return self._tiles(kernel, X, precision), self._put(kernel, X, precision)
-
     def _entries(self, gram: Gram, precision: Precision) -> Callable[[Index, Index], Tensor]:
         """Return a function that gives blocks of K on the GPU."""
         gpu, numbers = self.gpu, np.arange(gram.size)
         if _on_gpu(gram):
-            tiles, points = self._points(gram, precision)
+            tiles = self._tiles(gram.kernel, gram.centres, precision)
+            points = self._put(gram.kernel, gram.centres, precision)
             return gpu.working()(
                 lambda i, j: tiles.block(gpu.columns(points, i), gpu.columns(points, j))
             )
@@ -172,6 +176,8 @@ class CudaDevice:
             storage={Storage[p.name]: gram.size**2 * p.dtype.itemsize for p in host.density},
             memory=DeviceMemory(gpu.memory - gpu.scratch - held),
             speedup=gpu.cores / self.resources.threads,
+            over_processor=gpu.cores / self.resources.threads,
+            double_cost=gpu.double_cost,
         )
 
     def store(self, gram: Gram, storage: Storage) -> Gram:
@@ -191,7 +197,7 @@ class CudaDevice:
         if (K := gram.stored) is not None and K.element_size() == precision.dtype.itemsize:
             multiply = partial(self.gpu.matmul, K)
         elif _on_gpu(gram):
-            multiply = self._multiplier(gram, precision)
+            multiply = self._multiplier(gram, precision, proven=False)
         else:
             return host
 
@@ -203,15 +209,20 @@ class CudaDevice:
 
         return FunctionProduct(apply, host.block)
 
-    def _multiplier(self, gram: Gram, precision: Precision) -> Callable[[Tensor], Tensor]:
+    def _multiplier(
+        self, gram: Gram, precision: Precision, *, proven: bool
+    ) -> Callable[[Tensor], Tensor]:
         """Return a function that gives this device's rows of KV, as high parts and low parts."""
-        (tiles, points), own = self._points(gram, precision), self._own_rows(gram.size)
+        own = self._own_rows(gram.size)
+        symmetric = not proven and own == slice(0, gram.size)
+        tiles = self._tiles(gram.kernel, gram.centres, precision, symmetric=symmetric)
+        points = self._put(gram.kernel, gram.centres, precision)
         return self.gpu.working()(lambda V: tiles.sums(points[:, own], points, V))
 
     def encloser(self, gram: Gram) -> Encloser:
         if not _on_gpu(gram):
             return self.cpu.encloser(gram)
-        multiplier = cache(partial(self._multiplier, gram, Precision.DOUBLE))
+        multiplier = cache(partial(self._multiplier, gram, Precision.DOUBLE, proven=True))
 
         def multiply(V: Array) -> Array:
             scale, total = column_scales(V), np.zeros((2, *V.shape))
@@ -231,7 +242,8 @@ class CudaDevice:
     ) -> PartialCholesky:
         gpu = self.gpu
         F = TallMatrix(len(scale[rows]), precision, WorkerPool(1), gpu.memory, gpu.chunk, gpu)
-        return PartialCholesky(gram, self._entries(gram, precision), F, scale, rows)
+        entries = self._entries(gram, precision)
+        return PartialCholesky(gram, entries, F, scale, rows, self.pool, self.resources)
 
     def matrix(self, gram: Gram) -> Array:
         if not _on_gpu(gram):

@@ -1,6 +1,6 @@
 """A PyTorch device with a memory budget, and the way that arrays go to it and come back."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import DTypeLike
+from scipy import sparse
 from torch import Tensor
 
 from trueridge._arrays import Array
@@ -21,14 +22,26 @@ DEFAULT_FRACTION = 0.8
 CORES_PER_MULTIPROCESSOR = 6
 """It has 128 single-precision lanes against a core's 16, at a somewhat lower clock."""
 
+FAST_DOUBLES = {(6, 0), (7, 0), (8, 0), (9, 0), (10, 0)}
+"""The compute capabilities whose doubles take twice as long as singles: P100 to B200."""
+
+SLOW_DOUBLES = 64.0
+"""On other cards, a double takes up to this many times as long as a single."""
+
 
 @dataclass(frozen=True)
 class Gpu(Arrays):
-    """`memory` is in bytes, and `cores` is how many of a processor's its speed is worth."""
+    """A card, and the part of its memory that we may use."""
 
     device: torch.device
     memory: int
+    """The budget, in bytes."""
     cores: int
+    """How many cores of a processor its speed is worth."""
+    double_cost: float = 2.0
+    """How many times as long an operation takes on doubles as on singles."""
+    already_allocated: int = 0
+    """The bytes of the user's own tensors, which the budget leaves out."""
     longest = 2**31
 
     @staticmethod
@@ -46,13 +59,16 @@ class Gpu(Arrays):
             raise UnavailableError(
                 f"There is no GPU {name!r}: PyTorch finds {count}, numbered from 0."
             )
-        cached = torch.cuda.memory_reserved(index) - torch.cuda.memory_allocated(index)
+        allocated = torch.cuda.memory_allocated(index)
+        cached = torch.cuda.memory_reserved(index) - allocated
         memory = int(DEFAULT_FRACTION * (torch.cuda.mem_get_info(index)[0] + cached))
-        multiprocessors = torch.cuda.get_device_properties(index).multi_processor_count
+        card = torch.cuda.get_device_properties(index)
         return Gpu(
             torch.device("cuda", index),
             min(memory, resources.memory) if resources.explicit else memory,
-            CORES_PER_MULTIPROCESSOR * multiprocessors,
+            CORES_PER_MULTIPROCESSOR * card.multi_processor_count,
+            2.0 if (card.major, card.minor) in FAST_DOUBLES else SLOW_DOUBLES,
+            allocated,
         )
 
     @property
@@ -67,9 +83,9 @@ class Gpu(Arrays):
 
     @property
     def free(self) -> int:
-        """The bytes of the budget that neither tensors nor the scratch space take."""
-        in_use = torch.cuda.memory_allocated(self.device) if self.device.type == "cuda" else 0
-        return self.memory - self.scratch - in_use
+        """The bytes of the budget that neither our tensors nor the scratch space take."""
+        allocated = torch.cuda.memory_allocated(self.device) if self.device.type == "cuda" else 0
+        return self.memory - self.scratch - max(allocated - self.already_allocated, 0)
 
     def require(self, needed: float, purpose: str) -> None:
         if needed + self.scratch > self.memory:
@@ -98,6 +114,14 @@ class Gpu(Arrays):
     def matmul(self, A: Tensor, B: Tensor, out: Tensor | None = None) -> Tensor:
         with self.working():
             return A @ B if out is None else out.copy_(A @ B)
+
+    def sparse_product(self, G: sparse.csr_array, dtype: DTypeLike) -> Callable[[Tensor], Tensor]:
+        entries = G.tocoo()
+        places = self.put(np.stack(entries.coords), np.int64)
+        values = self.put(entries.data, dtype)
+        matrix = torch.sparse_coo_tensor(places, values, G.shape, check_invariants=True).coalesce()
+        transposed = matrix.t().coalesce()
+        return self.working()(lambda A: transposed @ (matrix @ A.T.contiguous()))
 
     @contextmanager
     def working(self) -> Iterator[None]:

@@ -32,6 +32,15 @@ PROGRAMS = 4096
 
 LONGEST_STRETCH = RUN * 2**16
 
+FEWEST_MIRRORED = 100_000
+"""With fewer rows, launching the panels takes longer than the symmetry of K saves."""
+
+MIRRORED_VECTORS = 2
+"""With more vectors, the mirrored sums cost as much as the entries that they save."""
+
+PANELS = 12
+"""A symmetric product takes at least so many. Each computes the whole of its own square."""
+
 
 @dataclass(frozen=True)
 class TritonTiles(Tiles):
@@ -70,40 +79,103 @@ class TritonTiles(Tiles):
         return out[:count].T
 
     def sums(self, left: Tensor, right: Tensor, V: Tensor) -> Tensor:
-        total, right = V.new_zeros((2, left.shape[1], V.shape[1])), _padded(right)
+        total = V.new_zeros((2, left.shape[1], V.shape[1]))
+        right = _padded(right)
         for some in spans(V.shape[1], VECTORS):
             count = some.stop - some.start
-            vectors = V.new_zeros((1 << (count - 1).bit_length(), right.shape[1]))
-            vectors[:count, : len(V)] = V[:, some].T
+            vectors = _padded(_as_rows(V[:, some]))
             width = max(2 * len(vectors) * _parts(len(V), LONGEST_STRETCH), len(left))
             for rows in spans(left.shape[1], max(self.chunk // width, 1)):
-                total[:, rows, some] = self._multiply(left[:, rows], right, vectors)[:, :count].mT
+                sums, _ = self._multiply(left[:, rows], right, vectors)
+                total[:, rows, some] = sums[:, :count].mT
         return total
 
-    def _multiply(self, left: Tensor, right: Tensor, vectors: Tensor) -> Tensor:
-        height, width = left.shape[1], right.shape[1]
-        # Rows of one thread share their loads, as far as its registers allow.
-        strip = THREADS * (1 if left.element_size() == 8 else 4 if len(vectors) <= 2 else 2)
-        strips, room = _parts(height, strip), self.chunk // (2 * len(vectors) * height)
-        wanted = max(min(PROGRAMS // strips, width // 256, room), 1)
+    def _multiply(
+        self, left: Tensor, right: Tensor, vectors: Tensor, left_vectors: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """Return the block's product with the vectors, as high parts and low parts.
+
+        Also return its transpose's product with `left_vectors`, which is empty without them.
+        """
+        height = left.shape[1]
+        width = right.shape[1]
+        mirror = left_vectors is not None
+        strip, warps = _shape(left.element_size(), len(vectors), mirror=mirror)
+        strips = _parts(height, strip)
+        room = self.chunk // (2 * len(vectors) * height)
+        wanted = max(min(PROGRAMS * 4 // warps // strips, width // 256, room), 1)
         stretch = min(RUN * _parts(width, RUN * wanted), LONGEST_STRETCH)
         out = left.new_empty((_parts(width, stretch), 2, len(vectors), height))
-        sizes = height, width, stretch, len(left)
+        mirrored = left.new_empty((strips, len(vectors), width * mirror))
         programs.multiply[strips, len(out)](
             *self._points(left, right),
             vectors,
             out,
-            *sizes,
+            vectors if left_vectors is None else left_vectors.contiguous(),
+            mirrored if mirror else out,
+            height,
+            width,
+            stretch,
+            len(left),
             **self._constants,
             STRIP=strip,
             VECTORS=len(vectors),
+            MIRROR=mirror,
+            num_warps=warps,
         )
         while len(out) > 1:
             half = len(out) // 2
             accumulate(out[:half].transpose(0, 1), out[-half:, 0], out[-half:, 1])
             out = out[:-half]
         accumulate(out[0], 0.0)  # so that the high part alone is the rounded sum
-        return out[0]
+        return out[0], mirrored.sum(dim=0)
+
+
+@dataclass(frozen=True)
+class SymmetricTiles(TritonTiles):
+    """For a solver's products with the whole of K, whose two sides are the same points.
+
+    An entry below the diagonal panels is computed once, and serves both of its rows. The mirrored
+    sums are added plainly, so no bound may rest on this.
+    """
+
+    def sums(self, left: Tensor, right: Tensor, V: Tensor) -> Tensor:
+        if len(V) < FEWEST_MIRRORED or V.shape[1] > MIRRORED_VECTORS:
+            return super().sums(left, right, V)
+        vectors = _as_rows(V)
+        total = V.new_zeros((2, *vectors.shape))
+        strip, _ = _shape(V.element_size(), len(vectors), mirror=True)
+        strips = min(4 * self.chunk // vectors.numel(), len(V) // (PANELS * strip))
+        for panel in spans(len(V), strip * max(strips, 1)):
+            points = left[:, panel]
+            own = vectors[:, panel]
+            square, _ = self._multiply(points, _padded(points), _padded(own))
+            accumulate(total[:, :, panel], *square)
+            if panel.start:
+                earlier = slice(0, panel.start)
+                sums, mirrored = self._multiply(
+                    points, _padded(left[:, earlier]), _padded(vectors[:, earlier]), own
+                )
+                accumulate(total[:, :, panel], *sums)
+                accumulate(total[:, :, earlier], mirrored)
+        return total[:, : V.shape[1]].mT
+
+
+def _shape(itemsize: int, vectors: int, *, mirror: bool) -> tuple[int, int]:
+    """Return the rows in one program's strip, and its warps.
+
+    The rows of one thread share their loads, as far as its registers allow.
+    """
+    return SHAPES[itemsize, mirror] if vectors <= 2 else (256 if itemsize == 4 else 128, 4)
+
+
+SHAPES = {(4, False): (512, 4), (8, False): (128, 4), (4, True): (256, 1), (8, True): (128, 1)}
+
+
+def _as_rows(V: Tensor) -> Tensor:
+    """Return the columns as rows, and rows of zeros that make their number a power of two."""
+    count = V.shape[1]
+    return pad(V.T, (0, 0, 0, (1 << (count - 1).bit_length()) - count))
 
 
 def _padded(points: Tensor) -> Tensor:

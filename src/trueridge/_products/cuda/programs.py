@@ -11,7 +11,10 @@ import triton.language as tl
 
 # One compiled program serves all sizes and addresses, so the code that is tested is what runs.
 _program = triton.jit(
-    do_not_specialize=["left", "right", "gamma", "vectors", "out", "height", "width", "stretch"]
+    do_not_specialize=[
+        *("left", "right", "gamma", "vectors", "out", "left_vectors", "mirrored"),
+        *("height", "width", "stretch"),
+    ]
 )
 
 
@@ -72,6 +75,8 @@ def multiply(
     gamma,
     vectors,
     out,
+    left_vectors,
+    mirrored,
     height,
     width,
     stretch,
@@ -82,11 +87,15 @@ def multiply(
     STRIP: tl.constexpr,
     RUN: tl.constexpr,
     VECTORS: tl.constexpr,
+    MIRROR: tl.constexpr,
 ):
     """Sum K·v over each stretch of columns, into `out` of shape (stretches, 2, VECTORS, height).
 
     A run is summed in any order, so a term meets at most RUN roundings. Runs are added with
     their rounding errors kept.
+
+    With MIRROR, each entry also serves its mirror image. Each strip's part of Kᵀ·left_vectors
+    then goes to `mirrored`, of shape (strips, VECTORS, width).
     """
     i = tl.program_id(0) * STRIP + tl.arange(0, STRIP)
     c = tl.arange(0, VECTORS).to(tl.int64)
@@ -102,6 +111,10 @@ def multiply(
             own = tl.sum(k * tl.load(v + run[:, None]), axis=0)
             sums = tl.where(c[:, None] == vector, own[None, :], sums)
             v += width
+            if MIRROR:
+                u = tl.load(left_vectors + vector * height + i[None, :], i[None, :] < height, 0)
+                row = tl.program_id(0).to(tl.int64) * VECTORS + vector
+                tl.store(mirrored + row * width + j + run, tl.sum(k * u, axis=1))
         total = high + sums
         part = total - high
         low += (high - (total - part)) + (sums - part)

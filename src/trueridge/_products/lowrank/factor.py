@@ -11,6 +11,8 @@ from trueridge._arrays import Array, Index, spans
 from trueridge._products.interfaces import Whitening
 from trueridge._products.lowrank.neighbours import Neighbours
 from trueridge._products.lowrank.tall import TallMatrix
+from trueridge._system.resources import Resources
+from trueridge._system.threads import WorkerPool
 from trueridge.kernels._gram import Gram
 
 DAMPING = 0.35
@@ -31,6 +33,7 @@ class PartialCholesky:
     """Some consecutive rows of a `Factor`. Pivots are counted among all the rows of K.
 
     `block` gives parts of K, in NumPy's arrays or in those of the empty matrix F.
+    Wherever F is, the regression on neighbours runs in the `pool`, within the host's `resources`.
     """
 
     def __init__(
@@ -40,7 +43,11 @@ class PartialCholesky:
         F: TallMatrix,
         scale: Array,
         rows: slice,
+        pool: WorkerPool,
+        resources: Resources,
     ) -> None:
+        self._pool = pool
+        self._resources = resources
         self.residual = (gram.diagonal() * scale**2)[rows]
         self._block, self._F, self._first = block, F, rows.start
         self._whole_scale, self._scale = scale, scale[rows]
@@ -87,7 +94,8 @@ class PartialCholesky:
         if (near := self._neighbours) is None:
             return 1.0
         sets, found = near.sample(), []
-        for part in spans(len(sets), 4 * self._F.chunk // (sets.shape[1] * (self.rank + 32)) + 1):
+        per_set = sets.shape[1] * (self.rank + 32)
+        for part in spans(len(sets), 4 * self._resources.chunk // per_set + 1):
             distinct, places = np.unique(np.maximum(sets[part], 0), return_inverse=True)
             known = np.ascontiguousarray(self.rows(distinct))
             places = places.reshape(-1, sets.shape[1])
@@ -114,14 +122,16 @@ class PartialCholesky:
             entries[part] = last / np.sqrt(np.abs(last[:, -1:]))
 
         per_set = sets.shape[1] * (known.shape[1] + 8 * sets.shape[1])
-        self._F.pool.run(fill, spans(len(sets), 2 * self._F.chunk // per_set + 1))
+        self._pool.run(fill, spans(len(sets), 2 * self._resources.chunk // per_set + 1))
         return entries
 
     def whiten(self, alpha: float, whitening: Whitening) -> "_Whitened":
         F, left = self._F, np.maximum(self.residual, 0.0)
         if whitening is Whitening.NEIGHBOURS and self.rank and (near := self._neighbours):
-            sets, shift = near.sets(F.pool), alpha + DAMPING * left.mean()
-            entries = self._regress(near, sets, F.first_columns(near.useful_rank), sets, shift)
+            sets = near.sets(self._pool)
+            known = F.first_columns(near.useful_rank, self._resources.memory)
+            entries = self._regress(near, sets, known, sets, alpha + DAMPING * left.mean())
+            del known  # its memory is needed for the Gram matrix
             places, starts = np.maximum(sets, 0).ravel(), np.arange(F.height + 1) * sets.shape[1]
             G = sparse.csr_array((entries.ravel(), places, starts), (F.height, F.height))
             return _Whitened(F, lambda V: G.T @ (G @ V), F.gram_through(G))

@@ -1,5 +1,6 @@
 """A tall matrix F that grows by columns, and its products, in NumPy's or a GPU's arrays."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import combinations_with_replacement, product
 from math import isqrt
@@ -52,6 +53,11 @@ class Arrays:
         # Unlike `matmul`, `dot` releases the GIL however small its result, but it copies slices.
         whole = out is None and A.flags.c_contiguous and B.flags.c_contiguous
         return np.dot(A, B) if whole else np.matmul(A, B, out=out)
+
+    def sparse_product(self, G: sparse.csr_array, dtype: DTypeLike) -> Callable[[Any], Any]:
+        """Return a function that takes an array A of this type, and gives GᵀGAᵀ."""
+        rounded = G.astype(dtype)
+        return lambda A: rounded.T @ (rounded @ _transposed(A))
 
 
 @dataclass(frozen=True)
@@ -129,9 +135,10 @@ class TallMatrix:
         found = self.pool.map(lambda part: xp.get(xp.columns(part.values, rows)), self.columns())
         return np.concatenate([np.empty((0, len(rows)), self.dtype), *found]).T
 
-    def first_columns(self, count: int) -> Array:
+    def first_columns(self, count: int, host_budget: int) -> Array:
         """Return a copy of so many columns, or of as many as the budget allows, row by row."""
-        parts = self.columns(stop=min(count, self._spare_columns // 2 + 1))
+        affordable = int(OVERHEAD * host_budget / (self.height * self.dtype.itemsize)) // 2 + 1
+        parts = self.columns(stop=min(count, affordable))
         return _transposed(*(self.arrays.get(part.values) for part in parts))
 
     def project(self, V: Array) -> Array:
@@ -190,17 +197,21 @@ class TallMatrix:
 
     def gram_through(self, G: sparse.csr_array) -> Array:
         """Return FᵀGᵀGF, a few columns at a time."""
-        xp, gram, rounded = self.arrays, np.zeros((self.rank, self.rank)), G.astype(self.dtype)
+        xp = self.arrays
+        gram = np.zeros((self.rank, self.rank))
+        weigh = xp.sparse_product(G, self.dtype)
 
         def fill(part: Columns) -> None:
-            image = xp.put(rounded.T @ (rounded @ _transposed(xp.get(part.values))), self.dtype)
+            image = weigh(part.values)
             for later in self.columns(part.span.start):
                 gram[later.span, part.span] = xp.get(xp.matmul(later.values, image))
 
-        step, leading = max(self._width // (2 * self.pool.count), 2), xp.get(self._leading_rows())
+        step = max(self._width // (2 * self.pool.count), 2)
         self.pool.run(fill, self.columns(most=step))
+        leading = self._leading_rows()
+        weigh_doubles = xp.sparse_product(G, np.float64)
         for span in spans(len(leading), step):
-            gram[: len(leading), span] = leading @ (G.T @ (G @ leading[span].T))
+            gram[: len(leading), span] = xp.get(xp.matmul(leading, weigh_doubles(leading[span])))
         return np.tril(gram) + np.tril(gram, -1).T
 
 
