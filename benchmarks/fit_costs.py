@@ -19,7 +19,8 @@ from trueridge._products.devices import open_cpu
 from trueridge._products.interfaces import Whitening
 from trueridge._products.precision import Precision, Storage
 from trueridge._solve.costs import Constants, CostModel, Decay
-from trueridge._system.blas import blas_threads, cholesky
+from trueridge._system.blas import cholesky
+from trueridge._system.blas_limits import blas_threads
 from trueridge._system.resources import Resources
 from trueridge.kernels._custom import Function, Precomputed
 from trueridge.kernels._gram import Gram

@@ -5,17 +5,21 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from trueridge import kernels, theory
-    from trueridge._estimators.audit import audit
-    from trueridge._estimators.automatic import AutoKernelRidge, AutoKernelRidgeClassifier
-    from trueridge._estimators.classifier import KernelRidgeClassifier, KernelRidgeClassifierCV
-    from trueridge._estimators.compress import compress
-    from trueridge._estimators.display import SearchDisplay
-    from trueridge._estimators.hermite_ridge import HermiteRidge
-    from trueridge._estimators.kernel_ridge import KernelRidge
-    from trueridge._estimators.kernel_ridge_cv import KernelRidgeCV
-    from trueridge._estimators.nystrom_ridge import NystromRidge
-    from trueridge._estimators.path import ridge_path
-    from trueridge._estimators.random_feature_ridge import RandomFeatureRidge
+    from trueridge._estimators.approximate.audit import audit
+    from trueridge._estimators.approximate.compress import compress
+    from trueridge._estimators.approximate.hermite import HermiteRidge
+    from trueridge._estimators.approximate.nystrom import NystromRidge
+    from trueridge._estimators.approximate.path import ridge_path
+    from trueridge._estimators.approximate.random_features import RandomFeatureRidge
+    from trueridge._estimators.automatic.classifier import AutoKernelRidgeClassifier
+    from trueridge._estimators.automatic.regressor import AutoKernelRidge
+    from trueridge._estimators.exact.classifier import (
+        KernelRidgeClassifier,
+        KernelRidgeClassifierCV,
+    )
+    from trueridge._estimators.exact.display import SearchDisplay
+    from trueridge._estimators.exact.kernel_ridge import KernelRidge
+    from trueridge._estimators.exact.kernel_ridge_cv import KernelRidgeCV
     from trueridge._io.model_file.document import load, save
     from trueridge.theory._diagnose import diagnose
 
@@ -42,21 +46,21 @@ __all__ = [
 
 # Names load on first use, so that the command line starts without NumPy or scikit-learn.
 _HOMES = {
-    "AutoKernelRidge": "_estimators.automatic",
-    "AutoKernelRidgeClassifier": "_estimators.automatic",
-    "HermiteRidge": "_estimators.hermite_ridge",
-    "KernelRidge": "_estimators.kernel_ridge",
-    "SearchDisplay": "_estimators.display",
-    "KernelRidgeCV": "_estimators.kernel_ridge_cv",
-    "KernelRidgeClassifier": "_estimators.classifier",
-    "KernelRidgeClassifierCV": "_estimators.classifier",
-    "NystromRidge": "_estimators.nystrom_ridge",
-    "RandomFeatureRidge": "_estimators.random_feature_ridge",
-    "audit": "_estimators.audit",
-    "compress": "_estimators.compress",
+    "AutoKernelRidge": "_estimators.automatic.regressor",
+    "AutoKernelRidgeClassifier": "_estimators.automatic.classifier",
+    "HermiteRidge": "_estimators.approximate.hermite",
+    "KernelRidge": "_estimators.exact.kernel_ridge",
+    "SearchDisplay": "_estimators.exact.display",
+    "KernelRidgeCV": "_estimators.exact.kernel_ridge_cv",
+    "KernelRidgeClassifier": "_estimators.exact.classifier",
+    "KernelRidgeClassifierCV": "_estimators.exact.classifier",
+    "NystromRidge": "_estimators.approximate.nystrom",
+    "RandomFeatureRidge": "_estimators.approximate.random_features",
+    "audit": "_estimators.approximate.audit",
+    "compress": "_estimators.approximate.compress",
     "diagnose": "theory._diagnose",
     "load": "_io.model_file.document",
-    "ridge_path": "_estimators.path",
+    "ridge_path": "_estimators.approximate.path",
     "save": "_io.model_file.document",
 }
 

@@ -28,6 +28,24 @@ def dense(rows: Rows) -> Array:
     return np.asarray(rows.toarray() if sparse.issparse(rows) else rows)
 
 
+def unmasked(values: Any, name: str) -> Any:
+    """Return a masked array's data, and refuse it if any is masked. Leave all else as it is."""
+    if not np.ma.isMaskedArray(values := with_mask(values)):
+        return values
+    if values.dtype.names is None and (mask := np.atleast_1d(values.mask)).any():
+        raise ValueError(
+            f"{name} has masked values, the first in row {np.nonzero(mask)[0][0]}. Drop those "
+            "rows, or fill them in."
+        )
+    return np.asarray(values)
+
+
+def with_mask(values: Any) -> Any:
+    """Turn a list of masked rows into one masked array. Leave all else as it is."""
+    listed = isinstance(values, list | tuple) and any(map(np.ma.isMaskedArray, values))
+    return np.ma.stack(values) if listed else values
+
+
 def spans(count: int, size: int) -> Iterator[slice]:
     """Cut `range(count)` into consecutive slices of at most `size`."""
     return (slice(start, min(start + size, count)) for start in range(0, count, size))

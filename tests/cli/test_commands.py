@@ -71,7 +71,7 @@ def test_too_little_memory_names_the_flag(run):
 @pytest.mark.parametrize(
     ("line", "step"),
     [
-        (FIT, "trueridge._cli.compute_options.open_device"),
+        (FIT, "trueridge._cli.options.compute.open_device"),
         (FIT, "trueridge.KernelRidgeCV.fit"),
         (FIT, "trueridge.KernelRidge.fit"),
         ("diagnose houses.csv", "trueridge._cli.diagnosing.diagnose"),

@@ -9,10 +9,10 @@ import pytest
 from sklearn.metrics.pairwise import rbf_kernel
 
 import trueridge as tr
-from trueridge._cli import time_estimate
-from trueridge._cli.compute_options import ComputeOptions
-from trueridge._cli.model_options import ModelOptions
-from trueridge._cli.splits import Dataset, Split
+from trueridge._cli.options.compute import ComputeOptions
+from trueridge._cli.options.model import ModelOptions
+from trueridge._cli.training import time_estimate
+from trueridge._cli.training.splits import Dataset, Split
 
 
 def test_one_command_tunes_scores_and_certifies(run, houses):

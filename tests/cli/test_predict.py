@@ -53,7 +53,7 @@ def test_intervals_from_fit_have_the_width_of_a_held_out_error(fit, run, houses)
     found = table(run("predict m houses.csv --interval 0.8"))
     np.testing.assert_allclose(found.upper - found.prediction, errors[13])  # 0.8 × 17 is 13.6
     np.testing.assert_allclose(found.prediction - found.lower, errors[13])
-    with pytest.warns(UserWarning, match="too few rows were held out"):
+    with pytest.warns(UserWarning, match="16 unseen rows can vouch"):
         assert np.isinf(tr.load("m").predict_interval(houses, 0.95)).all()
     assert "between 0 and 1" in run("predict m houses.csv --interval 90").err
     fit("-t size")

@@ -154,7 +154,7 @@ def test_rows_without_every_target_are_left_out(read):
     fitted = prepare(table, ["a", "b"], weight="w")
     assert fitted.y.tolist() == [[1, 2], [4, 5]]
     assert (fitted.weights.tolist(), fitted.rows.tolist()) == ([1, 0.5], [2, 4])
-    assert fitted.notes == ("Left out 1 row with no target.",)
+    assert list(map(str, fitted.notes)) == ["Left out 1 row with no target."]
     assert fitted.preprocessing.encoders[0].scale.high == 3
 
 
@@ -169,7 +169,7 @@ def test_common_spellings_that_differ_in_case_are_kept_apart(read):
     fitted = prepare(table, ["y"])
     assert fitted.y.tolist() == ["AA", "Aa"] * 5 + ["aa"]
     assert fitted.X.sum(axis=0).tolist() == [5, 5, 1]
-    assert all("kept apart; --case ignore" in note for note in fitted.notes)
+    assert all("kept apart. --case ignore" in note.for_command_line for note in fitted.notes)
     assert fitted.preprocessing.transform(read("g\naA\n")).anomalies == {"g": {"unseen": 1}}
     with pytest.raises(TableError, match="fewer than two"):
         prepare(table, ["y"], case="ignore")
@@ -178,7 +178,7 @@ def test_common_spellings_that_differ_in_case_are_kept_apart(read):
 def test_a_stray_spelling_is_merged_with_a_note(read):
     table = read("sex\n" + "Male\nFemale\n" * 9 + "male\n")
     [note] = prepare(table).notes
-    assert "'Male' and 'male' were merged; --case match" in note
+    assert "'Male' and 'male' were merged. --case match" in note.for_command_line
     assert (prepare(table).X.shape[1], prepare(table, case="match").X.shape[1]) == (2, 3)
 
 
@@ -214,7 +214,7 @@ def test_identifiers_are_told_from_measurements(name, values, kind):
 def test_a_repeated_code_far_from_the_other_values_gets_a_note(code, noted):
     values = np.append(10 * np.arange(1, 60), [code] * 3)
     notes = prepare(from_frame(pd.DataFrame({"a": values, "y": values})), ["y"]).notes
-    assert [f"--na {code}." in note for note in notes] == [True, True] * noted
+    assert [f"--na {code}." in note.for_command_line for note in notes] == [True, True] * noted
 
 
 def test_a_target_too_large_to_fit_is_reported_with_its_row(read):

@@ -15,6 +15,8 @@ from sklearn.svm import SVR
 
 from tests import oracle
 from trueridge import (
+    AutoKernelRidge,
+    AutoKernelRidgeClassifier,
     HermiteRidge,
     KernelRidge,
     KernelRidgeClassifier,
@@ -24,6 +26,8 @@ from trueridge import (
     audit,
     compress,
     kernels,
+    load,
+    save,
 )
 from trueridge._proof.audit import Audit
 
@@ -90,6 +94,23 @@ def test_an_uncertifiable_model_proves_nothing():
         compress(exact, 0.1)
 
 
+@pytest.mark.filterwarnings("ignore::trueridge._tables.notes.TableWarning")
+@pytest.mark.parametrize(
+    "kind", [AutoKernelRidge, AutoKernelRidgeClassifier, KernelRidgeClassifier]
+)
+def test_automatic_models_and_classifiers_are_compressed_and_audited(kind, tmp_path):
+    labels = kind is not AutoKernelRidge
+    exact = kind().fit(X, y > np.median(y) if labels else y)
+    scores = exact.decision_function if labels else exact.predict
+    save(compress(exact, 0.1, Z), tmp_path / "small")
+    small = load(tmp_path / "small")
+    gaps = getattr(small, "decision_function", small.predict)(Z) - scores(Z)
+    found = audit(small, exact, Z)
+    assert np.all((found.lower <= np.abs(gaps)) & (np.abs(gaps) <= found.upper))
+    assert np.sqrt(np.mean(gaps**2)) <= small.distance_bound_ <= 0.1 * (1 if labels else y.std())
+    assert len(getattr(small, "model_", small).components_) < len(X) / 2
+
+
 def test_misuse_gets_a_clear_error():
     exact = KernelRidge(kernel=KERNEL).fit(X, Y)
     with pytest.raises(ValueError, match=r"shape \(2, 30\).*shape \(30, 2\)"):
@@ -98,7 +119,7 @@ def test_misuse_gets_a_clear_error():
         audit(np.full((30, 2), np.nan), exact, Z)
     with pytest.raises(NotFittedError):
         audit(exact, KernelRidge(), Z)
-    for other in (NystromRidge().fit(X, y), KernelRidgeClassifier().fit(X, y > 0)):
+    for other in (NystromRidge().fit(X, y), compress(AutoKernelRidge().fit(X, y), 0.1)):
         with pytest.raises(TypeError, match="exact must be a fitted"):
             compress(other, 0.1)
     with pytest.raises(ValueError, match="tol must be a positive number"):

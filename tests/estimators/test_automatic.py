@@ -1,13 +1,16 @@
 """The estimators that learn from a raw table."""
 
 import pickle
+import tracemalloc
 
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from trueridge import AutoKernelRidge, AutoKernelRidgeClassifier, KernelRidge
+from trueridge import AutoKernelRidge, AutoKernelRidgeClassifier, KernelRidge, load, save
 
 
 def rmse(found, wanted):
@@ -171,3 +174,78 @@ def test_the_classifier_learns_three_labels_from_a_raw_table():
 def test_progress_is_shown_when_asked_for(capsys):
     AutoKernelRidge(verbose=True).fit(*flats(20, 0))
     assert "learning the kernel" in capsys.readouterr().err.lower()
+
+
+@pytest.mark.parametrize("kind", [float, int, object])
+def test_a_masked_cell_is_a_gap(kind):
+    X = np.random.default_rng(0).integers(50, size=(40, 2))
+    hidden = X % 7 == 0
+    gaps = np.where(hidden, np.nan, X)
+    masked = np.ma.array(np.where(hidden, -9999, X).astype(kind), mask=hidden)
+    wanted = AutoKernelRidge().fit(gaps, X[:, 0]).predict(gaps)
+    model = AutoKernelRidge().fit(masked, X[:, 0])
+    np.testing.assert_array_equal(model.predict(masked), wanted)
+    np.testing.assert_array_equal(model.predict(list(masked)), wanted)
+
+
+def peak_bytes(function):
+    tracemalloc.start()
+    try:
+        function()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def levels(rows, columns):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({f"c{i}": rng.integers(0, 60, rows) for i in range(columns)})
+    return table.astype("category"), rng.normal(size=rows)
+
+
+@pytest.mark.parametrize("method", ["predict", "predict_interval", "error_bound"])
+def test_predictions_keep_to_max_memory(method):
+    table, y = levels(100, 4)
+    model = AutoKernelRidge(n_jobs=1, max_memory="10MB").fit(table, y)
+    many = pd.concat([table] * 60)
+    assert peak_bytes(lambda: getattr(model, method)(many)) < 10e6
+    found = np.asarray(getattr(model, method)(many))
+    np.testing.assert_allclose(found[..., -100:], getattr(model, method)(table), rtol=1e-9)
+
+
+def test_learning_from_many_features_keeps_to_max_memory():
+    table, y = levels(100, 20)
+    assert peak_bytes(lambda: AutoKernelRidge(max_memory="30MB").fit(table, y)) < 30e6
+    with pytest.raises(MemoryError, match=r"Learning from 100 rows.*max_memory"):
+        AutoKernelRidge(max_memory="2MB").fit(table, y)
+
+
+def test_too_many_classes_are_refused_at_once():
+    with pytest.raises(ValueError, match="1,001 classes; the limit is 1,000"):
+        AutoKernelRidgeClassifier().fit(np.zeros((4004, 1)), np.arange(4004) % 1001)
+
+
+def test_a_pipeline_can_ask_for_frames():
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 2)), columns=["a", "b"])
+    plain = make_pipeline(StandardScaler(), AutoKernelRidge()).fit(X, X.a)
+    framed = make_pipeline(StandardScaler(), AutoKernelRidge()).set_output(transform="pandas")
+    np.testing.assert_array_equal(framed.fit(X, X.a).predict(X), plain.predict(X))
+    assert list(framed.transform(X)) == list(framed.get_feature_names_out())
+    np.testing.assert_array_equal(framed.transform(X), plain.transform(X))
+
+
+def test_notes_are_values_and_warnings_and_are_saved(tmp_path):
+    table, price = flats(60, 0)
+    table = table.assign(code=[f"flat {i}" for i in range(60)])
+    table.loc[:7, "noise"] = -9999
+    with pytest.warns(UserWarning, match="^Column") as said:
+        model = AutoKernelRidge().fit(table, price)
+    assert [(x.kind, x.column) for x in model.notes_] == [
+        ("gap code", "noise"),
+        ("identifier", "code"),
+    ]
+    assert tuple(warning.message.note for warning in said) == model.notes_
+    assert {warning.filename for warning in said} == {__file__}
+    assert not any("--" in str(warning.message) for warning in said)
+    save(model, tmp_path / "model")
+    assert load(tmp_path / "model").notes_ == model.notes_

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.base import clone
-from sklearn.gaussian_process.kernels import RBF, WhiteKernel
+from sklearn.gaussian_process.kernels import RBF
 
 from tests.oracle import dense_predictions
 from trueridge import (
@@ -128,7 +128,7 @@ def test_a_callable_may_overwrite_its_rows_and_hold_a_lock():
 
     rows = X.copy()
     rows.flags.writeable = False
-    with pytest.warns(UserWarning, match="WhiteKernel"):
+    with pytest.raises(ValueError, match="adds 1 to the diagonal"):
         KernelRidge(0.1, kernel=lambda a, b: gaussian(a, b) + (a is b)).fit(rows, y)
     model = KernelRidge(0.1, kernel=Careless()).fit(rows, y)
     assert_allclose(model.predict(Z), expected(X, Z), atol=1e-10)
@@ -173,13 +173,5 @@ def test_a_callable_that_needs_floats_gets_them(model):
 def test_queries_that_overflow_get_floats():
     rows = np.random.default_rng(4).integers(4, size=(30, 3), dtype=np.uint8)
     model, wide = KernelRidge(0.1, kernel=np.dot).fit(rows, y), rows.astype(float)
-    with pytest.warns(UserWarning, match="other values"):
-        found = model.predict(80 * rows)
+    found = model.predict(80 * rows)
     assert_allclose(found, dense_predictions(wide @ wide.T, 80 * wide @ wide.T, y, 0.1), atol=1e-8)
-
-
-@pytest.mark.parametrize("model", MODELS)
-def test_a_white_kernel_is_warned_of_with_its_size(model):
-    with pytest.warns(UserWarning, match="adds 0.25 to the diagonal"):
-        fitted = with_kernel(model, RBF(0.5**0.5) + WhiteKernel(0.25)).fit(X, y)
-    assert_allclose(fitted.predict(Z), expected(X, Z), atol=1e-8)

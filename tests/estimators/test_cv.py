@@ -231,3 +231,24 @@ def test_display_draws_each_gamma_and_marks_the_choice(parameters):
 def test_display_refuses_an_estimator_without_a_search():
     with pytest.raises(TypeError, match="got KernelRidge"):
         SearchDisplay.from_estimator(KernelRidge().fit(*sample()))
+
+
+def test_every_gamma_that_is_none_is_tuned_in_its_own_units():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(size=(500, 3)) * [4000, 1e-3, 1]
+    y = np.sin(X[:, 0] / 1500) + np.sin(4e4 * X[:, 1]) + X[:, 2] + 0.02 * rng.normal(size=500)
+    kernel = kernels.RBF().on([0]) + kernels.RBF().on([1]) + kernels.Linear().on([2])
+    model = KernelRidgeCV(kernel=kernel).fit(X[:200], y[:200])
+    assert model.score(X[200:], y[200:]) > 0.998
+    slow, quick = model.kernel_.k1.k1.kernel.gamma, model.kernel_.k1.k2.kernel.gamma
+    assert quick * 1e-3**2 > 10 * slow * 4000**2
+
+
+@pytest.mark.parametrize("degrees", [1e-2, 1e-4])
+def test_a_small_area_on_the_sphere_is_certified(degrees):
+    rng = np.random.default_rng(0)
+    U = rng.uniform(size=(150, 2))
+    y = np.sin(6 * U[:, 0]) + np.cos(5 * U[:, 1]) + 0.05 * rng.normal(size=150)
+    model = KernelRidgeCV(kernel=kernels.Matern().on_sphere()).fit(degrees * U + [-93.6, 42], y)
+    assert model.certificate_.status == "certified"
+    assert model.cv_mse_ < 2 * 0.05**2

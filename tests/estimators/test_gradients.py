@@ -3,6 +3,7 @@
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import pytest
 from flint import arb
 from numpy.testing import assert_allclose
@@ -11,7 +12,17 @@ from sklearn.linear_model import Ridge
 
 from tests import oracle
 from tests.kernels.compositions import random_kernel, random_rows
-from trueridge import KernelRidge, KernelRidgeClassifier, KernelRidgeCV, kernels
+from trueridge import (
+    AutoKernelRidge,
+    AutoKernelRidgeClassifier,
+    HermiteRidge,
+    KernelRidge,
+    KernelRidgeClassifier,
+    KernelRidgeCV,
+    NystromRidge,
+    RandomFeatureRidge,
+    kernels,
+)
 from trueridge.kernels import RBF, Constant, Linear, Matern
 from trueridge.kernels._gradients import gradient
 
@@ -90,9 +101,66 @@ def test_memory_stays_within_the_budget():
     assert_allclose(found, whole, atol=1e-10)
 
 
-def test_only_regressors_with_a_formula_have_gradients():
+ACTIVATIONS = ["relu", "leaky_relu", "tanh", "sigmoid", "softplus", "erf", "gelu", "cosine"]
+
+
+def differences(predict, Z, step=1e-6):
+    shifts = step * np.eye(Z.shape[1])
+    return np.stack([(predict(Z + h) - predict(Z - h)) / (2 * step) for h in shifts], axis=1)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        NystromRidge(0.1, n_components=8, fit_intercept=True),
+        *(RandomFeatureRidge(0.1, activation=x, n_components=20) for x in ACTIVATIONS),
+        RandomFeatureRidge(0.1, activation=[0.5, 1, 0.25, -0.3], n_components=200),
+        HermiteRidge(0.1, degree=0),
+        HermiteRidge(0.1, degree=2),
+        HermiteRidge(0.1, activation="tanh", degree=3),
+        HermiteRidge(0.1, activation="gelu", degree=8),
+    ],
+)
+def test_approximations_have_gradients(model):
+    model.fit(X, Y)
+    assert_allclose(model.predict_gradient(Z), differences(model.predict, Z), atol=1e-6)
+
+
+@pytest.mark.parametrize("kind", [KernelRidgeClassifier, AutoKernelRidgeClassifier])
+@pytest.mark.parametrize("edges", [[0.0], [-0.3, 0.3]], ids=["two classes", "three"])
+def test_a_classifier_has_the_gradient_of_its_scores(kind, edges):
+    model = kind().fit(X, np.digitize(X[:, 0] - np.median(X[:, 0]), edges))
+    assert_allclose(model.predict_gradient(Z), differences(model.decision_function, Z), atol=1e-5)
+
+
+def test_an_automatic_model_has_a_gradient_by_the_columns_of_its_table():
+    rng = np.random.default_rng(0)
+    days = rng.uniform(0, 1200, 130)
+    table = pd.DataFrame(
+        {
+            "town": rng.choice(["Ely", "York"], 130),
+            "area": np.where(rng.random(130) < 0.1, np.nan, rng.uniform(30, 150, 130)),
+            "country": "UK",
+            "sold": pd.Timestamp("2020-01-01") + pd.to_timedelta(days // 1, "D"),
+        }
+    )
+    y = table.area.fillna(90) * (1 + (table.town == "York")) + 30 * np.sin(days / 58)
+    model = AutoKernelRidge().fit(table[:100], y[:100])
+    new = table[100:].assign(sold=table.sold[100:] + pd.Timedelta(hours=7))
+    found = model.predict_gradient(new)
+    for column, step, size in (("area", 1e-6, 1e-6), ("sold", pd.Timedelta(seconds=1), 1 / 86_400)):
+        above, below = (
+            model.predict(new.assign(**{column: new[column] + s})) for s in (step, -step)
+        )
+        wanted = (above - below) / (2 * size)
+        assert_allclose(found[:, list(table).index(column)], wanted, atol=1e-3 * np.ptp(wanted))
+    assert not found[:, [0, 2]].any()
+
+
+def test_only_kernels_with_a_formula_have_gradients():
     assert KernelRidgeCV().fit(X, Y[:, 0]).predict_gradient(Z).shape == (5, 3)
-    assert not hasattr(KernelRidgeClassifier(), "predict_gradient")
+    with pytest.raises(ValueError, match="needs the activation's derivative"):
+        RandomFeatureRidge(activation=np.tanh).fit(X, Y).predict_gradient(Z)
     for kernel, rows in [("precomputed", X @ X.T), (np.dot, X)]:
         with pytest.raises(ValueError, match="needs the kernel's formula"):
             KernelRidge(kernel=kernel).fit(rows, Y).predict_gradient(rows)

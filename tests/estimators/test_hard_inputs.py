@@ -108,12 +108,12 @@ def test_both_sides_of_each_change_of_plan():
         X, y, Z = sample(rows, 2)
         model = KernelRidge(0.5, kernel=kernel).fit(X, y)
         assert_exact(model, kernel, X, y, Z)
-        methods.append(model._method)
+        methods.append(model._fitted.solution.method)
     for rows in (40, 41):
         X, y, Z = sample(rows, 40)
         model = KernelRidge().fit(X, y)
         assert_exact(model, kernels.Linear(), X, y, Z)
-        methods.append(model._method)
+        methods.append(model._fitted.solution.method)
     assert methods[::2] == ["direct", "iterative", "primal"]
 
 
@@ -264,15 +264,17 @@ def test_a_missing_time_is_not_a_number():
             call(bad)
 
 
-def test_a_mask_on_a_later_row_is_warned_of():
-    with pytest.warns(UserWarning, match="masked values, the first in row 1"):
+def test_a_mask_on_a_later_row_is_refused():
+    with pytest.raises(ValueError, match="masked values, the first in row 1"):
         KernelRidge().fit([np.ones(2), np.ma.array([1, 2], mask=[0, 1])], [0, 1])
 
 
-def test_a_white_term_that_rounding_hides_is_warned_of():
+def test_a_white_term_that_rounding_hides_is_added_to_alpha():
     X, y, _ = sample(10)
-    with pytest.warns(UserWarning, match="WhiteKernel"):
-        KernelRidge(kernel=process.DotProduct(0) + process.WhiteKernel()).fit(X * 1e6, y)
+    white = KernelRidge(kernel=process.DotProduct(0) + process.WhiteKernel(1e-5)).fit(X * 1e6, y)
+    np.testing.assert_array_equal(
+        white.dual_coef_, KernelRidge(1 + 1e-5).fit(X * 1e6, y).dual_coef_
+    )
 
 
 def test_sparse_rows_with_long_indices():

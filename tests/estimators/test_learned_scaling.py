@@ -6,6 +6,7 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process import kernels as gp
 
 from trueridge import KernelRidge, KernelRidgeClassifierCV, KernelRidgeCV
+from trueridge._learn.scales import ScaledFamily
 from trueridge.kernels import RBF, Linear
 
 
@@ -54,6 +55,37 @@ def test_two_equal_terms_learn_a_long_and_a_short_scale():
     X = rng.uniform(size=(200, 1))
     y = 5 * np.sin(3 * X[:, 0]) + 0.3 * np.sin(60 * X[:, 0]) + 0.02 * rng.normal(size=200)
     assert KernelRidgeCV(kernel=RBF() + RBF(), scaling="learned").fit(X, y).cv_mse_ < 2 * 0.02**2
+
+
+def test_two_short_scales_stay_apart():
+    X = np.arange(300.0)[:, None] / 12
+    y = np.sin(1.5 * X[:, 0]) + 0.5 * np.sin(11 * X[:, 0])
+    y += 0.1 * np.random.default_rng(0).normal(size=300)
+    kernel = RBF(0.7) + RBF(35.0)
+    learnt = KernelRidgeCV(kernel=kernel, scaling="learned").fit(X, y).kernel_
+    low, high = sorted(part.kernel.gamma[0] for part in (learnt.k1, learnt.k2))
+    assert high > 2 * low
+
+
+@pytest.mark.parametrize("given", [(1e12, 1e13), (1e-12, 1e-13), (1.0, 1.0), (None, None)])
+def test_no_two_like_terms_start_from_one_gamma(given):
+    family = ScaledFamily(RBF(given[0]) + RBF(given[1]), np.linspace(0, 1, 50)[:, None])
+    start = family.kernel({name: each.start() for name, each in family.parameters.items()})
+    low, high = sorted(part.kernel.gamma[0] for part in (start.k1, start.k2))
+    assert high == pytest.approx(16 * low)
+
+
+def test_fixed_and_bounded_parameters_stay_where_they_may():
+    X, y, _, _ = anisotropic(80)
+    fixed = gp.ConstantKernel(2.0, "fixed") * gp.RBF(3.0, "fixed")
+    bounded = gp.ConstantKernel(0.2, (0.1, 0.3)) * gp.Matern([1.0] * 4, (0.5, 2.0))
+    learnt = KernelRidgeCV(kernel=fixed + bounded + gp.RBF(), scaling="learned").fit(X, y).kernel_
+    assert learnt.k1.k1 == 2.0 * RBF(1 / 18)
+    assert 0.1 - 1e-12 <= learnt.k1.k2.factor <= 0.3 + 1e-12
+    gamma = np.array(learnt.k1.k2.kernel.gamma)
+    assert np.all((gamma > 0.25 - 1e-12) & (gamma < 4 + 1e-12))
+    assert gamma.min() < 0.5
+    assert np.ptp(learnt.k2.gamma) > 0
 
 
 def test_the_classifier_learns_too():

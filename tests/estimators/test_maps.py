@@ -138,7 +138,7 @@ def test_weights_an_intercept_and_several_targets(calls, tmp_path):
 def test_the_bound_pays_for_what_predict_may_spend(monkeypatch, tmp_path):
     X = layouts.uniform(N, 1)
     model, Z = fitted(ROUGH, X, targets(X)), np.vstack([around(X), [[1e30], [-50.0]]])
-    dual = model._model
+    dual = model._fitted.predictor
     error = np.abs(model.predict(Z) - ROUGH(Z, X) @ model.dual_coef_).max()
     assert 1e-4 * dual.allowance < error <= dual.allowance <= dual.bound.offset
 
@@ -154,7 +154,8 @@ def test_the_bound_pays_for_what_predict_may_spend(monkeypatch, tmp_path):
     monkeypatch.setattr(FarMatrix, "enclose", spoilt)
     assert np.abs(model.predict(Z) - ROUGH(Z, X) @ model.dual_coef_).max() <= dual.allowance
 
-    model._model = replace(dual, allowance=2 * dual.bound.offset)
+    too_much = replace(dual, allowance=2 * dual.bound.offset)
+    model._adopt(replace(model._fitted, solution=replace(model._fitted.solution, model=too_much)))
     with pytest.raises(ValueError, match="allowance must be at most the offset"):
         trueridge.save(model, tmp_path / "map.model")
 

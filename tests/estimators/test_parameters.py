@@ -1,12 +1,14 @@
-"""Whatever an estimator is given is used or warned of."""
+"""Whatever an estimator is given is honoured or refused, unless it means nothing to the model."""
 
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist
-from sklearn.model_selection import GridSearchCV
+from sklearn.gaussian_process import kernels as process
+from sklearn.model_selection import GridSearchCV, KFold, PredefinedSplit
 from sklearn.pipeline import make_pipeline
 
 import trueridge
@@ -52,18 +54,21 @@ def test_parameters_nest_to_any_depth(kind):
 
 @pytest.mark.parametrize("kind", [*KINDS, trueridge.HermiteRidge, trueridge.RandomFeatureRidge])
 @pytest.mark.parametrize("name", ["X", "y", "sample_weight"])
-def test_a_mask_in_fit_is_warned_of_once_at_the_callers_line(kind, name):
+def test_a_mask_in_fit_is_refused(kind, name):
     data = {"X": X, "y": np.sign(y), "sample_weight": np.ones(40)}
     kind().fit(**data | {name: np.ma.array(data[name], mask=False)})
-    with pytest.warns(UserWarning, match=f"^{name} has masked values, the first in row 3") as said:
+    with pytest.raises(ValueError, match=f"^{name} has masked values, the first in row 3"):
         kind().fit(**data | {name: masked(data[name])})
-    assert [warning.filename for warning in said] == [__file__]
 
 
 @pytest.mark.parametrize(
     "call",
     [
         lambda model: model.predict(masked(X)),
+        lambda model: model.score(X, masked(y)),
+        lambda model: model.score(X, y, masked(y**2)),
+        lambda _: KernelRidgeClassifier().fit(X, y > 0).score(X, masked(y > 0)),
+        lambda _: trueridge.AutoKernelRidge().fit(X, masked(y)),
         lambda model: model.error_bound(list(masked(X))),
         lambda model: trueridge.audit(masked(y), model, X),
         lambda model: trueridge.compress(model, 0.1, masked(X)),
@@ -73,8 +78,8 @@ def test_a_mask_in_fit_is_warned_of_once_at_the_callers_line(kind, name):
         lambda _: kernels.RBF()(X, masked(X)),
     ],
 )
-def test_a_mask_is_warned_of_everywhere_else(call):
-    with pytest.warns(UserWarning, match="has masked values"):
+def test_a_mask_is_refused_everywhere_else(call):
+    with pytest.raises(ValueError, match="has masked values"):
         call(KernelRidge(kernel="rbf").fit(X, y))
 
 
@@ -85,9 +90,7 @@ def test_a_mask_is_warned_of_everywhere_else(call):
         (np.dot, "gamma", 5),
         ("rbf", "degree", 2),
         ("laplacian", "coef0", 0),
-        (kernels.Polynomial(), "degree", 2),
-        ("rbf", "kernel_params", {"gamma": 5.0}),
-        (kernels.Matern(), "kernel_params", {"nu": 0.5}),
+        (kernels.RBF(), "degree", 2),
     ],
 )
 @pytest.mark.parametrize("kind", [KernelRidge, NystromRidge])
@@ -97,8 +100,83 @@ def test_an_unused_parameter_is_warned_of(kind, kernel, name, value):
     assert_allclose(model.predict(X), kind(kernel=kernel).fit(X, y).predict(X))
 
 
-def test_unused_sizes_and_groups_are_warned_of():
-    with pytest.warns(UserWarning, match="n_components=5 is ignored"):
-        NystromRidge(n_components=5, sketch=[0, 1]).fit(X, y)
-    with pytest.warns(UserWarning, match="groups is ignored"):
-        KernelRidgeCV(cv=[(range(30), range(30, 40))]).fit(X, y, groups=np.arange(40))
+@pytest.mark.parametrize(
+    ("kernel", "name", "value"),
+    [
+        (kernels.Polynomial(), "degree", 2),
+        (kernels.RBF() + kernels.Polynomial(), "coef0", 0),
+        ("rbf", "kernel_params", {"gamma": 5.0}),
+        (kernels.Matern(), "kernel_params", {"nu": 0.5}),
+        ("rbf", "n_components", 5),
+    ],
+)
+def test_a_parameter_that_would_change_the_model_is_refused(kernel, name, value):
+    with pytest.raises(ValueError, match=f"^{name}"):
+        NystromRidge(kernel=kernel, sketch=[0, 1], **{name: value}).fit(X, y)
+
+
+@pytest.mark.parametrize(
+    "cv", [[(range(30), range(30, 40))], KFold(4), PredefinedSplit(np.arange(40) // 10)]
+)
+def test_splits_may_not_part_a_group(cv):
+    KernelRidgeCV(cv=cv).fit(X, y, groups=np.arange(40) // 5)
+    with pytest.raises(ValueError, match="rows of one group on both of its sides"):
+        KernelRidgeCV(cv=cv).fit(X, y, groups=np.arange(40) % 5)
+
+
+LATE = pd.Series(pd.to_timedelta(np.arange(40), "min")).mask(np.arange(40) == 3)
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        LATE,
+        LATE.to_numpy(),
+        list(LATE.to_numpy()),
+        np.array(list(LATE.to_numpy()), dtype=object),
+        LATE.to_frame(),
+        pd.Timestamp("2020-01-01", tz="UTC") + LATE,
+    ],
+)
+@pytest.mark.parametrize("kind", [KernelRidge, trueridge.AutoKernelRidge, KernelRidgeClassifier])
+def test_a_missing_time_is_no_target(kind, times):
+    with pytest.raises(ValueError, match="y contains NaT"):
+        kind().fit(X, times)
+
+
+def test_a_missing_time_is_not_scored():
+    with pytest.raises(ValueError, match="y contains NaT"):
+        KernelRidge().fit(X, y).score(X, LATE)
+
+
+@pytest.mark.parametrize(
+    "kernel",
+    [
+        process.RBF(1.0) + process.WhiteKernel(0.1),
+        2.0 * (process.Matern() + process.WhiteKernel(0.05)),
+        (process.RBF(2.0) + process.WhiteKernel(0.1)) ** 2,
+        process.RationalQuadratic() + process.WhiteKernel(0.1),  # this one stays a callable
+    ],
+)
+def test_white_noise_is_added_to_alpha(kernel):
+    wanted = dense_predictions(kernel(X), kernel(X + 0.1, X), y, 1e-3)
+    for model in KernelRidge(1e-3), NystromRidge(1e-3), KernelRidgeCV([1e-3], fit_intercept=False):
+        assert_allclose(
+            model.set_params(kernel=kernel).fit(X, y).predict(X + 0.1), wanted, atol=1e-5
+        )
+    same = KernelRidge(model.alpha_, kernel=model.kernel_).fit(X, y)
+    assert_allclose(same.predict(X + 0.1), wanted, atol=1e-9)
+    path = trueridge.ridge_path(KernelRidge(kernel=kernel), X, y, [1e-3])
+    assert path.train == pytest.approx(np.mean((same.predict(X) - y) ** 2))
+    assert KernelRidgeCV(kernel=kernel).fit(X, X[:, 0]).alpha_ >= 0.1
+
+
+def test_white_noise_that_alpha_cannot_hold_is_refused():
+    with pytest.raises(ValueError, match="differs from row to row"):
+        KernelRidge(kernel=process.RBF() + process.DotProduct() * process.WhiteKernel()).fit(X, y)
+
+
+@pytest.mark.parametrize("bounds", [(0.01, np.inf), [(0.01, np.inf)] * 2, [[0.01, np.inf]] * 2])
+def test_any_bounds_of_a_kernel_are_saved(bounds, tmp_path):
+    trueridge.save(KernelRidge(kernel=process.RBF([1, 2], bounds)).fit(X, y), tmp_path / "model")
+    assert trueridge.load(tmp_path / "model").kernel.length_scale_bounds == bounds

@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from tests import oracle
 from trueridge import KernelRidge
-from trueridge._estimators import resume
+from trueridge._estimators.exact import resume
 from trueridge.kernels._custom import Precomputed
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
@@ -29,7 +29,7 @@ def ridge(**changes):
 
 
 def assert_exact(model, X, y):
-    K, y = model._model.kernel(X), y.reshape(len(y), -1)
+    K, y = model._fitted.predictor.kernel(X), y.reshape(len(y), -1)
     exact = [
         oracle.dense_predictions(K, K, column, alpha, intercept=model.fit_intercept)
         for column, alpha in zip(y.T, np.broadcast_to(model.alpha, y.shape[1]), strict=True)

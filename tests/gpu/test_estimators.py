@@ -44,7 +44,7 @@ def device(monkeypatch):
 
 
 def assert_exact(model, X, y, slack=1e-12):
-    kernel = model._model.kernel
+    kernel = model._fitted.predictor.kernel
     K = X if model.kernel == "precomputed" else kernel(X)
     assert model.certificate_.status == "certified"
     gap = np.abs(model.predict(X) - oracle.dense_predictions(K, K, y, model.alpha))

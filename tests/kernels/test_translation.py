@@ -59,11 +59,6 @@ def test_any_other_stays_a_callable(kernel, tmp_path):
         save(model, tmp_path / "model")
 
 
-def test_white_noise_is_warned_of_and_left_out():
-    with pytest.warns(UserWarning, match="adds 0.5 .* WhiteKernel"):
-        assert fitted(2 * (gp.RBF() + gp.WhiteKernel(0.25))).certificate_.assumptions == ()
-
-
 def test_parameters_keep_scikit_learns_names():
     model = KernelRidge(0.1, kernel=gp.RBF(1.0)).set_params(kernel__length_scale=0.3).fit(X, y)
     assert_array_equal(model.predict(Z), fitted(gp.RBF(0.3)).predict(Z))

@@ -11,17 +11,27 @@ from contextlib import contextmanager
 from dataclasses import replace
 from types import ModuleType
 
+import dask
 import dask.array as da
+import dask.dataframe as dd
 import joblib
 import numpy as np
+import pandas as pd
 import psutil
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, Status
 from scipy import sparse
 
 from tests.oracle import dense_predictions
 from tests.products.conformance import Conformance
-from trueridge import KernelRidge, KernelRidgeClassifier, KernelRidgeCV, kernels
+from trueridge import (
+    AutoKernelRidge,
+    KernelRidge,
+    KernelRidgeClassifier,
+    KernelRidgeClassifierCV,
+    KernelRidgeCV,
+    kernels,
+)
 from trueridge._products.dask import tasks, worker
 from trueridge._products.dask.device import Cluster
 from trueridge._products.dask.parts import Part, add_parts
@@ -407,3 +417,39 @@ def test_a_model_predicts_where_there_is_no_cluster(running):
 def test_without_a_client_the_error_shows_how_to_start_one():
     with pytest.raises(UnavailableError, match=r"client = Client\(\)"):
         ridge().fit(X, y)
+
+
+def test_a_paused_worker_is_left_out():
+    with threaded_cluster(2, memory_limit=0) as client:
+        paused = client.cluster.workers[0]
+        paused.loop.add_callback(setattr, paused, "status", Status.paused)
+        model = KernelRidge(0.1, kernel="rbf", solver="iterative", backend="dask").fit(X, y)
+        assert paused.status is Status.paused
+    assert model.certificate_.status == "certified"
+
+
+@pytest.mark.parametrize("kind", [KernelRidgeCV, KernelRidgeClassifierCV, AutoKernelRidge])
+def test_all_that_describes_the_rows_is_computed_together(kind):
+    computed = []
+
+    def shuffled():
+        computed.append(np.random.default_rng(len(computed)).permutation(X[:60]))
+        return computed[-1]
+
+    table = da.from_delayed(dask.delayed(shuffled)(), (60, 4), float)
+    target, weights = da.sign(table[:, 0]), 1 + table[:, 1] ** 2
+    with dask.config.set(scheduler="synchronous"):
+        model = kind().fit(table[:, :1], target, weights, groups=da.floor(4 * table[:, 2]))
+        assert model.score(table[:, :1], target, weights) > 0.7
+    assert len(computed) == 2
+
+
+def test_a_merge_stays_paired_or_is_refused():
+    keys = np.arange(400)
+    left = dd.from_pandas(pd.DataFrame({"key": keys, "x": keys / 400}), 4)
+    right = dd.from_pandas(pd.DataFrame({"key": keys[::-1], "y": keys[::-1] / 200}), 3)
+    table = left.merge(right, on="key", shuffle_method="disk", broadcast=False)
+    with dask.config.set(scheduler="threads"):
+        assert KernelRidge(1e-9).fit(table[["x"]], table.y).coef_ == pytest.approx([2])
+        with pytest.raises(ValueError, match="would not stay paired"):
+            KernelRidge().fit(table[["x"]].to_dask_array(), table.y.to_dask_array())

@@ -182,7 +182,7 @@ def test_corrupted_coefficients_get_a_valid_bound(case, alpha, intercept, damage
         if form == "primal":
             checker = PrimalChecker(X, problem, 10**5)
             if sharp:
-                T = primal._whitening(checker.design, checker.design.hessian(0.0), alpha)
+                T = primal.whitening(checker.design, checker.design.hessian(0.0), alpha, 0.01)
                 checker = PrimalChecker(X, problem, 10**5, T)
             a = rng.normal(size=checker.coefficients.shape) * damage * np.abs(y).max()
             if isinstance(best, PrimalModel):
@@ -250,7 +250,7 @@ def test_the_bound_holds_across_tiles_with_reordering_and_skipping(
     }
     model = fitted(X[order], y.ravel()[order], weights.ravel()[order], kernel=kernel, **options)
     with open_cpu(Resources(1, 10**9)) as device:
-        gram = Gram.of(kernel, model._model.centres)
+        gram = Gram.of(kernel, model._fitted.predictor.centres)
         assert device.capabilities(gram).density[Precision.DOUBLE] < 0.5
     one = rng.integers(count)
     Z = clusters[one, :8] + rng.normal(size=(8, features)) * rng.choice([0, 1], (8, 1))

@@ -152,7 +152,7 @@ def test_balanced_weights_are_the_real_quotients():
     rng = np.random.default_rng(0)
     X, labels, kernel = rng.normal(size=(22, 2)), np.arange(22) < 7, kernels.RBF()
     model = KernelRidgeClassifier(1e-3, kernel=kernel, class_weight="balanced").fit(X, labels)
-    assert model._problem.weight_error > 0
+    assert model._fitted.problem.weight_error > 0
     weights = [arb(11) / (7 if label else 15) for label in labels]
     exact = oracle.predictions(kernel, X, 2.0 * labels - 1, X, 1e-3, weights, intercept=True)
     assert np.all(oracle.distance(exact, model.decision_function(X)) <= model.error_bound(X))
@@ -161,10 +161,10 @@ def test_balanced_weights_are_the_real_quotients():
 def test_a_label_within_two_roundings_of_a_tie_is_not_certain(monkeypatch):
     model = KernelRidgeClassifier(1e6, kernel="rbf").fit([[0.0], [1.0]], [0, 1])
     bound = model.error_bound([[0.5]])
-    model._model.bound.slope[:] = model._model.bound.offset[:] = 0
+    model._fitted.predictor.bound.slope[:] = model._fitted.predictor.bound.offset[:] = 0
     rounding = 2 * 27 * 2.0**-53 * np.abs(model.dual_coef_).sum()
     for score, certain in (rounding, False), (4 * bound, True):
-        monkeypatch.setattr(model, "decision_function", lambda _, s=score: np.full(1, s))
+        monkeypatch.setattr(type(model._fitted), "scores", lambda *_, s=score: np.full(1, s))
         assert model.certain([[0.5]]) == certain
 
 

@@ -11,7 +11,9 @@ from trueridge import kernels
 from trueridge._products.cpu import Cpu
 from trueridge._products.devices import open_cpu
 from trueridge._products.enclosure import KernelEncloser, Method
+from trueridge._proof.amplitude import in_units_of_y
 from trueridge._proof.problem import ProofError
+from trueridge._proof.rounding import Bounds
 from trueridge._proof.variance import Process, VarianceChecker
 from trueridge._system.resources import Resources
 from trueridge.kernels._gram import Gram
@@ -49,7 +51,8 @@ def exact(process, Z):
 
 
 def assert_encloses(checker, variances, amplitude=1.0):
-    for low, high, variance in zip(*checker.deviations(amplitude), variances, strict=True):
+    scaled = in_units_of_y(checker.deviations(), Bounds(amplitude, amplitude))
+    for low, high, variance in zip(*scaled, variances, strict=True):
         assert low == 0 or arb(low) ** 2 <= variance * arb(amplitude) ** 2
         assert high == np.inf or arb(high) ** 2 >= variance * arb(amplitude) ** 2
 

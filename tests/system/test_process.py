@@ -11,7 +11,7 @@ import pytest
 from threadpoolctl import threadpool_info
 
 from trueridge import KernelRidge
-from trueridge._system import blas
+from trueridge._system import blas, blas_limits
 from trueridge._system.locks import PROCESS_LOCK
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's fork and limits")
@@ -73,7 +73,9 @@ def test_a_child_forked_while_another_thread_holds_the_lock_can_predict():
     held.wait()
     if not (child := os.fork()):
         signal.alarm(60)
-        right = np.array_equal(model.predict(X), expected) and not blas.blas_threads._requests
+        right = (
+            np.array_equal(model.predict(X), expected) and not blas_limits._process_limit.requests
+        )
         os._exit(int(not right))
     done.set()
     thread.join()

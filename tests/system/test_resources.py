@@ -1,10 +1,13 @@
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from threadpoolctl import threadpool_info
+from threadpoolctl import threadpool_info, threadpool_limits
 
+from trueridge._system import blas_limits, cgroups
+from trueridge._system.blas_limits import blas_threads
 from trueridge._system.resources import Resources
-from trueridge._system.threads import WorkerPool, blas_threads
+from trueridge._system.threads import WorkerPool
 
 
 def limits():
@@ -50,3 +53,69 @@ def test_results_keep_their_order_and_an_error_ends_the_threads():
     with pytest.raises(ZeroDivisionError), WorkerPool(4) as workers:
         workers.run(lambda i: 1 / (i - 50), range(200))
     assert set(threading.enumerate()) <= before
+
+
+def test_a_limit_holds_and_ends_whichever_threads_overlap():
+    before = limits()
+    with ThreadPoolExecutor(1) as first, ThreadPoolExecutor(1) as second:
+        early, late = blas_threads(1), blas_threads(1)
+        first.submit(early.__enter__).result()
+        second.submit(late.__enter__).result()
+        first.submit(early.__exit__, None, None, None).result()
+        assert set(limits()) == {1}
+        second.submit(late.__exit__, None, None, None).result()
+    assert limits() == before
+
+
+def test_a_limit_holds_while_other_code_in_another_thread_has_set_one():
+    before = limits()
+    with ThreadPoolExecutor(1) as other:
+        theirs = other.submit(lambda: threadpool_limits(2, "blas").__enter__()).result()
+        with blas_threads(1):
+            assert set(limits()) == {1}
+        assert set(limits()) == {2}
+        other.submit(theirs.__exit__, None, None, None).result()
+    assert limits() == before
+
+
+class PerThread(threading.local):
+    """Stands in for a BLAS whose limit holds only for the calling thread."""
+
+    internal_api = "mkl"
+    threads = 8
+
+    def get_num_threads(self):
+        return self.threads
+
+    def set_num_threads(self, threads):
+        self.threads = threads
+
+
+def test_a_limit_for_each_thread_reaches_the_pool(monkeypatch):
+    library = PerThread()
+    monkeypatch.setattr(blas_limits, "_libraries", lambda: [library])
+    seen = []
+    both = threading.Barrier(2, timeout=60)
+    with WorkerPool(2) as pool:
+        pool.run(lambda _: seen.append((both.wait(), library.threads)), range(2))
+    assert sorted(seen) == [(0, 1), (1, 1)]
+    assert library.threads == 8
+
+
+@pytest.mark.parametrize(
+    ("membership", "files"),
+    [
+        ("0::/\n", {"memory.max": "400"}),
+        ("0::/job/step\n", {"job/memory.max": "400", "job/step/memory.max": "max"}),
+        ("0::/user/run\n", {"memory.max": "900", "user/run/memory.high": "400\n"}),
+        ("5:cpu:/a\n4:memory:/slurm/job\n", {"memory/slurm/job/memory.limit_in_bytes": "400"}),
+        ("4:memory:/docker/unmounted\n", {"memory/memory.limit_in_bytes": "400"}),
+    ],
+)
+def test_the_lowest_limit_above_this_process_is_found(membership, files, tmp_path, monkeypatch):
+    for name, text in (files | {"cgroup": membership, "other/memory.max": "1"}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    monkeypatch.setattr(cgroups, "ROOT", tmp_path)
+    monkeypatch.setattr(cgroups, "MEMBERSHIP", tmp_path / "cgroup")
+    assert cgroups.memory_limit() == 400

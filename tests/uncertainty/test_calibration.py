@@ -131,7 +131,7 @@ def test_the_likeliest_class_is_the_predicted_one():
     np.testing.assert_array_equal(model.classes_[found.argmax(axis=1)], model.predict(Z))
     np.testing.assert_allclose(found.sum(axis=1), 1)
     assert np.abs(found[:, 1] - expit(2 * Z[:, 0] - 1)).mean() < 0.08
-    near_ties = probabilities(model._slopes, np.array([[1e-20], [0.0], [-1e-20]]))
+    near_ties = probabilities(model._fitted.slopes, np.array([[1e-20], [0.0], [-1e-20]]))
     assert near_ties.argmax(axis=1).tolist() == [1, 0, 0]
 
 

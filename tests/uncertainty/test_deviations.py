@@ -10,8 +10,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process import kernels as theirs
 
-from trueridge import KernelRidge, kernels, load, save
-from trueridge._estimators import uncertain
+from trueridge import KernelRidge, compress, kernels, load, save
+from trueridge._models import exact as exact_model
 from trueridge._uncertainty import deviations, low_rank
 from trueridge._uncertainty.cholesky import GrowingCholesky
 
@@ -33,7 +33,7 @@ def dense_deviations(kernel, X, Z, alpha, weights=1.0, intercept=False):
 
 @pytest.fixture
 def as_if_large(monkeypatch):
-    monkeypatch.setattr(uncertain, "FACTORISED_ROWS", 0)
+    monkeypatch.setattr(exact_model, "FACTORISED_ROWS", 0)
 
 
 @pytest.mark.parametrize(
@@ -128,6 +128,95 @@ def test_bounds_that_miss_the_tolerance_say_so():
     with pytest.warns(ConvergenceWarning, match="further apart than tol=1e-17"):
         lower, upper = model.std_bounds(Z, tol=1e-17)
     assert np.all((lower < upper) & (upper < 1.00001 * lower))
+
+
+EVERY_KIND = {
+    "plain": kernels.Matern(3.0),
+    "multiple": 2 * kernels.RBF(3.0),
+    "sum": kernels.Laplacian().on([0]) + kernels.Linear().on([1]) + kernels.Constant(),
+    "product": kernels.RBF() * kernels.Periodic(2.0).on([0]),
+    "sphere": kernels.Matern(1e4).on_sphere(),
+    "inner product": kernels.Polynomial(),
+    "overlap": kernels.Tanimoto(),
+    "network": kernels.NTK(),
+    "chi-squared": kernels.Chi2(),
+    "callable": theirs.RationalQuadratic(),
+    "linear": kernels.Linear(),
+}
+
+
+@pytest.mark.filterwarnings("ignore:At . points the deviation may be much too large")
+@pytest.mark.parametrize("rows", [120, 121], ids=["factorised", "searched"])
+@pytest.mark.parametrize("kind", EVERY_KIND)
+def test_every_kernel_on_both_sides_of_every_threshold(kind, rows, monkeypatch):
+    monkeypatch.setattr(exact_model, "FACTORISED_ROWS", 120)
+    X, y, Z, _ = data(rows, 2, deviations.PILOTS + 1)
+    X, Z, kernel = np.abs(X), np.abs(Z), EVERY_KIND[kind]
+    model = KernelRidge(0.1, kernel=kernel, solver="iterative", amplitude=1.0).fit(X, y)
+    exact = dense_deviations(kernel, X, Z, 0.1)
+    for count in (1, deviations.PILOTS, deviations.PILOTS + 1):
+        found = model.predict(Z[:count], return_std=True)[1]
+        assert np.all((exact[:count] - 1e-10 <= found) & (found**2 < 2 * exact[:count] ** 2 + 0.1))
+    lower, upper = model.std_bounds(Z[:1])
+    assert lower - 1e-10 <= exact[0] <= upper + 1e-10
+
+
+def test_one_point_of_a_composed_kernel_past_the_real_threshold():
+    X, y, Z, _ = data(deviations.FACTORISED_ROWS + 1, 1, 1)
+    model = KernelRidge(0.1, kernel=2 * kernels.RBF(), amplitude=1.0).fit(X, y)
+    assert 0 < model.predict(Z, return_std=True)[1] < 0.1
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("intercept", [False, True])
+@pytest.mark.parametrize("stop", [{}, {"tol": 0.3}, {"max_iter": 1}])
+def test_the_default_amplitude_is_within_the_proof(stop, intercept):
+    X, y, Z, _ = data(800, 4, 2)
+    kernel = kernels.Laplacian()
+    P = np.linalg.inv(kernel(X) + 0.1 * np.eye(800))
+    P -= intercept * np.outer(P.sum(0), P.sum(0)) / P.sum()
+    exact = np.sqrt(y @ P @ y / (800 - intercept)) * dense_deviations(
+        kernel, X, Z, 0.1, 1, intercept
+    )
+    model = KernelRidge(0.1, kernel=kernel, solver="iterative", fit_intercept=intercept, **stop)
+    lower, upper = model.fit(X, y).std_bounds(Z)
+    assert np.all((lower <= exact + 1e-12) & (exact <= upper + 1e-12))
+    assert np.all(model.predict(Z, return_std=True)[1] >= exact - 1e-12)
+
+
+def test_a_loose_amplitude_is_warned_of():
+    X, y, Z, _ = data(800, 4, 2)
+    model = KernelRidge(1e-3, kernel="laplacian", solver="iterative", tol=1e3).fit(X, y)
+    with pytest.warns(ConvergenceWarning, match="fit to a smaller tolerance"):
+        model.predict(Z, return_std=True)
+
+
+def test_a_linear_fit_without_noise_keeps_its_amplitude():
+    X = np.round(np.random.default_rng(0).uniform(1e7, 2e7, (200, 3)))
+    model = KernelRidge().fit(X, X @ [1.0, 2.0, -1.0])
+    assert model.amplitude_ == pytest.approx(np.sqrt(6 / 200), rel=1e-6)
+
+
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+def test_changing_rows_that_were_too_large_to_copy_gives_no_wrong_number(form, tmp_path):
+    X, y, Z, _ = data(20_000, 10, 2)
+    exact = np.sqrt(np.diag(Z @ np.linalg.solve(X.T @ X + np.eye(10), Z.T)))
+    rows = form(X)
+    model = KernelRidge(amplitude=1.0, max_memory="10MB", n_jobs=1).fit(rows, y)
+    rows *= 1000
+    np.testing.assert_allclose(model.predict(Z, return_std=True)[1], exact, rtol=1e-8)
+    for needs_rows in (lambda: save(model, tmp_path / "model"), lambda: compress(model, 0.1)):
+        with pytest.raises(ValueError, match="X has been changed since the fit"):
+            needs_rows()
+
+
+@pytest.mark.parametrize(("value", "intercept"), [(0.0, False), (0.1, True)])
+def test_equal_targets_give_no_amplitude(value, intercept):
+    X, _, Z, _ = data(6)
+    model = KernelRidge(kernel="rbf", fit_intercept=intercept).fit(X, np.full(6, value))
+    with pytest.raises(ValueError, match="says nothing of the amplitude"):
+        model.predict(Z, return_std=True)
+    assert model.set_params(amplitude=1.0).predict(Z, return_std=True)[1].min() > 0.1
 
 
 def test_a_broken_solver_only_raises_the_deviation(monkeypatch):

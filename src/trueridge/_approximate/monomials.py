@@ -4,7 +4,7 @@ For unit rows, (x·z)ᵏ = Σ (k choose m)·xᵐzᵐ over the monomials m of deg
 ζₖ·√(k choose m)·xᵐ have the kernel Σ ζₖ²(x·z)ᵏ. A zero row has the one feature σ(0).
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from math import comb
 
@@ -54,10 +54,43 @@ class Truncated(Conjugate):
 
         return Design(X.shape[0], self.count(X.shape[1]), rows, X.shape[1])
 
+    def gradient(self, theta: Array, n_features: int) -> Callable[[Array], Array]:
+        """Return a function that gives the gradient of design @ theta by some rows of length 1."""
+        zetas = self._zetas[1:]
+        levels = list(_levels(n_features, len(zetas)))
+        sizes = [
+            len(parents) * bool(zeta) for zeta, (parents, _, _) in zip(zetas, levels, strict=True)
+        ]
+        by_degree = np.split(theta[1:], np.cumsum(sizes)[:-1]) if sizes else []
+
+        def at(unit: Array) -> Array:
+            monomials = [np.ones((len(unit), 1))]
+            for parents, variables, factors in levels:
+                monomials.append(monomials[-1][:, parents] * unit[:, variables] * factors)
+            total = np.zeros((*unit.shape, theta.shape[1]))
+            # The chain rule runs from the highest degree down, since each is made of the last.
+            by_monomial = np.zeros((*monomials[-1].shape, theta.shape[1]))
+            for k in reversed(range(len(levels))):
+                parents, variables, factors = levels[k]
+                if zetas[k]:
+                    by_monomial += zetas[k] * by_degree[k]
+                scaled = by_monomial * factors[:, None]
+                _add_columns(total, variables, scaled * monomials[k][:, parents, None])
+                by_monomial = np.zeros((*monomials[k].shape, theta.shape[1]))
+                _add_columns(by_monomial, parents, scaled * unit[:, variables, None])
+            return total
+
+        return at
+
     @property
     def _zetas(self) -> Array:
         zetas = np.asarray(self.activation)
         return zetas[: np.flatnonzero(zetas).max(initial=0) + 1]
+
+
+def _add_columns(total: Array, places: Array, values: Array) -> None:
+    """Do `total[:, places] += values`, where a place may come more than once."""
+    np.add.at(total.swapaxes(0, 1), places, values.swapaxes(0, 1))
 
 
 def _levels(n_features: int, degree: int) -> Iterator[tuple[Array, Array, Array]]:

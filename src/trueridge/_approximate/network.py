@@ -75,6 +75,24 @@ class Network:
             cpu.pool.run(add, spans(len(total), height))
         return np.asarray(total / self.width**0.5)
 
+    def gradient(self, theta: Array, n_features: int, cpu: Cpu) -> Callable[[Array], Array]:
+        """Return a function that gives the gradient of Φ @ theta by some rows of length 1."""
+        if (slope := resolve(self.activation).slope) is None:
+            raise ValueError(
+                "predict_gradient needs the activation's derivative, which a callable does not "
+                "give. Use a named activation, or Hermite coefficients."
+            )
+
+        def at(unit: Array) -> Array:
+            total = np.zeros((*unit.shape, theta.shape[1]))
+            for neurons, weights in self._layer(n_features).blocks(cpu):
+                slopes = slope(unit @ weights.T)
+                for target, column in enumerate(theta[neurons].T):
+                    total[:, :, target] += (slopes * column) @ weights
+            return np.asarray(total / self.width**0.5)
+
+        return at
+
     def _layer(self, n_features: int) -> Design:
         return Design(self.width, n_features, lambda part: first_layer(self.seed, part, n_features))
 

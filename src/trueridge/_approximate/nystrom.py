@@ -15,7 +15,8 @@ from trueridge._approximate.pivots import Pivoting
 from trueridge._arrays import Array, Rows, row_width, spans
 from trueridge._products.cpu import Cpu
 from trueridge._products.precision import Precision
-from trueridge._system.blas import blas_threads, pivoted_cholesky
+from trueridge._system.blas import pivoted_cholesky
+from trueridge._system.blas_limits import blas_threads
 from trueridge.kernels._gram import Gram
 from trueridge.kernels._measures import unit_rows
 

@@ -107,10 +107,10 @@ def fit(
 
 def _train(context: typer.Context, *, learning: bool) -> int:
     started = time.monotonic()
-    from trueridge._cli.compute_options import ComputeOptions
-    from trueridge._cli.data_options import DataOptions
-    from trueridge._cli.fitting import OutputOptions, run_fit
-    from trueridge._cli.model_options import LearnOptions, ModelOptions
+    from trueridge._cli.options.compute import ComputeOptions
+    from trueridge._cli.options.data import DataOptions
+    from trueridge._cli.options.model import LearnOptions, ModelOptions
+    from trueridge._cli.training.fitting import OutputOptions, run_fit
 
     return run_fit(
         _from_flags(DataOptions, context),
@@ -143,7 +143,7 @@ def predict(
       trueridge predict houses.model new.csv --output predictions.csv
       cat new.csv | trueridge predict houses.model - --interval 0.9
     """
-    from trueridge._cli.compute_options import ComputeOptions
+    from trueridge._cli.options.compute import ComputeOptions
     from trueridge._cli.predicting import run_predict
 
     options, compute = _from_flags(ReadOptions, context), _from_flags(ComputeOptions, context)
@@ -168,7 +168,7 @@ def score(
       trueridge score houses.model sold.csv
       trueridge score houses.model sold.csv --json
     """
-    from trueridge._cli.compute_options import ComputeOptions
+    from trueridge._cli.options.compute import ComputeOptions
     from trueridge._cli.scoring import run_score
 
     options, compute = _from_flags(ReadOptions, context), _from_flags(ComputeOptions, context)
@@ -184,7 +184,7 @@ def show_model(model: flags.Model, json: flags.Json = False) -> None:
       trueridge show houses.model
       trueridge show houses.model --json
     """
-    from trueridge._cli.summary import run_show
+    from trueridge._cli.output.summary import run_show
 
     run_show(model, as_json=json)
 
@@ -210,8 +210,8 @@ def diagnose(
       trueridge diagnose genes.csv --target yield
       trueridge diagnose images.npz --target y --max-rows 2000 --activation tanh
     """
-    from trueridge._cli.data_options import DataOptions
     from trueridge._cli.diagnosing import run_diagnose
+    from trueridge._cli.options.data import DataOptions
 
     data_options, options = _from_flags(DataOptions, context), _from_flags(ReadOptions, context)
     run_diagnose(data_options, options, activation or "relu", degree, as_json=json)

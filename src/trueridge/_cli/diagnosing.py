@@ -2,10 +2,10 @@
 
 from dataclasses import asdict
 
-from trueridge._cli.data_options import DataOptions
-from trueridge._cli.summary import column_lines
+from trueridge._cli.options.data import DataOptions
+from trueridge._cli.output.summary import column_lines
 from trueridge._cli.terminal import format_duration, print_json, print_lines, print_message
-from trueridge._cli.time_estimate import LONG_WAIT
+from trueridge._cli.training.time_estimate import LONG_WAIT
 from trueridge._tables.options import ReadOptions
 from trueridge.theory._diagnose import diagnose
 

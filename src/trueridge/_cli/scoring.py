@@ -1,16 +1,19 @@
 """The work of `trueridge score`."""
 
+from collections import Counter, defaultdict
+
 import numpy as np
 
-from trueridge._cli.compute_options import ComputeOptions
-from trueridge._cli.predicting import Predictor
-from trueridge._cli.scores import scored_intervals, scores
-from trueridge._cli.splits import Dataset
-from trueridge._cli.summary import score_lines, validation_record
+from trueridge._cli.loading import open_model
+from trueridge._cli.options.compute import ComputeOptions
+from trueridge._cli.output.summary import score_lines, validation_record
+from trueridge._cli.predicting import print_cautions, reading_for
 from trueridge._cli.terminal import print_json, print_lines, print_message
+from trueridge._cli.training.scores import scored_intervals, scores
+from trueridge._cli.training.splits import Dataset
+from trueridge._encoding.encoders import Anomalies
 from trueridge._encoding.targets import read_targets, read_weights
-from trueridge._io.model_file.document import load
-from trueridge._io.table_model import TableModel, Validation, predict_targets
+from trueridge._models.validation import Validation
 from trueridge._tables.options import ReadOptions, TableError, pluralize
 from trueridge._tables.reading import read_table
 
@@ -18,10 +21,11 @@ from trueridge._tables.reading import read_table
 def run_score(
     path: str, data: str, options: ReadOptions, compute: ComputeOptions, *, as_json: bool
 ) -> None:
-    if not isinstance(model := load(path), TableModel):
+    model = open_model(path, compute)
+    if model.n_rows is None:
         raise ValueError(f"{path!r} was saved from Python, so it does not know its target's name.")
-    predictor, fitted = Predictor(model, compute), model._preprocessing
-    table = read_table(data, predictor.reading(options))
+    fitted = model.preprocessing
+    table = read_table(data, reading_for(model, options))
     for note in table.notes:
         print_message(note)
 
@@ -35,13 +39,15 @@ def run_score(
     if fitted.weight:
         weights = read_weights(*fitted.find(table, [fitted.weight]))
 
-    predicted, ends = [], []
+    predicted = []
+    ends = []
+    anomalies: dict[str, Anomalies] = defaultdict(Counter)
     with compute.connected():
-        for _, X in predictor.encode([table]):
-            predicted.append(predict_targets(model.estimator, X, fitted.labels))
-            if predictor.has_intervals:
-                ends.append(scored_intervals(model.estimator, X, model.validation))
-    predictor.warn()
+        for batch in model.batches(table, anomalies):
+            predicted.append(model.predict_encoded(batch.X))
+            if model.has_intervals:
+                ends.append(scored_intervals(model, batch.X))
+    print_cautions(model, anomalies)
 
     rows = Dataset(np.empty((len(table), 0)), y[complete], weights, fitted.labels)
     bounds = np.concatenate(ends, axis=1) if ends else None

@@ -16,12 +16,13 @@ import numpy as np
 from msgspec import Meta, Struct, field
 
 from trueridge._arrays import Array
-from trueridge._encoding.suspects import is_identifier, missing_code_note
+from trueridge._encoding.suspects import identifier_note, is_identifier, missing_code_note
 from trueridge._tables.cells import categories
 from trueridge._tables.cells.dates import holds_dates, read_dates
 from trueridge._tables.cells.numbers import holds_numbers, read_numbers
 from trueridge._tables.cells.patterns import normalize
-from trueridge._tables.options import LetterCase, pluralize, quote
+from trueridge._tables.notes import Note
+from trueridge._tables.options import LetterCase, pluralize
 from trueridge._tables.table import Column
 
 Cycle = Literal["year", "week", "day"]
@@ -77,7 +78,8 @@ class Scale(Struct, frozen=True, forbid_unknown_fields=True):
 class _Encoder(Struct, frozen=True, forbid_unknown_fields=True, tag_field="kind"):
     """The encoding of one column. A subclass's tag and fields are those of the model file.
 
-    `encode` writes the column's `width` features into `out`, which starts as zeros.
+    `encode` writes the column's `width` features into `out`, which starts as zeros. `slopes`
+    gives the derivatives of such features by the column's value, or 0 where it has none.
     """
 
     name: str
@@ -85,6 +87,9 @@ class _Encoder(Struct, frozen=True, forbid_unknown_fields=True, tag_field="kind"
     @property
     def kind(self) -> str:
         return str(self.__struct_config__.tag)
+
+    def slopes(self, column: Column, features: Array) -> Array:
+        return np.zeros(features.shape)
 
 
 class Number(_Encoder, frozen=True, tag="number"):
@@ -108,6 +113,11 @@ class Number(_Encoder, frozen=True, tag="number"):
                     f"unlike {column.locate(sizes > 0)}. Write the column as it was for the fit."
                 )
         return self.scale.encode(numbers.values, out)
+
+    def slopes(self, column: Column, features: Array) -> Array:
+        found = np.zeros(features.shape)
+        found[:, 0] = column.filled / self.scale.spread
+        return found
 
     def describe(self) -> str:
         span = f"{self.scale.low:,.7g} to {self.scale.high:,.7g} {self.unit}".rstrip()
@@ -143,6 +153,16 @@ class Date(_Encoder, frozen=True, tag="date"):
             out[:, first] = np.nan_to_num(np.cos(angle))
             out[:, first + 1] = np.nan_to_num(np.sin(angle))
         return self.scale.encode(days, out)
+
+    def slopes(self, column: Column, features: Array) -> Array:
+        """They are for each day."""
+        found = np.zeros(features.shape)
+        found[:, 0] = column.filled / self.scale.spread
+        for i, cycle in enumerate(self.cycles):
+            first = self.scale.width + 2 * i
+            found[:, first] = -2 * np.pi / _PERIODS[cycle] * features[:, first + 1]
+            found[:, first + 1] = 2 * np.pi / _PERIODS[cycle] * features[:, first]
+        return found
 
     def format(self, days: Iterable[float]) -> list[str]:
         """Write timestamps to the minute, with no date if the column has only times."""
@@ -203,12 +223,26 @@ class LeftOut(_Encoder, frozen=True, tag="left out"):
         return self.reason
 
 
-Encoder = Number | Date | Category | LeftOut
+class Plain(_Encoder, frozen=True, tag="plain"):
+    """Takes numbers as they are, for an estimator that was fitted on a matrix."""
+
+    width: ClassVar[int] = 1
+
+    def encode(self, column: Column, out: Array) -> Anomalies:
+        out[:, 0] = read_numbers(column).values
+        column.refuse(np.isnan(out[:, 0]), "is a gap, which a model saved from Python cannot fill.")
+        return Counter()
+
+    def describe(self) -> str:
+        return "numbers, as they are"
+
+
+Encoder = Number | Date | Category | LeftOut | Plain
 
 
 def fit_encoder(
     column: Column, categorical: bool, keep: bool, first: bool, case: LetterCase | None
-) -> tuple[Encoder, str]:
+) -> tuple[Encoder, Note | None]:
     """Fit the encoder that suits most of the column's cells, and return it with any note.
 
     The other cells must then parse. With `keep`, the column is not taken for an identifier.
@@ -218,21 +252,22 @@ def fit_encoder(
     if not categorical and holds_numbers(column):
         numbers = read_numbers(column)
         if useless := _uninformative(name, values := numbers.values):
-            return useless, ""
+            return useless, None
         if not keep and is_identifier(column, values, first=first):
-            note = f"Column {quote(name)} seems to number the rows; --keep makes it a feature."
+            note = identifier_note(name, numbers=True)
             return LeftOut(name, "like an identifier: it numbers the rows"), note
         compact = np.nanmin(values) > 1900_00_00 and np.nanmax(values) < 2100_00_00
         if numbers.unit or not (compact and holds_dates(column, share=1)):
             return Number(name, Scale.fit(values), numbers.unit), missing_code_note(name, values)
     if not categorical and holds_dates(column):
         days = read_dates(column)
-        return _uninformative(name, days) or Date.fit(name, days), ""
+        return _uninformative(name, days) or Date.fit(name, days), None
     found = categories.count_levels(column, case)
     if len(found.levels) + (found.n_missing > 0) < 2:
         return LeftOut(name, "the same in every row" if found.levels else "empty"), found.note
     if found.is_identifier and not (categorical or keep):
-        return LeftOut(name, f"like an identifier: {len(found.levels):,} different values"), ""
+        reason = f"like an identifier: {len(found.levels):,} different values"
+        return LeftOut(name, reason), identifier_note(name, numbers=False)
     if (count := len(found.levels)) > MAX_CATEGORIES:
         raise column.error(f"it has {count:,} categories; the limit is {MAX_CATEGORIES:,}.")
     return Category.fit(name, found), found.note

@@ -1,6 +1,6 @@
 """Turn a table into the matrix that a model is fitted on or predicts from."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +11,9 @@ from numpy.typing import NDArray
 from trueridge._arrays import Array
 from trueridge._encoding.encoders import Anomalies, Encoder, LeftOut, fit_encoder
 from trueridge._encoding.targets import Target, fit_target, read_targets, read_weights
+from trueridge._system.resources import Resources
 from trueridge._tables.cells.notation import Conventions
+from trueridge._tables.notes import Note
 from trueridge._tables.options import LetterCase, TableError, pluralize, quote
 from trueridge._tables.table import Column, Indices, Table
 
@@ -69,17 +71,37 @@ class Preprocessing(Struct, frozen=True, forbid_unknown_fields=True):
         fitted = (self.conventions.get(name, {}) for name in names)
         return list(map(Column.recalling, columns, fitted))
 
+    @property
+    def source_columns(self) -> Array:
+        """The number of the column from which each feature comes."""
+        widths = [encoder.width for encoder in self.encoders]
+        return np.repeat(np.arange(len(widths)), widths)
+
     def transform(self, table: Table) -> Features:
         """Encode every row. Columns are found by name, and those not needed are ignored."""
-        used = [encoder for encoder in self.encoders if not isinstance(encoder, LeftOut)]
-        columns = self.find(table, [encoder.name for encoder in used])
         X = np.zeros((len(table), self.n_features))
-        anomalies, start = {}, 0
-        for encoder, column in zip(used, columns, strict=True):
-            if found := +encoder.encode(column, X[:, start : start + encoder.width]):
+        anomalies = {}
+        for _, encoder, column, features in self._used(table):
+            if found := +encoder.encode(column, X[:, features]):
                 anomalies[encoder.name] = found
-            start += encoder.width
         return Features(X, anomalies)
+
+    def pulled_back(self, table: Table, X: Array, gradient: Array) -> Array:
+        """Turn a gradient by the table's features X into one by its columns."""
+        found = np.zeros((len(X), len(self.encoders), gradient.shape[2]))
+        for position, encoder, column, features in self._used(table):
+            slopes = encoder.slopes(column, X[:, features])
+            found[:, position] = np.einsum("ij,ijk->ik", slopes, gradient[:, features])
+        return found
+
+    def _used(self, table: Table) -> Iterator[tuple[int, Any, Column, slice]]:
+        """Yield each encoder that makes features: its position, itself, its column, and those."""
+        used = {i: e for i, e in enumerate(self.encoders) if not isinstance(e, LeftOut)}
+        columns = self.find(table, [encoder.name for encoder in used.values()])
+        start = 0
+        for (position, encoder), column in zip(used.items(), columns, strict=True):
+            yield position, encoder, column, slice(start, start + encoder.width)
+            start += encoder.width
 
     def describe(self) -> tuple[ColumnSummary, ...]:
         summaries = [ColumnSummary(e.name, e.kind, e.width, e.describe()) for e in self.encoders]
@@ -91,7 +113,7 @@ class Preprocessing(Struct, frozen=True, forbid_unknown_fields=True):
 
 @dataclass(frozen=True, eq=False)
 class TrainingSet:
-    """A table made ready for `fit`. `rows` and `notes` are as in `Table`.
+    """A table made ready for `fit`. `rows` are as in `Table`.
 
     `y` has numbers or labels of shape (n,), or (n, k) for several targets, or is None for none.
     """
@@ -101,7 +123,7 @@ class TrainingSet:
     y: NDArray[Any] | None
     weights: Array | None
     rows: Indices
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
 
 
 def prepare(
@@ -114,6 +136,7 @@ def prepare(
     weight: str | None = None,
     case: LetterCase | None = None,
     counters: bool = True,
+    resources: Resources | None = None,
 ) -> TrainingSet:
     """Learn the preprocessing from the rows that have their targets, and apply it to them.
 
@@ -129,13 +152,14 @@ def prepare(
 
     found = [fit_target(c, categorical=c.name in coded, case=case) for c in target_columns]
     fitted, y = tuple(target for target, _ in found), None
-    notes = [*table.notes, *(note for _, note in found)]
+    notes = [*(Note("reading", text) for text in table.notes), *(note for _, note in found)]
     if fitted:
         y, complete = read_targets(fitted, target_columns)
         if not complete.any():
             raise TableError(f"{table.source}: no row has a value for every target.")
         if n_incomplete := int((~complete).sum()):
-            notes.append(f"Left out {pluralize(n_incomplete, 'row')} with no target.")
+            finding = f"Left out {pluralize(n_incomplete, 'row')} with no target."
+            notes.append(Note("no target", finding))
             table, y = table.take(np.flatnonzero(complete)), y[complete]
     weights = None if weight is None else read_weights(table.column(weight))
 
@@ -159,13 +183,17 @@ def prepare(
         raise TableError(f"{table.source} has no column to learn from: {why}.")
     if preprocessing.n_features > MAX_FEATURES:
         raise TableError(f"{table.source} makes too many features; the limit is {MAX_FEATURES:,}.")
+    size = f"{pluralize(len(table), 'row')} of {pluralize(preprocessing.n_features, 'feature')}"
+    (resources or Resources.of()).require(
+        8.0 * len(table) * preprocessing.n_features, f"Holding {size}"
+    )
     X = preprocessing.transform(table).X
     return TrainingSet(preprocessing, X, y, weights, table.rows, tuple(filter(None, notes)))
 
 
-def describe_anomalies(anomalies: Mapping[str, Anomalies], *, include_missing: bool) -> list[str]:
-    """Return one sentence for each column that has anomalies to report."""
-    sentences = []
+def anomaly_notes(anomalies: Mapping[str, Anomalies], *, include_missing: bool) -> list[Note]:
+    """Return a note for each column that has anomalies to report."""
+    notes = []
     for name, found in anomalies.items():
         counts = {
             "with a category that the fit did not see": found["unseen"],
@@ -173,5 +201,5 @@ def describe_anomalies(anomalies: Mapping[str, Anomalies], *, include_missing: b
             "with a gap": found["missing"] if include_missing else 0,
         }
         if parts := [f"{pluralize(n, 'row')} {what}" for what, n in counts.items() if n]:
-            sentences.append(f"Column {quote(name)}: {'; '.join(parts)}.")
-    return sentences
+            notes.append(Note("new values", f"Column {quote(name)}: {'; '.join(parts)}.", name))
+    return notes

@@ -5,6 +5,7 @@ import re
 import numpy as np
 
 from trueridge._arrays import Array
+from trueridge._tables.notes import Note
 from trueridge._tables.options import quote
 from trueridge._tables.table import Column
 
@@ -25,14 +26,32 @@ def is_identifier(column: Column, values: Array, *, first: bool) -> bool:
     return bool(numbered or _IDENTIFIER.fullmatch(" ".join(words)))
 
 
-def missing_code_note(name: str, values: Array) -> str:
+def missing_code_note(name: str, values: Array) -> Note | None:
     """Point out an extreme value that repeats far from the others, or is the only negative one."""
     found, counts = np.unique(values[~np.isnan(values)], return_counts=True)
     for end, others in ((0, found[1:]), (-1, found[:-1])) if len(found) > 5 else ():
         far = np.ptp(others) / (20 if found[end] < 0 <= others[0] and len(others) > 20 else 1)
         if counts[end] >= 3 and np.abs(others - found[end]).min() > far:
-            return (
-                f"Column {quote(name)}: {found[end]:.15g} stands in {counts[end]:,} rows, far from "
-                f"the other values. If it means a gap, pass --na {found[end]:.15g}."
+            code = f"{found[end]:.15g}"
+            return Note(
+                "gap code",
+                f"Column {quote(name)}: {code} stands in {counts[end]:,} rows, far from the other "
+                "values.",
+                name,
+                "If it means a gap, replace it by NaN.",
+                f"If it means a gap, pass --na {code}.",
             )
-    return ""
+    return None
+
+
+def identifier_note(name: str, *, numbers: bool) -> Note:
+    """Say that a column was left out because it seems only to name the rows."""
+    reason = "seems to number the rows" if numbers else "has another value in nearly every row"
+    convert = "Rename it" if numbers else 'Convert it to numbers, dates or astype("category")'
+    return Note(
+        "identifier",
+        f"Column {quote(name)} {reason}, so it is left out.",
+        name,
+        f"{convert} to make it a feature.",
+        "--keep makes it a feature.",
+    )

@@ -14,6 +14,7 @@ from trueridge._tables.cells.categories import MISSING, UNSEEN, count_levels, re
 from trueridge._tables.cells.dates import holds_dates
 from trueridge._tables.cells.numbers import holds_numbers, read_numbers
 from trueridge._tables.cells.patterns import Mask, normalize
+from trueridge._tables.notes import Note
 from trueridge._tables.options import LetterCase
 from trueridge._tables.table import Column
 
@@ -35,7 +36,9 @@ class Target(Struct, frozen=True, forbid_unknown_fields=True):
         return f"{span} {self.unit}".rstrip()
 
 
-def fit_target(column: Column, *, categorical: bool, case: LetterCase | None) -> tuple[Target, str]:
+def fit_target(
+    column: Column, *, categorical: bool, case: LetterCase | None
+) -> tuple[Target, Note | None]:
     """Return the target, and any note on it."""
     name = column.name.strip()
     if not categorical:
@@ -48,7 +51,8 @@ def fit_target(column: Column, *, categorical: bool, case: LetterCase | None) ->
             raise column.error("a date cannot be a target. Turn it into a number, such as days.")
     found = count_levels(column, case)
     if len(found.levels) < 2:
-        raise column.error("the target has fewer than two different labels.", found.note)
+        flags = found.note.for_command_line if found.note else ""
+        raise column.error("the target has fewer than two different labels.", flags)
     if (count := len(found.levels)) > MAX_CLASSES:
         raise column.error(f"the target has {count:,} labels; the limit is {MAX_CLASSES:,}.")
     if found.is_identifier:

@@ -7,7 +7,7 @@ from scipy import sparse
 
 from trueridge._arrays import Array, Rows
 from trueridge._learn.objective import Targets
-from trueridge._tuning.copies import first_copies
+from trueridge._tuning.copies import are_measurements, first_copies
 
 LIGHTEST = 1e-12
 """No row counts for less than this, relative to the average row."""
@@ -18,7 +18,8 @@ class Sample:
     """The distinct rows of positive weight, with targets of variance 1 and weights of mean 1.
 
     A copy of a row and its target would predict it perfectly, and so reward a kernel that
-    memorises. Here a copy only adds to its row's weight.
+    memorises. Here a copy only adds to its row's weight. But where each setting was measured many
+    times, equal targets come by chance, as labels do, and every row counts.
     """
 
     rows: Array
@@ -30,7 +31,10 @@ class Sample:
     def of(X: Rows, given: Targets) -> "Sample":
         """Sort the rows too, by their targets and then their values, to forget the given order."""
         (kept,) = np.nonzero(given.weights)
-        keys = [given.y, first_copies(X, given.weights)]
+        copies = first_copies(X, given.weights)
+        keys = [given.y, copies]
+        if are_measurements(copies, given.y, given.weights):
+            keys.append(np.arange(len(copies)))
         if not sparse.issparse(X):
             keys.insert(1, X[:, :16])
         _, first, copy_of = np.unique(

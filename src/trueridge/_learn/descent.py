@@ -12,7 +12,7 @@ from trueridge._learn.blocks import Blocks
 from trueridge._learn.objective import BlockFit, Targets, Totals
 from trueridge._products.cpu import Cpu
 from trueridge._solve.settings import Progress, Settings
-from trueridge._system.blas import blas_threads
+from trueridge._system.blas_limits import blas_threads
 from trueridge._system.resources import Resources
 
 Values: TypeAlias = dict[str, Array]
@@ -25,7 +25,7 @@ FIRST_STEP = 0.15
 """How far a logarithm may move in a step, until the broad shape of the kernel has been found."""
 
 FARTHEST = 25.0
-"""No parameter goes farther from its start than this."""
+"""By default, no parameter goes farther from its start than this."""
 
 FIRST_ALPHA = 0.3
 
@@ -38,13 +38,18 @@ FEWEST_FOR_JUMPS = 100
 
 @dataclass(frozen=True)
 class Parameter:
-    """An array that starts at 0, with a Gaussian prior about 0."""
+    """An array that starts at 0, or as near as its limits allow, with a Gaussian prior about 0."""
 
     shape: tuple[int, ...]
     precision: float = 0.0
     speed: float = 1.0
     jump: float = 0.0
     """Before the descent, each entry is tried this much higher."""
+    lowest: Array | float = -FARTHEST
+    highest: Array | float = FARTHEST
+
+    def start(self) -> Array:
+        return np.array(np.clip(np.zeros(self.shape), self.lowest, self.highest))
 
 
 class Family(Protocol):
@@ -89,7 +94,7 @@ class _Adam:
 
     def __init__(self, parameters: dict[str, Parameter], rows: int) -> None:
         self._parameters, self._rows, self._count = parameters, rows, 0
-        self.values = {name: np.zeros(each.shape) for name, each in parameters.items()}
+        self.values = {name: each.start() for name, each in parameters.items()}
         self._moments = {name: np.zeros((2, *each.shape)) for name, each in parameters.items()}
 
     def step(self, gradients: list[Values], length: float) -> None:
@@ -100,7 +105,7 @@ class _Adam:
             moments += [0.2 * (g - moments[0]), 0.05 * (g * g - moments[1])]
             mean, square = moments[0] / (1 - 0.8**self._count), moments[1] / (1 - 0.95**self._count)
             value -= length * parameter.speed * mean / (np.sqrt(square) + 1e-7)
-            np.clip(value, -FARTHEST, FARTHEST, out=value)
+            np.clip(value, parameter.lowest, parameter.highest, out=value)
 
 
 def _jump(parameters: dict[str, Parameter], values: Values, loss: Callable[[], float]) -> None:

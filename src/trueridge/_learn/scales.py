@@ -1,17 +1,24 @@
 """Learns a gamma for each column of each term of a user's kernel, and the weights of its sums."""
 
-from collections import Counter
-from collections.abc import Callable
 from dataclasses import replace
-from itertools import count
-from typing import Any, cast
+from itertools import zip_longest
+from math import prod
+from typing import Any
 
 import numpy as np
 
 from trueridge._arrays import LARGEST, Array, Rows, dense
 from trueridge._learn import distances
 from trueridge._learn.blocks import Sample
-from trueridge._learn.descent import Chain, Parameter, Schedule, Values, block_size, descend
+from trueridge._learn.descent import (
+    FARTHEST,
+    Chain,
+    Parameter,
+    Schedule,
+    Values,
+    block_size,
+    descend,
+)
 from trueridge._learn.objective import Targets
 from trueridge._products.cpu import Cpu
 from trueridge._products.space import coordinates, is_spatial
@@ -27,10 +34,12 @@ from trueridge.kernels._composed import (
     Product,
     Scaled,
     Sum,
+    rebuilt,
 )
 from trueridge.kernels._duals import DUALS, Dual, Partials
 from trueridge.kernels._measures import MANY_FEATURES, Measure
 from trueridge.kernels._terms import Term, fold, terms_of
+from trueridge.kernels._translation import NO_LIMITS, Limits, Range
 
 
 def can_learn(kernel: Kernel) -> bool:
@@ -39,11 +48,14 @@ def can_learn(kernel: Kernel) -> bool:
     return has_sum or any(isinstance(term.kernel, ScaledKernel) for term in terms_of(kernel))
 
 
-def learn_scales(kernel: Kernel, X: Rows, targets: Targets, settings: Settings, cpu: Cpu) -> Kernel:
-    """Return a kernel of the same form. Given gammas only say where to start."""
+def learn_scales(
+    kernel: Kernel, limits: Limits, X: Rows, targets: Targets, settings: Settings, cpu: Cpu
+) -> Kernel:
+    """Return a kernel of the same form. Within its limits, a given gamma is only a start."""
     sample = Sample.of(X, targets)
-    family = ScaledFamily(kernel, X[sample.rows])
-    n, terms = len(sample.rows), terms_of(kernel)
+    family = ScaledFamily(kernel, X[sample.rows], limits)
+    n = len(sample.rows)
+    terms = terms_of(kernel)
     widths = (term.width(X) for term in terms if isinstance(term.kernel, ScaledKernel))
     size = block_size(n, sum(widths), len(terms), cpu.resources)
     # Long steps let the gamma of a useless column fall by many orders of magnitude.
@@ -51,6 +63,8 @@ def learn_scales(kernel: Kernel, X: Rows, targets: Targets, settings: Settings, 
     schedule = Schedule(steps, size, likelihood=0.5, least_alpha=1e-10, longest_step=0.5)
     values, _ = descend(family, sample.targets, schedule, settings, cpu)
     learnt = family.kernel(values)
+    if any(limits.numbers):
+        return learnt
     # Only the ratios of the weights were learnt, so the kernel keeps the size that it was given.
     return _rescaled(learnt, _size(kernel, X) / _size(learnt, X))
 
@@ -58,45 +72,80 @@ def learn_scales(kernel: Kernel, X: Rows, targets: Targets, settings: Settings, 
 class ScaledFamily:
     """The parameters are logarithms: of each term's gammas, together and apart, and of numbers."""
 
-    def __init__(self, kernel: Kernel, X: Rows) -> None:
+    def __init__(self, kernel: Kernel, X: Rows, limits: Limits = NO_LIMITS) -> None:
         self._X = X
-        alike: Counter[Term] = Counter()
         self._gammas: dict[int, Array] = {}
-        for index, term in enumerate(terms_of(kernel)):
-            if isinstance(term.kernel, ScaledKernel):
-                # Terms that started equal would stay equal, so each repeat starts narrower.
-                self._gammas[index] = self._first_gamma(term) * 16.0 ** min(alike[term], 4)
-                alike[term] += 1
-        started = _mapped(kernel, lambda i, part: _with_gamma(part, self._gammas.get(i)), float)
-        self._start = _with_equal_weights(started, X)
+        self.parameters: dict[str, Parameter] = {}
+        starts: set[Term] = set()
+        for index, (term, allowed) in enumerate(zip_longest(terms_of(kernel), limits.gammas)):
+            if not isinstance(term.kernel, ScaledKernel) or (allowed and allowed.fixed):
+                continue
+            gamma = self._given_gamma(term) if allowed else self._first_gamma(term, starts)
+            self._gammas[index] = gamma
+            self._add_gamma(index, gamma, allowed)
+        self._start = rebuilt(kernel, lambda i, leaf: _with_gamma(leaf, self._gammas.get(i)))
+        if any(limits.numbers):
+            ranges = np.array([_logarithms(allowed) for allowed in limits.numbers])
+        else:
+            self._start = _with_equal_weights(self._start, X)
+            ranges = np.tile(_logarithms(None), (_count_numbers(self._start), 1))
+        lowest, highest = ranges.reshape(-1, 2).T
+        self.parameters["numbers"] = Parameter(lowest.shape, 0.01, lowest=lowest, highest=highest)
 
-        numbers: list[float] = []
+    def _add_gamma(self, index: int, gamma: Array, allowed: Range | None) -> None:
+        # The more columns there are, the more evidence it takes to set one apart.
+        precision = min(gamma.size / 200, 10 * (gamma.size / self._X.shape[0]) ** 2)
+        together = Parameter((), 0.001)
+        apart = Parameter(gamma.shape, precision, jump=5.0)
+        if allowed:  # a limit is on each column's whole change
+            lowest, highest = _logarithms(allowed)
+            together = replace(together, speed=0.0)
+            apart = replace(apart, jump=0.0, lowest=lowest, highest=highest)
+        self.parameters[f"together {index}"] = together
+        self.parameters[f"apart {index}"] = apart
 
-        def note(number: float) -> float:
-            numbers.append(number)
-            return number
-
-        fold(self._start, lambda _: 1.0, note)
-        self.parameters = {"numbers": Parameter((len(numbers),), 0.01)}
-        for index, gamma in self._gammas.items():
-            # The more columns there are, the more evidence it takes to set one apart.
-            precision = min(gamma.size / 200, 10 * (gamma.size / X.shape[0]) ** 2)
-            self.parameters[f"together {index}"] = Parameter((), 0.001)
-            self.parameters[f"apart {index}"] = Parameter(gamma.shape, precision, jump=5.0)
-
-    def _first_gamma(self, term: Term) -> Array:
-        """Give each column an equal part of a measure of about 1, or a given part near that."""
-        kernel: Any = term.kernel
-        rows, centred = term.rows(self._X), kernel.measure is not Measure.INNER
-        squares = mean_squares(rows, np.ones(rows.shape[0]), centred=centred)
-        sizes = squares if kernel.measure in (Measure.SQUARED, Measure.INNER) else np.sqrt(squares)
+    def _even_gamma(self, term: Term) -> Array:
+        """Give each column an equal part of a measure of about 1."""
+        measure = term.kernel.measure
+        rows = term.rows(self._X)
+        squares = mean_squares(rows, np.ones(rows.shape[0]), centred=measure is not Measure.INNER)
+        sizes = squares if measure in (Measure.SQUARED, Measure.INNER) else np.sqrt(squares)
         sizes = _by_column(term, sizes)
         varies = sizes > 1e-200
-        even = np.divide(1, sizes * varies.sum(), out=np.zeros_like(sizes), where=varies)
-        if kernel.gamma is None:
-            return even
-        given = np.broadcast_to(kernel.gamma, rows.shape[1])[: even.size].reshape(even.shape)
-        return np.asarray(np.clip(given, even / 100, even * 30) * (given > 0))
+        return np.asarray(
+            np.divide(1, sizes * varies.sum(), out=np.zeros_like(sizes), where=varies)
+        )
+
+    def _given_gamma(self, term: Term) -> Array:
+        """Return the term's own gamma, with a value for each column."""
+        width = term.width(self._X)
+        shape = _by_column(term, np.zeros(width)).shape
+        given = np.broadcast_to(term.kernel.weights(width), width)
+        return np.array(given[: prod(shape)].reshape(shape))
+
+    def _first_gamma(self, term: Term, starts: set[Term]) -> Array:
+        """Return a gamma at which the kernel has a gradient, and which no like term starts from.
+
+        A given gamma is kept unless all the rows look alike under it, or even neighbours do not.
+        """
+        kernel: Any = term.kernel
+        gamma = even = self._even_gamma(term)
+        step = 16.0
+        if kernel.gamma is not None:
+            given = self._given_gamma(term)
+            power = 2 if kernel.measure is Measure.SQUARED else 1
+            between_neighbours = self._X.shape[0] ** (power / max(int(np.count_nonzero(given)), 1))
+            most = 30 if kernel.measure is Measure.INNER else max(between_neighbours, 30)
+            gamma = np.clip(given, even / 100, even * most) * (given > 0)
+            step = 1 / 16 if np.any(gamma > 30 * even) else 16.0
+        # Terms that started equal would stay equal.
+        for _ in range(5):
+            start = replace(term, kernel=replace(kernel, gamma=np.minimum(gamma, LARGEST)))
+            if start not in starts:
+                break
+            gamma = gamma * step
+        starts.add(start)
+        return np.asarray(gamma)
 
     def kernel(self, values: Values) -> Kernel:
         def leaf(index: int, part: Kernel) -> Kernel:
@@ -106,7 +155,7 @@ class ScaledFamily:
             return _with_gamma(part, self._gammas[index] * change)
 
         changes = iter(np.exp(values["numbers"]))
-        return _mapped(self._start, leaf, lambda number: _in_range(number * next(changes)))
+        return rebuilt(self._start, leaf, lambda number: _in_range(number * next(changes)))
 
     def block(self, values: Values, rows: Array) -> tuple[Array, Chain]:
         X, blocks, numbers = self._X[rows], [], []
@@ -185,24 +234,26 @@ def _with_gamma(kernel: Any, gamma: Array | None) -> Any:
     return replace(kernel, gamma=np.minimum(gamma, LARGEST))
 
 
-def _mapped(
-    kernel: Kernel, leaf: Callable[[int, Any], Kernel], number: Callable[[float], float]
-) -> Kernel:
-    """Rebuild a kernel with new terms and numbers, which are met in the order of `fold`."""
-    indices = count()
+def _logarithms(allowed: Range | None) -> tuple[Array, Array]:
+    """Return the limits on a parameter that is the logarithm of a factor."""
+    if allowed is None:
+        return np.array(-FARTHEST), np.array(FARTHEST)
+    with np.errstate(divide="ignore"):
+        lowest, highest = np.clip(
+            np.log(np.array([allowed.lowest, allowed.highest])), -FARTHEST, FARTHEST
+        )
+    return lowest.squeeze(), highest.squeeze()
 
-    def visit(part: Any) -> Any:
-        if isinstance(part, Sum | Product):
-            return replace(part, k1=visit(part.k1), k2=visit(part.k2))
-        if isinstance(part, Scaled):
-            return replace(part, factor=number(part.factor), kernel=visit(part.kernel))
-        if isinstance(part, OnColumns | OnSphere):
-            return replace(part, kernel=visit(part.kernel))
-        if isinstance(part, Constant):
-            return Constant(number(part.value))
-        return leaf(next(indices), part)
 
-    return cast(Kernel, visit(kernel))
+def _count_numbers(kernel: Kernel) -> int:
+    numbers: list[float] = []
+
+    def note(number: float) -> float:
+        numbers.append(number)
+        return number
+
+    fold(kernel, lambda _: 1.0, note)
+    return len(numbers)
 
 
 def _with_equal_weights(kernel: Any, X: Rows) -> Any:

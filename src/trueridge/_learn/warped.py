@@ -44,6 +44,22 @@ class Embedding:
             warped[:, 1] = warped[:, 1] @ self.metric
         return warped.reshape(len(X), -1)
 
+    def pulled_back(self, X: Array, gradient: Array) -> Array:
+        """Turn a gradient by the coordinates, of shape (rows, 2d, targets), into one by X.
+
+        At a knot, it takes the mean of the warp's two slopes.
+        """
+        by_warped = gradient.reshape(len(X), 2, len(self.knots), -1).copy()
+        if self.metric is not None:
+            by_warped[:, 1] = self.metric @ by_warped[:, 1]
+        for j, knots in enumerate(self.knots):
+            knots, first = np.unique(knots, return_index=True)
+            slopes = np.pad(np.diff(self.heights[:, j, first]) / np.diff(knots), [(0, 0), (1, 1)])
+            below = slopes[:, np.searchsorted(knots, X[:, j], side="left")]
+            above = slopes[:, np.searchsorted(knots, X[:, j], side="right")]
+            by_warped[:, :, j] *= (below + above).T[:, :, None] / 2
+        return np.asarray(by_warped.sum(axis=1))
+
 
 @dataclass(frozen=True)
 class Learnt:

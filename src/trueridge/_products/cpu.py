@@ -23,15 +23,16 @@ from trueridge._system.resources import Resources
 from trueridge._system.threads import WorkerPool
 from trueridge.kernels._base import Definiteness, Kernel
 from trueridge.kernels._gram import Gram
+from trueridge.kernels._terms import terms_of
 
 WORTH_COMPILING = 500_000
 """Entries times (features + 8). Smaller jobs take NumPy a millisecond, and skip LLVM."""
 
 
-def _fused(kernel: Kernel, left: Rows, right: Rows) -> Any:
+def _fused(kernel: Kernel, left: Rows, right: Rows, *, at_any_size: bool = False) -> Any:
     """Return the package of compiled products if it suits this job. Only then is LLVM loaded."""
     work = left.shape[0] * right.shape[0] * (left.shape[-1] + 8)
-    if work < WORTH_COMPILING or not fuses(kernel, left, right):
+    if (work < WORTH_COMPILING and not at_any_size) or not fuses(kernel, left, right):
         return None
     return _with_llvm("fused")
 
@@ -55,8 +56,8 @@ class Cpu:
     largest of their enclosures' errors bounds the error of that sum.
     """
 
-    def _compiled(self, gram: Gram) -> Any:
-        fused = _fused(gram.kernel, gram.centres, gram.centres)
+    def _compiled(self, gram: Gram, *, at_any_size: bool = False) -> Any:
+        fused = _fused(gram.kernel, gram.centres, gram.centres, at_any_size=at_any_size)
         return fused and fused.FusedMatrix(gram, self.pool, self.resources, self.partition)
 
     def _far(self, gram: Gram, shapes: dict[int, Shape]) -> Any:
@@ -113,7 +114,9 @@ class Cpu:
 
     def methods(self, gram: Gram) -> list[Method]:
         """Return the ways to multiply by K with a known error, from the cheapest on."""
-        if compiled := self._compiled(gram):
+        # Only compiled code has the extended precision that angles need, however few the rows.
+        on_angles = any(term.chart for term in terms_of(gram.kernel))
+        if compiled := self._compiled(gram, at_any_size=on_angles):
             return compiled.methods()
         error = gram.kernel.block_error(gram.centres, gram.width) + SUM_ROUNDINGS * UNIT
         return [Method(error, self.tiling(gram).sums)]

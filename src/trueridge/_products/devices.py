@@ -3,17 +3,32 @@
 import re
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass
 from functools import partial
 from importlib.util import find_spec
 
 from trueridge._products.cpu import Cpu
 from trueridge._products.interfaces import Device, UnavailableError
-from trueridge._system.blas import blas_threads
+from trueridge._system.blas_limits import blas_threads
 from trueridge._system.resources import Resources
 from trueridge._system.threads import WorkerPool
 
 _NAME = re.compile(r"cpu|dask|dask\+cuda|cuda(:(0|[1-9][0-9]{0,2}))?")
+
+
+@dataclass(frozen=True)
+class Machine:
+    """Where to compute, as an estimator's `backend`, `n_jobs` and `max_memory` say."""
+
+    backend: str
+    resources: Resources
+
+    def device(self) -> AbstractContextManager[Device]:
+        return open_device(self.backend, self.resources)
+
+    def cpu(self) -> AbstractContextManager[Cpu]:
+        return open_cpu(self.resources)
 
 
 @contextmanager

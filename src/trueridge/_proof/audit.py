@@ -62,6 +62,14 @@ class Audit:
         return "\n".join(lines)
 
 
+def distance_of_sum(found: Array, rounding: Array | float, certified: Array, bound: Array) -> Array:
+    """Bound the root mean square distance from exact of a model, however it is batched.
+
+    `found` is one evaluation of it. That and any other are within `rounding` of its real values.
+    """
+    return np.asarray(Audit.of(found, certified, bound + 2 * rounding).rms_upper)
+
+
 def certain_labels(scores: Array, bound: Array, rounding: Array) -> Array:
     """Tell where the highest score is the exact model's too, however `predict` is batched.
 

@@ -55,18 +55,25 @@ class Certificate:
     reason: str = ""
 
     def __repr__(self) -> str:
+        return "\n".join(self.lines())
+
+    def lines(
+        self, subject: str = "Predictions", units: str = "y", advice: str | None = None
+    ) -> list[str]:
+        """Say it in words. `advice` replaces that for a Python user."""
         lines = [_HEADLINE[self.status] + (f": {self.reason}." if self.reason else ".")]
         if np.isfinite(self.bound).any():
             bound = _figures(self.bound)
             lines += [
-                f"Predictions are within {bound} of the exact model's, {self.scope}.",
-                f"The tolerance is {_figures(self.tolerance)}, in the units of y.",
+                f"{subject} are within {bound} of the exact model's, {self.scope}.",
+                f"The tolerance is {_figures(self.tolerance)}, in the units of {units}.",
                 "This bounds the error of the computation, not the distance to the truth.",
                 *(f"Assumed: {assumption}" for assumption in self.assumptions),
             ]
         else:
             lines.append("Nothing is proven about the distance to the exact model.")
-        return "\n".join([*lines, _ADVICE[self.status]]).rstrip()
+        advice = advice or _ADVICE[self.status]
+        return [*lines, advice] if advice else lines
 
 
 def _figures(values: Array) -> str:

@@ -4,14 +4,16 @@ A checker takes nothing from a solver but numbers, which it copies. What it lend
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from trueridge._arrays import Array
+from trueridge._proof.amplitude import with_residual
 from trueridge._proof.certificate import STATUSES, Certificate, Status
 from trueridge._proof.models import Bound, DualModel, PrimalModel
 from trueridge._proof.problem import Problem, ProofError, Reduction
+from trueridge._proof.rounding import Bounds
 from trueridge.kernels._gram import Gram
 
 
@@ -28,6 +30,8 @@ class Verdict:
     """What would remain of the bound if the residual were zero."""
     rounding: Bound
     """The part of the floor that `predict` itself causes."""
+    energy: Bounds
+    """On √(yᵀa), for the exact coefficients a of the reduced problem."""
 
 
 class Checker(ABC):
@@ -46,6 +50,7 @@ class Checker(ABC):
         self._coefficients = np.zeros((unknowns or len(self.problem.y), targets))
         self._intercept, self._checked = np.zeros(targets), np.zeros(targets, dtype=bool)
         self._bound = Bound(np.full(targets, np.inf), np.zeros(targets))
+        self._energy = Bounds(np.zeros(targets), np.full(targets, np.inf))
         self._reason, self._hopeless = "", np.zeros(targets, dtype=bool)
         self._rule_out("alpha is 0", self.problem.alpha == 0)
 
@@ -65,6 +70,12 @@ class Checker(ABC):
     def coefficients(self) -> Array:
         """A copy of the best coefficients so far."""
         return self._coefficients.copy()
+
+    @property
+    def energy(self) -> Bounds:
+        """The best bounds so far on √(yᵀa), for the exact coefficients of the rows as given."""
+        lower, upper = with_residual(self._energy, self.reduction.scatter, self.problem.alpha)
+        return Bounds(np.where(self._hopeless, 0.0, lower), np.where(self._hopeless, np.inf, upper))
 
     def tolerance(self, tol: float) -> Array:
         """Return what `tol` asks for, in the units of y."""
@@ -105,7 +116,9 @@ class Checker(ABC):
             bound.offset[better],
         )
         self._checked[kept] = True
-        return Verdict(verdict.intercept, verdict.residual, bound, verdict.floor, verdict.rounding)
+        self._energy.lower[targets] = np.fmax(self._energy.lower[targets], verdict.energy.lower)
+        self._energy.upper[targets] = np.fmin(self._energy.upper[targets], verdict.energy.upper)
+        return replace(verdict, bound=bound)
 
     def certify(
         self, tol: float, interrupted: Array | bool = False

@@ -11,12 +11,13 @@ from trueridge._products.enclosure import Enclosure
 from trueridge._products.far.scope import PROVEN, QUICK, worthwhile
 from trueridge._products.interfaces import Device
 from trueridge._products.precision import Storage
+from trueridge._proof.amplitude import dual_energy
 from trueridge._proof.checker import Checker, Verdict
 from trueridge._proof.definiteness import Assumption, eigenvalue_allowance
 from trueridge._proof.models import Bound, DualModel, confirmed, prediction_rounding
 from trueridge._proof.problem import Problem
 from trueridge._proof.rounding import MARGIN, over, times, total_bound
-from trueridge._system.blas import blas_threads
+from trueridge._system.blas_limits import blas_threads
 from trueridge.kernels._base import Definiteness
 from trueridge.kernels._gram import Gram
 
@@ -116,17 +117,22 @@ class DualChecker(Checker):
             return Bound.of(slope + rounding.slope, offset + rounding.offset)
 
         floor = problem.norm(error)
-        return Verdict(
-            intercept, residual, bound(problem.norm(residual) + floor), bound(floor), rounding
-        )
+        whole = bound(problem.norm(residual) + floor)
+        about_intercept = replace(problem, y=problem.y - b)
+        least = self._least_eigenvalue(alpha)
+        energy = dual_energy(about_intercept, a, residual, error, least, self._magnitude)
+        return Verdict(intercept, residual, whole, bound(floor), rounding, energy)
+
+    def _least_eigenvalue(self, alpha: Array) -> Array:
+        """Bound the eigenvalues of √w K √w + αI from below."""
+        return np.maximum(alpha - self.assumption.eta, 0.0) if self.assumption else alpha
 
     def _slope(self, alpha: Array, residual_norm: Array | float, a_sum: Array | float) -> Array:
         """Equation (3) for a kernel that is proven definite, and (4) for one that is assumed so."""
         imbalance = times(a_sum, self.largest_norm) * self.problem.intercept
         if self.assumption is None:
             return over(residual_norm, 2 * np.sqrt(alpha)) + imbalance
-        smallest_eigenvalue = np.maximum(alpha - self.assumption.eta, 0.0)
-        slope = over(residual_norm + imbalance, smallest_eigenvalue)
+        slope = over(residual_norm + imbalance, self._least_eigenvalue(alpha))
         return slope + over(a_sum, np.sqrt(self.problem.weights.sum()))
 
     def _product(self, a: Array, alpha: Array, allowance: Array | float | None) -> Enclosure:

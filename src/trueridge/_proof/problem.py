@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from trueridge._arrays import UNDERFLOW, UNIT, Array, read_only
-from trueridge._proof.rounding import norm, total
+from trueridge._proof.rounding import Bounds, norm, norm_bounds, total
 from trueridge.kernels._gram import Gram
 
 
@@ -52,6 +52,8 @@ class Reduction:
     """What was taken off y, and belongs to the intercept. A large one would swamp the rounding."""
     y_error: Array
     """How far merging may have moved each y, by equation (9)."""
+    scatter: Bounds
+    """For each target, the weighted norm of y about the means of the groups."""
 
     @staticmethod
     def of(gram: Gram, original: Problem, groups: Array) -> "Reduction":
@@ -75,6 +77,7 @@ class Reduction:
             np.zeros((1, len(level))),
             original.weight_error,
         )
+        scatter = Bounds(np.zeros(len(level)), np.zeros(len(level)))
         if len(rows) == len(kept):
             weights = original.weights[rows]
         else:
@@ -88,10 +91,23 @@ class Reduction:
             relative = (counts[:, None] + 3) * UNIT + 2 * error
             y_error = relative * (members @ np.abs(terms)) + UNIT * np.abs(y)
             y_error += UNDERFLOW * (members @ (np.abs(away) + 1))  # a fraction may underflow
-            y, weights = y + members @ terms, totals
+            shift = members @ terms
+            scatter = _scatter(away, shift[groups], y_error[groups], weights, original.weight_error)
+            y = y + shift
+            weights = totals
         y, weights, alpha = map(read_only, (y, weights, original.alpha.copy()))
         problem = Problem(y, weights, alpha, original.intercept, error)
-        return Reduction(problem, *map(read_only, (rows, level, y_error)))
+        return Reduction(problem, read_only(rows), read_only(level), read_only(y_error), scatter)
+
+
+def _scatter(
+    away: Array, shift: Array, error: Array, weights: Array, weight_error: float
+) -> Bounds:
+    """Bound the weighted norm of `away - shift`, where each shift is known to within `error`."""
+    roots = np.sqrt(weights)
+    gaps = away - shift
+    error = error + UNIT * np.abs(away) + (2 * UNIT + weight_error) * np.abs(gaps)
+    return norm_bounds(gaps, roots, norm(error, roots))
 
 
 class ProofError(RuntimeError):

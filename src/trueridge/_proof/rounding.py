@@ -5,7 +5,7 @@ final factor of `MARGIN` covers them all. Underflow is not relative, and a later
 magnify it, so every product or quotient that may be scaled again goes through `times` or `over`.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,13 @@ from trueridge._products.precision import coarse_part
 
 MARGIN = 1 + 2.0**-16
 """Covers second-order terms, and the rounding of sums of up to 2**31 positive numbers."""
+
+
+class Bounds(NamedTuple):
+    """Two arrays of one shape, between which some values lie."""
+
+    lower: Array
+    upper: Array
 
 
 def times(first: Any, *factors: Any) -> Array:
@@ -36,6 +43,16 @@ def norm(values: Array, scale: Array | None = None) -> Array:
     largest = sizes.max(axis=0)
     sizes /= np.where(largest > 0, largest, 1.0)
     return np.asarray(times(largest, np.sqrt(np.einsum("ij,ij->j", sizes, sizes))) * (largest != 0))
+
+
+def norm_bounds(values: Array, scale: Array | None, error: Array | float) -> Bounds:
+    """Bound on both sides the norm of a column that is within `error`, in norm, of each one here.
+
+    The error must cover the rounding of `scale`. Unlike `MARGIN`, this keeps nearly all the digits.
+    """
+    size = norm(values, scale)
+    slack = times(size, (len(values) + 8) * UNIT) + times(error, MARGIN) + len(values) * UNDERFLOW
+    return Bounds(np.fmax(size - slack, 0.0), size + slack)
 
 
 def total(values: Array) -> Array:

@@ -10,7 +10,7 @@ from trueridge._products.cpu import Cpu
 from trueridge._proof.definiteness import eigenvalue_allowance
 from trueridge._proof.models import confirmed
 from trueridge._proof.problem import ProofError
-from trueridge._proof.rounding import MARGIN, norm, over, times, total, total_bound
+from trueridge._proof.rounding import MARGIN, Bounds, norm, over, times, total, total_bound
 from trueridge.kernels._base import Definiteness, compressed
 from trueridge.kernels._gram import Gram
 
@@ -46,12 +46,9 @@ class VarianceChecker:
         self._entry_error = kernel.block_error(X, X.shape[1])
         self._lower, self._upper = np.zeros(Z.shape[0]), np.full(Z.shape[0], np.inf)
 
-    def deviations(self, amplitude: Array | float = 1.0) -> tuple[Array, Array]:
-        """Return bounds on amplitude·σ(z), rounded outwards, with the amplitude's axis last."""
-        with np.errstate(over="ignore", invalid="ignore"):
-            low, high = (np.multiply.outer(x**0.5, amplitude) for x in (self._lower, self._upper))
-        lower = np.fmax(low * (1 - 8 * UNIT) - UNDERFLOW, 0.0)
-        return lower, np.fmin(high * (1 + 8 * UNIT) + UNDERFLOW, np.inf)
+    def deviations(self) -> Bounds:
+        """Return bounds on σ(z), but for the rounding of a root, which `in_units_of_y` covers."""
+        return Bounds(np.sqrt(self._lower), np.sqrt(self._upper))
 
     @np.errstate(over="ignore", invalid="ignore")
     def check_above(self, points: Array, V: Array, cpu: Cpu, rows: Array | None = None) -> Array:

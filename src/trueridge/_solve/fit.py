@@ -147,4 +147,7 @@ class _DualFit:
     ) -> Solution:
         model, certificate = self._checker.certify(self._settings.tol, interrupted)
         dual = self._by_row(model.coefficients)
-        return Solution(model, dual, model.intercept.copy(), certificate, iterations, method)
+        energy = self._checker.energy
+        return Solution(
+            model, dual, model.intercept.copy(), certificate, iterations, method, energy
+        )

@@ -16,7 +16,7 @@ from trueridge._solve.plan import Planner
 from trueridge._solve.settings import Keeper, Progress, Settings, ignore
 from trueridge._solve.sketch import Sketch, TooSlowError
 from trueridge._solve.sparse import SparseFactors
-from trueridge._system.blas import blas_threads
+from trueridge._system.blas_limits import blas_threads
 from trueridge.kernels._gram import Gram
 
 MAX_ITER = 1000

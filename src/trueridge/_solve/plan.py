@@ -1,6 +1,6 @@
 """The planner, which makes every decision about how to solve.
 
-Each is a pure function of sizes, the budget and numbers computed from the data.
+Each is a function of sizes, the memory and numbers computed from the data. None reads the clock.
 """
 
 from collections.abc import Callable
@@ -20,7 +20,7 @@ from trueridge._proof.problem import Problem
 from trueridge._solve import survey
 from trueridge._solve.costs import CostModel, Decay
 from trueridge._system.blas import LARGEST_CALL, PANEL
-from trueridge._system.resources import Resources
+from trueridge._system.resources import Resources, free_memory
 from trueridge.kernels import Linear
 from trueridge.kernels._base import Definiteness, Kernel
 from trueridge.kernels._gram import Gram
@@ -52,6 +52,15 @@ QUICK_PROOF = 0.125
 
 FAR_PROOF = 0.5
 """The same where products go through the far field, since the next method costs n²."""
+
+SMALL_SHARE = 0.15
+"""A stored K is small if it takes no more than this fraction of the memory that is free."""
+
+CLEAR_GAIN = 1.5
+"""A small K is stored if that makes the fit this many times quicker."""
+
+GREAT_GAIN = 5.0
+"""A larger K must make it this many times quicker, unless the user has set a budget."""
 
 SPARSE_PASSES = 15
 """What a Matérn kernel typically needs with a sparse factor."""
@@ -347,11 +356,22 @@ class Planner:
         fitting = [way for way in ways if self._device.storage.get(way[1], inf) < room]
 
         def typical_cost(way: tuple[Precision, Storage | None]) -> float:
-            # Storing must win clearly, since it gives up the saving in memory.
             per_pass, fixed = self._pass_costs(*way, targets)
-            return (25 * per_pass + fixed) * (1.5 if way[1] else 1.0)
+            return (25 * per_pass + fixed) * self._gain_needed(way[1])
 
         return min([(factor, None), *fitting], key=typical_cost)
+
+    def _gain_needed(self, storage: Storage | None) -> float:
+        """Return how many times quicker a fit must be, to be worth the memory of a stored K."""
+        if storage is None:
+            return 1.0
+        size = self._device.storage[storage]
+        if self._resources.explicit or self._device.memory is not None:
+            return CLEAR_GAIN  # the memory was set aside for the fit
+        free = free_memory()
+        if size <= SMALL_SHARE * free:
+            return CLEAR_GAIN
+        return GREAT_GAIN if size <= free / 2 else inf
 
     def _pass_costs(
         self, products: Precision, storage: Storage | None, targets: int

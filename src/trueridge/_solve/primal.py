@@ -4,7 +4,8 @@ import numpy as np
 from scipy.linalg import lapack
 
 from trueridge._arrays import UNIT, Array, Rows
-from trueridge._proof.primal import DesignMatrix, PrimalChecker
+from trueridge._proof.design import DesignMatrix
+from trueridge._proof.primal import PrimalChecker
 from trueridge._proof.problem import Problem
 from trueridge._solve.direct import SymmetricSystem
 from trueridge._solve.plan import alpha_groups
@@ -67,8 +68,10 @@ def fit_primal(X: Rows, problem: Problem, settings: Settings, resources: Resourc
     improve(checker, checker.coefficients)
     model, certificate = checker.certify(settings.tol)
     if np.any((certificate.bound > aim) & (problem.alpha > 0)):
-        T, a = _whitening(design, gram, checker.least_alpha), checker.coefficients
-        improve(checker := PrimalChecker(X, problem, resources.chunk, T), a)
+        T = whitening(design, gram, checker.least_alpha, closeness=0.01)
+        best = checker.coefficients
+        checker = PrimalChecker(X, problem, resources.chunk, T)
+        improve(checker, best)
         model, certificate = checker.certify(settings.tol)
 
     # The dual coefficients are w(y - fit)/α. With α = 0, they are those of least norm with Xᵀa = θ.
@@ -81,15 +84,18 @@ def fit_primal(X: Rows, problem: Problem, settings: Settings, resources: Resourc
         values[:, zero] = A[:, :d] @ least
         dual[design.rows[part]] = design.weights[part, None] * values
     intercept = model.intercept - design.centre @ model.coefficients
-    return Solution(model, dual, intercept, certificate, 1, "primal")
+    return Solution(model, dual, intercept, certificate, 1, "primal", checker.energy)
 
 
 @np.errstate(all="ignore")
-def _whitening(design: DesignMatrix, gram: Array, alpha: float) -> Array | None:
-    """Return a T with TᵀHT near the identity, by Cholesky's method with a shift, repeated."""
+def whitening(design: DesignMatrix, gram: Array, alpha: float, closeness: float) -> Array | None:
+    """Return a T with TᵀHT near the identity, by Cholesky's method with a shift, repeated.
+
+    `gram` is the Hessian without its ridge.
+    """
     H, T, p = gram + np.diag(alpha * design.penalised), np.eye(len(gram)), len(gram)
     shift = 16 * p * np.sqrt(len(design.rows)) * UNIT
-    for _ in range(3):
+    for _ in range(4):
         scale = np.sqrt(H.diagonal())
         H = H / scale / scale[:, None]
         np.fill_diagonal(H, 1 + shift)
@@ -97,7 +103,7 @@ def _whitening(design: DesignMatrix, gram: Array, alpha: float) -> Array | None:
             return None
         inverse = np.triu(lapack.dtrtri(H.T)[0])
         T = T @ (inverse / scale[:, None])
-        if shift * np.sum(inverse**2) < 0.01:  # the shift has changed next to nothing
+        if shift * np.sum(inverse**2) < closeness:  # the shift has changed next to nothing
             break
         H = design.hessian(alpha, T)
     return T

@@ -16,7 +16,7 @@ from trueridge._solve.costs import Decay
 from trueridge._solve.direct import factorise
 from trueridge._solve.plan import Forecast, IterativePlan
 from trueridge._solve.settings import Observer, Progress
-from trueridge._system.blas import blas_threads
+from trueridge._system.blas_limits import blas_threads
 from trueridge.kernels._gram import Gram
 
 Preconditioner = Callable[[Array], Array]

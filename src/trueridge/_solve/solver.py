@@ -6,6 +6,7 @@ from typing import Protocol
 from trueridge._arrays import Array
 from trueridge._proof.certificate import Certificate
 from trueridge._proof.models import DualModel, PrimalModel
+from trueridge._proof.rounding import Bounds
 from trueridge._solve.settings import Keeper, ignore
 
 
@@ -49,3 +50,5 @@ class Solution:
     iterations: int
     method: str
     """One of "primal", "direct" and "iterative"."""
+    energy: Bounds | None
+    """On √(yᵀa) for the exact coefficients a. A model file before version 3 does not hold them."""

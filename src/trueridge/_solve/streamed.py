@@ -12,7 +12,8 @@ from trueridge._proof.problem import Problem
 from trueridge._solve.direct import SymmetricSystem
 from trueridge._solve.plan import FEW_ALPHAS, LARGEST_DENSE, alpha_groups
 from trueridge._solve.settings import Observer, Progress
-from trueridge._system.blas import blas_threads, pivoted_cholesky
+from trueridge._system.blas import pivoted_cholesky
+from trueridge._system.blas_limits import blas_threads
 
 _LARGEST_SVD = 20_000
 """Past this, the workspace of an SVD overflows the 32-bit offsets in LAPACK."""

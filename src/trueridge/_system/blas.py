@@ -1,78 +1,24 @@
-"""Limits on BLAS's threads, and the calls that are not safe on large matrices.
+"""The calls into BLAS that are not safe on large matrices.
 
 OpenBLAS's threaded `syrk` overruns a buffer when its result has more than about 15,500 rows.
 NumPy calls it for `A.T @ A`, and LAPACK inside every Cholesky factorisation. So wherever such a
 result may be large, it is computed by a function of this module.
 """
 
-import os
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
-from functools import cache
-from threading import get_ident
-from typing import Any
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
 from scipy.linalg import blas, lapack
-from threadpoolctl import ThreadpoolController
 
 from trueridge._arrays import Array, spans
-from trueridge._system.locks import PROCESS_LOCK
+from trueridge._system.blas_limits import blas_threads
 
 PANEL = 512
 """The number of columns in one step of a large factorisation or product."""
 
 LARGEST_CALL = 12 * PANEL
 """The most rows of a symmetric result that one threaded call is trusted with."""
-
-
-@cache
-def _libraries() -> Any:
-    return ThreadpoolController().select(user_api="blas")
-
-
-class _ThreadLimits:
-    """The limit applies to the whole process, so overlapping requests get the smallest."""
-
-    def __init__(self) -> None:
-        self._requests: list[tuple[int, int]] = []
-        """Each is a limit, and the thread that asked for it."""
-        self._original = ExitStack()
-        self._applied: int | None = None
-
-    @contextmanager
-    def __call__(self, threads: int) -> Iterator[None]:
-        request = threads, get_ident()
-        try:
-            with PROCESS_LOCK:
-                self._requests.append(request)
-                self._apply()
-            yield
-        finally:
-            with PROCESS_LOCK:
-                self._requests.remove(request)
-                self._apply()
-
-    def forget_other_threads(self) -> None:
-        """Drop the requests of threads that a fork has left behind."""
-        self._requests = [request for request in self._requests if request[1] == get_ident()]
-
-    def _apply(self) -> None:
-        limit = min((threads for threads, _ in self._requests), default=None)
-        if limit != self._applied:
-            self._original.close()
-            # Never use more threads than the user, or a parent process, has allowed.
-            allowed = [each.num_threads for each in _libraries().lib_controllers] if limit else []
-            if limit and max(allowed, default=0) > limit:
-                self._original.enter_context(_libraries().limit(limits=min([limit, *allowed])))
-            self._applied = limit
-
-
-blas_threads = _ThreadLimits()
-"""Gives a context in which BLAS uses at most so many threads."""
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=blas_threads.forget_other_threads)
 
 
 def _safe_for(rows: int) -> AbstractContextManager[None]:

@@ -5,17 +5,16 @@ import sys
 from dataclasses import dataclass
 from functools import cache
 from numbers import Integral, Real
-from pathlib import Path
 
 import joblib
 import psutil
 
+from trueridge._system.cgroups import memory_limit
 from trueridge._system.limits import within_limits
 
 DEFAULT_FRACTION = 0.5
-"""The fraction of the machine's, or the container's, memory that is the default budget."""
+"""The fraction of the machine's, the container's or the job's memory that is the default budget."""
 
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 _SIZE = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
 
 
@@ -61,6 +60,11 @@ class Resources:
         return needed + self.scratch <= self.memory
 
 
+def free_memory() -> int:
+    """Return the bytes that this process could take now without swapping."""
+    return int(min(psutil.virtual_memory().available, _machine_memory()))
+
+
 def describe(size: float) -> str:
     """Write a number of bytes for people."""
     for unit, power in (("TB", 12), ("GB", 9), ("MB", 6), ("kB", 3)):
@@ -85,11 +89,7 @@ def _threads(n_jobs: object) -> int:
 
 @cache
 def _machine_memory() -> int:
-    limits = [psutil.virtual_memory().total]
-    for path in map(Path, _CONTAINER_LIMITS):
-        if path.is_file() and (text := path.read_text().strip()).isdigit():
-            limits.append(int(text))
-    return int(min(limits))
+    return int(min(psutil.virtual_memory().total, memory_limit()))
 
 
 def _bytes(size: object) -> int:

@@ -13,7 +13,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import nullcontext
 from typing import TypeVar
 
-from trueridge._system.blas import blas_threads
+from trueridge._system.blas_limits import blas_threads, keep_this_thread_serial
 
 Piece = TypeVar("Piece")
 Result = TypeVar("Result")
@@ -35,7 +35,7 @@ class WorkerPool:
     def __init__(self, count: int) -> None:
         self.count = count
         self._name = f"trueridge-{id(self)}-"
-        self._pool = ThreadPoolExecutor(max(count - 1, 1), thread_name_prefix=self._name)
+        self._pool = ThreadPoolExecutor(max(count - 1, 1), self._name, keep_this_thread_serial)
 
     def __enter__(self) -> "WorkerPool":
         return self

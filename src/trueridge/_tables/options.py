@@ -1,6 +1,8 @@
 """The options and limits for reading a table, and the error that a bad table raises."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Literal
 
@@ -22,6 +24,21 @@ class TableError(ValueError):
         """`flags` is advice that only a user of the command line can follow."""
         super().__init__(f"{cause} {flags}".rstrip())
         self.cause = cause
+        self.flags = flags
+
+
+@contextmanager
+def without_flags() -> Iterator[None]:
+    """Replace an error's advice for the command line by advice for Python."""
+    try:
+        yield
+    except TableError as error:
+        if not error.flags:
+            raise
+        raise ValueError(
+            f"{error.cause} Correct or drop the column, or convert it with pandas: to_numeric, "
+            'to_datetime or astype("category").'
+        ) from None
 
 
 def quote(text: str) -> str:

@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from trueridge._arrays import Array, Rows
-from trueridge.kernels._warnings import warn
+from trueridge._warnings import warn
 
 FEWEST_LEVELS = 5
 """With fewer distinct rows, X is a set of levels, and to remember each is the right model."""
@@ -59,18 +59,24 @@ def merge_copies(first: Array, y: Array, weights: Array) -> tuple[Array, Array, 
     return means, totals, scatter
 
 
+def are_measurements(first: Array, y: Array, weights: Array) -> bool:
+    """Tell whether equal rows are separate measurements at settings that new rows will repeat."""
+    counts = np.bincount(first[weights > 0])
+    if np.count_nonzero(counts) < FEWEST_LEVELS:
+        return True
+    _, totals, scatter = merge_copies(first, y, weights)
+    variance = weights @ (y - weights @ y / weights.sum()) ** 2
+    repeated = np.median(counts[counts > 0]) >= MANY_REPEATS
+    return bool(repeated and np.all(totals @ scatter > 0.01 * variance))
+
+
 def keeps_together(first: Array, y: Array, weights: Array, folds: int) -> bool:
     """Tell whether there are copies, and they are not a few levels that new rows will repeat."""
     counts = np.bincount(first[weights > 0])
     levels = np.count_nonzero(counts)
-    if levels == counts.sum() or levels < FEWEST_LEVELS:
+    if levels == counts.sum() or are_measurements(first, y, weights):
         return False
-    _, totals, scatter = merge_copies(first, y, weights)
     repeated = np.median(counts[counts > 0]) >= MANY_REPEATS
-    if repeated and np.all(
-        totals @ scatter > 0.01 * weights @ (y - weights @ y / weights.sum()) ** 2
-    ):
-        return False  # These are repeated measurements, and each has noise of its own.
     if levels < folds or (repeated and levels < FEW_LEVELS):
         warn(f"X has only {levels} distinct rows, too few to hold any out, {_SPLIT}")
         return False

@@ -9,7 +9,7 @@ from trueridge._arrays import UNIT, Array, dense, spans
 from trueridge._products.cpu import Cpu
 from trueridge._solve.plan import vector_bytes
 from trueridge._solve.spectrum import Spectrum
-from trueridge._system.blas import blas_threads
+from trueridge._system.blas_limits import blas_threads
 from trueridge._tuning.curves import ALIKE, Curve, Kind
 from trueridge._tuning.grids import Alphas
 from trueridge._tuning.task import Criterion, Split, Stage, Task

@@ -1,7 +1,8 @@
 """The candidates of a search. Default grids are in the data's own units."""
 
-from dataclasses import dataclass, replace
-from typing import Any, cast
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -12,10 +13,10 @@ from trueridge._proof.definiteness import eigenvalue_allowance
 from trueridge._solve.settings import Settings
 from trueridge._tuning.task import Task
 from trueridge.kernels._base import Definiteness, Kernel, ScaledKernel
-from trueridge.kernels._composed import OnColumns, OnSphere, Periodic, Scaled
+from trueridge.kernels._composed import Periodic, leaves_of, rebuilt
 from trueridge.kernels._gram import Gram
 from trueridge.kernels._measures import Measure
-from trueridge.kernels._terms import terms_of
+from trueridge.kernels._terms import Term, terms_of
 
 ALPHAS_PER_DECADE = 3
 
@@ -24,23 +25,14 @@ SAME_UNITS = 1.25
 
 _SMALLEST = 1e-200
 
-_Wrapper = Scaled | OnColumns | OnSphere
 
-
-def innermost(kernel: Kernel) -> Kernel:
-    """Return the kernel under any multiples, `on` and `on_sphere`. Its gamma may be tuned."""
-    return innermost(kernel.kernel) if isinstance(kernel, _Wrapper) else kernel
-
-
-def has_free_gamma(kernel: Kernel) -> bool:
-    inner = innermost(kernel)
-    return isinstance(inner, ScaledKernel | Periodic) and inner.gamma is None
-
-
-def _with_gamma(kernel: Any, gamma: Array) -> Kernel:
-    if isinstance(kernel, _Wrapper):
-        return replace(kernel, kernel=_with_gamma(kernel.kernel, gamma))
-    return cast(Kernel, replace(kernel, gamma=gamma))
+def free_terms(kernel: Kernel) -> list[int]:
+    """Return the positions of the terms whose gamma is None, and so is left to tune."""
+    return [
+        position
+        for position, leaf in enumerate(leaves_of(kernel))
+        if isinstance(leaf, ScaledKernel | Periodic) and leaf.gamma is None
+    ]
 
 
 def mean_squares(X: Rows, weights: Array, *, centred: bool) -> Array:
@@ -64,46 +56,80 @@ class Gammas:
     scaling: str
     values: Array
     """Gamma for the scaled columns, in increasing order. NaN if the kernel has none to tune."""
-    factors: Array | float = 1.0
-    """What turns it into gamma for the columns as given."""
+    factors: Mapping[int, Array | float] = field(default_factory=dict)
+    """For each term that is tuned, what turns a value into its gamma for the columns as given."""
     default: bool = False
 
     def kernel(self, position: int) -> Kernel:
-        if not has_free_gamma(self.base):
-            return self.base
-        gamma = np.minimum(self.values[position] * self.factors, LARGEST)
-        return _with_gamma(self.base, gamma)
+        def leaf(term: int, kernel: Any) -> Any:
+            if term not in self.factors:
+                return kernel
+            gamma = self.values[position] * self.factors[term]
+            return replace(kernel, gamma=np.minimum(gamma, LARGEST))
+
+        return rebuilt(self.base, leaf) if self.factors else self.base
 
 
-def gamma_grids(task: Task, kernel: Kernel, gammas: Array | None, scaling: str) -> list[Gammas]:
-    """Return a grid for each scaling that is worth a try, with the unscaled one first."""
-    if not has_free_gamma(kernel):
+@dataclass(frozen=True)
+class _Spread:
+    """What each column adds to a term's measure, for a typical pair of rows."""
+
+    parts: Array
+    varies: Array
+    uneven: bool
+    """Whether standardising the columns would change the kernel's shape."""
+    on_angles: bool
+    """If so, the term's coordinates are not the user's columns, and they share one unit."""
+
+    @staticmethod
+    def of(task: Task, term: Term, leaf: Kernel) -> "_Spread":
+        measure = getattr(leaf, "measure", Measure.SQUARED)
+        centred = measure is not Measure.INNER
+        squares = mean_squares(term.rows(task.X), task.weights, centred=centred)
+        varies = squares > _SMALLEST
+        parts = squares if measure in (Measure.SQUARED, Measure.INNER) else np.sqrt(squares)
+        uneven = varies.any() and squares.max() > SAME_UNITS**2 * squares[varies].min()
+        on_angles = term.chart is not None
+        return _Spread(parts, varies, bool(uneven) and not on_angles, on_angles)
+
+    def factor(self, scaling: str) -> Array | float:
+        if scaling == "none" or self.on_angles:
+            return 1.0
+        return np.divide(1.0, self.parts, out=np.zeros_like(self.parts), where=self.varies)
+
+    def unit(self, scaling: str) -> float:
+        """Return the gamma at which the measure of a typical pair is about 1."""
+        if not self.varies.any():
+            return 1.0
+        unit = 1 / float(np.sum(self.parts * self.factor(scaling)))
+        return min(unit, 1e40) if self.on_angles else unit  # the sphere has a lower limit on gamma
+
+
+def gamma_grids(
+    task: Task, kernel: Kernel, tuned: list[int], gammas: Array | None, scaling: str
+) -> list[Gammas]:
+    """Return a grid for each scaling that is worth a try, with the unscaled one first.
+
+    The terms at the positions `tuned` move along it together, each in the units of its columns.
+    """
+    if not tuned:
         return [Gammas(kernel, "none", np.array([np.nan]))]
-    (term,) = terms_of(kernel)
-    measure = getattr(innermost(kernel), "measure", Measure.SQUARED)
-    if term.chart:  # its coordinates are not the user's columns, and they share one unit
-        if scaling == "standard":
-            raise ValueError('scaling="standard" does not apply to angles. Use "auto" or "none".')
-        scaling = "none"
-    squares = mean_squares(term.rows(task.X), task.weights, centred=measure is not Measure.INNER)
-    varies = squares > _SMALLEST
-    # What each column adds to the kernel's measure, for a typical pair of rows.
-    terms = squares if measure in (Measure.SQUARED, Measure.INNER) else np.sqrt(squares)
-    same = not varies.any() or squares.max() <= SAME_UNITS**2 * squares[varies].min()
-    factors: dict[str, Array | float] = {}
-    if scaling != "standard":
-        factors["none"] = 1.0
-    if scaling == "standard" or (scaling == "auto" and not same):
-        factors["standard"] = np.divide(1.0, terms, out=np.zeros_like(terms), where=varies)
+    terms = terms_of(kernel)
+    leaves = leaves_of(kernel)
+    spreads = {i: _Spread.of(task, terms[i], leaves[i]) for i in tuned}
+    names = [scaling]
+    if scaling == "auto":
+        names = ["none", "standard"] if any(s.uneven for s in spreads.values()) else ["none"]
 
-    def grid(name: str, factor: Array | float) -> Gammas:
+    def grid(name: str) -> Gammas:
+        factors = {i: spread.factor(name) for i, spread in spreads.items()}
         if gammas is not None:
-            return Gammas(kernel, name, gammas, factor)
-        unit = 1 / float(np.sum(terms * factor)) if varies.any() else 1.0
-        unit = min(unit, 1e40) if term.chart else unit  # the sphere has a lower limit on gamma
-        return Gammas(kernel, name, unit * 2 ** (np.arange(-60, 61) / 2), factor, default=True)
+            return Gammas(kernel, name, gammas, factors)
+        unit = spreads[tuned[0]].unit(name)
+        factors = {i: factors[i] * (spread.unit(name) / unit) for i, spread in spreads.items()}
+        return Gammas(kernel, name, unit * 2 ** (np.arange(-60, 61) / 2), factors, default=True)
 
-    return [grid(name, factor) for name, factor in factors.items()]
+    return [grid(name) for name in names]
 
 
 @dataclass(frozen=True)
@@ -123,12 +149,12 @@ def alpha_grid(task: Task, kernel: Kernel, alphas: Array | None, *, primal: bool
     """Take the user's alphas, or else span all that can matter.
 
     That runs from an alpha that is lost in rounding to one that leaves a constant model,
-    so the default grid has no edge to extend.
+    so the default grid has no edge to extend. The kernel's own white noise is added to each.
     """
     diagonal = Gram.of(kernel, task.X).magnitude() ** 2
     trace, decades = float(task.weights @ diagonal) or 1.0, 13.0
     if alphas is not None:
-        return Alphas(alphas, False, trace, np.full((len(alphas), 1), np.inf))
+        return Alphas(alphas + task.noise, False, trace, np.full((len(alphas), 1), np.inf))
     if primal:
         # The primal resolves each column, however small its unit.
         sums = task.weights.sum() * mean_squares(task.X, task.weights, centred=task.intercept)
@@ -136,7 +162,7 @@ def alpha_grid(task: Task, kernel: Kernel, alphas: Array | None, *, primal: bool
             trace = float(sums.sum())
             decades = 6 + np.log10(trace) - np.log10(sums[varies].min())
     steps = np.arange(-round(decades * ALPHAS_PER_DECADE), 2 * ALPHAS_PER_DECADE + 1)
-    values = np.unique(np.minimum(trace * 10 ** (steps / ALPHAS_PER_DECADE), LARGEST))
+    values = np.unique(np.minimum(task.noise + trace * 10 ** (steps / ALPHAS_PER_DECADE), LARGEST))
     if primal:
         return Alphas(values, True, trace, np.full((len(values), 1), np.inf))
     return Alphas(values, True, trace, _certifiable(task, kernel, trace, values))
@@ -153,5 +179,7 @@ def _certifiable(task: Task, kernel: Kernel, trace: float, alphas: Array) -> Arr
         eta = eigenvalue_allowance(trace, 0.0, single=task.X.dtype == np.float32)
         floor = np.where(alphas > 2 * eta, 2 * UNIT * ratio**2, np.inf)
     else:
-        floor = 32 * UNIT * ratio**1.5
+        # The proof can take angles in extended precision, but a prediction does not.
+        of_angles = sum(term.chart_error(term.width(task.X)) for term in terms_of(kernel))
+        floor = 32 * UNIT * ratio**1.5 + 4 * of_angles * ratio
     return np.outer((Settings.tol / floor) ** 2, task.preference.variance)

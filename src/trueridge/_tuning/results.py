@@ -1,16 +1,55 @@
 """What a finished search tells its user."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from trueridge._arrays import UNIT, Array
 from trueridge._tuning.curves import Kind, Preference
 from trueridge._tuning.search import Trial
 from trueridge._tuning.task import Task
+from trueridge.kernels._base import Gamma, Kernel
+from trueridge.kernels._composed import OnColumns, OnSphere, Scaled
 
 _KINDS = np.array([kind.name.lower() for kind in Kind])
 
 
-def table(task: Task, trials: list[Trial], winner: Trial, *, stands_in: bool) -> dict[str, Array]:
+@dataclass(frozen=True, eq=False)
+class Tuning:
+    """What a search chose, and all that it scored."""
+
+    alpha: float | Array
+    gamma: float | Array | None
+    """None unless the kernel has just one term."""
+    scaling: str
+    criterion: str
+    mse: Array
+    """For each target."""
+    results: dict[str, Array]
+
+    @staticmethod
+    def of(
+        task: Task, trials: list[Trial], winner: Trial, per_target: bool, stands_in: bool
+    ) -> "Tuning":
+        return Tuning(
+            winner.alpha if per_target else float(winner.alpha[0]),
+            _only_gamma(winner.kernel),
+            winner.gammas.scaling,
+            winner.stage.criterion,
+            winner.mse + task.unexplained(winner.stage),
+            _table(task, trials, winner, stands_in=stands_in),
+        )
+
+
+def _only_gamma(kernel: Kernel) -> float | Array | None:
+    """Return the gamma under any multiples, `on` and `on_sphere`."""
+    if isinstance(kernel, Scaled | OnColumns | OnSphere):
+        return _only_gamma(kernel.kernel)
+    gamma: Gamma = getattr(kernel, "gamma", None)
+    return np.array(gamma) if isinstance(gamma, tuple) else gamma
+
+
+def _table(task: Task, trials: list[Trial], winner: Trial, *, stands_in: bool) -> dict[str, Array]:
     """Return columns with a row for each candidate at each stage, averaged over the targets.
 
     A score on a subsample, or one that `stands_in` for the criterion asked for, is only an

@@ -12,7 +12,7 @@ from trueridge._solve.settings import Progress
 from trueridge._tuning.curves import ALIKE, Curve
 from trueridge._tuning.decomposed import decomposed, is_primal
 from trueridge._tuning.fold import NotDefiniteError
-from trueridge._tuning.grids import Gammas, alpha_grid
+from trueridge._tuning.grids import Gammas, alpha_grid, free_terms, gamma_grids
 from trueridge._tuning.race import Expectation, Race
 from trueridge._tuning.stages import decomposes, subsamples
 from trueridge._tuning.task import Stage, Task
@@ -61,6 +61,16 @@ class Search:
     def __init__(self, task: Task, alphas: Array | None, whole: Stage) -> None:
         self._task, self._alphas, self._whole = task, alphas, whole
         self.trials: list[Trial] = []
+
+    def tune(self, kernel: Kernel, gammas: Array | None, scaling: str) -> Trial:
+        """Tune the gammas that are None: all together, and then each with the others held."""
+        free = free_terms(kernel)
+        winner = self.run(gamma_grids(self._task, kernel, free, gammas, scaling))
+        for term in free if len(free) > 1 else ():
+            other = self.run(gamma_grids(self._task, winner.kernel, [term], gammas, scaling))
+            if self._task.preference.beats(other.merit, winner.merit):
+                winner = other
+        return winner
 
     def run(self, scalings: list[Gammas]) -> Trial:
         """Return the winner, which was scored on the whole stage."""

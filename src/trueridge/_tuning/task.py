@@ -26,6 +26,8 @@ class Task:
     preference: Preference
     settings: Settings
     device: Device
+    noise: float = 0.0
+    """The kernel's own white noise, which is part of every alpha."""
     scatter: Array | None = None
     """Where a row stands for several equal ones, the variance of their targets about its own."""
 

@@ -1,13 +1,15 @@
 """Finds the vectors v from which the checker bounds a Gaussian process's deviation."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Protocol
 
 import numpy as np
 
-from trueridge._arrays import Array, spans
+from trueridge._arrays import Array, Rows, spans
 from trueridge._products.cpu import Cpu
 from trueridge._products.precision import Storage
 from trueridge._proof.problem import Problem
+from trueridge._proof.rounding import Bounds
 from trueridge._proof.variance import Process, VarianceChecker
 from trueridge._solve.iterative import IterativeSolver
 from trueridge._solve.plan import GROUP, Planner, vector_bytes
@@ -33,13 +35,37 @@ ROUNDS = 8
 """The most times that an iterative solve is checked and taken further."""
 
 
-class Posterior:
+@dataclass(frozen=True)
+class Deviations:
+    """Bounds on the deviation at some points, for an amplitude of 1."""
+
+    bounds: Bounds
+    close: Array
+    """For each point, whether the bounds are as close as was asked."""
+
+
+class Posterior(Protocol):
     """A process, and the work on it that serves all points. It holds only arrays."""
+
+    def deviations(self, Z: Rows, tol: float | None, settings: Settings, cpu: Cpu) -> Deviations:
+        """Bring the two bounds within `tol` of each other. With None, only the upper matters."""
+
+
+class KernelPosterior:
+    """The posterior of any kernel, from its training rows."""
 
     def __init__(self, process: Process, noise: float, most_factorised: int) -> None:
         """`noise` is the variance of a typical observation."""
         self.process, self._noise, self._most_factorised = process, noise, most_factorised
         self._factor: GrowingCholesky | None = None
+
+    def deviations(self, Z: Rows, tol: float | None, settings: Settings, cpu: Cpu) -> Deviations:
+        checker = VarianceChecker(self.process, Z)
+        if tol is None:
+            close = self.bound_above(checker, cpu)
+        else:
+            close = self.bound(checker, tol, settings, cpu)
+        return Deviations(checker.deviations(), close)
 
     def bound_above(self, checker: VarianceChecker, cpu: Cpu) -> Array:
         """Give every point an upper bound. Tell for each whether that is thought to be close."""
@@ -52,7 +78,8 @@ class Posterior:
         each = GREEDY_COST * np.mean(search.rows_used[pilots] ** 2)
         if (saving := len(rest) * (each - self.process.gram.size**2)) > 0:
             rest = bound_by_low_rank(checker, self._noise, pilots, rest, saving / 2, cpu)
-        search.run(rest)
+        if len(rest):
+            search.run(rest)
         return ~search.unsettled
 
     def bound(self, checker: VarianceChecker, tol: float, settings: Settings, cpu: Cpu) -> Array:

@@ -14,7 +14,9 @@ from scipy import linalg
 from trueridge._arrays import Array, Rows, spans
 from trueridge._proof.problem import Problem
 from trueridge._system.resources import Resources
+from trueridge._uncertainty.optimism import independent_rows, optimism
 from trueridge._uncertainty.residuals import Unseen, members
+from trueridge._warnings import warn
 from trueridge.kernels._base import Kernel
 from trueridge.kernels._custom import Precomputed
 from trueridge.kernels._gram import Gram
@@ -34,6 +36,27 @@ FLOOR = 0.3
 
 PASSES = 2
 """The regression is repeated so often, each time with the floor of the last scale."""
+
+
+class InfiniteIntervalWarning(UserWarning):
+    """Too few rows were held out for the coverage that is asked for."""
+
+
+def conformal_quantile(scores: Array, coverage: float) -> Array:
+    """Return, for each row of sorted scores, one that a new score stays under with this chance.
+
+    A new score is equally likely to take each rank among the old ones.
+    """
+    count = scores.shape[1]
+    rank = ceil((count + 1) * Fraction(str(coverage)))
+    if rank <= count:
+        return np.asarray(scores[:, rank - 1])
+    warn(
+        f"The intervals are infinite, because {count:,} unseen rows can vouch for a coverage "
+        f"of at most {count}/{count + 1}. Fit more rows, or ask for less than {coverage}.",
+        InfiniteIntervalWarning,
+    )
+    return np.full(len(scores), np.inf)
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +92,8 @@ class Scale:
     """One target's local scale, and its unseen residuals over that scale."""
 
     power: float
+    densest: float
+    """The least logarithm of a variance at an unseen row. No errors vouch for less than that."""
     sparsest: float
     """The largest logarithm of a variance on the training rows. Beyond it, the power is 1/2."""
     knots: Array
@@ -81,28 +106,52 @@ class Scale:
 
     @staticmethod
     def of(
-        features: Array, sparsity: Array, prediction: Array, sizes: Array, folds: Array
+        features: Array,
+        sparsity: Array,
+        prediction: Array,
+        sizes: Array,
+        weights: Array,
+        folds: Array,
     ) -> "Scale":
-        """Learn from the residuals' sizes. Each is scored by a regression on the other folds."""
+        """Learn from the residuals' sizes. Each is scored by a regression on the other folds.
+
+        A row's prediction must not give away its own residual.
+        """
         relative, centred = sizes / (sizes.mean() or 1.0), sparsity - sparsity.mean()
         slope = centred @ np.log(relative + FLOOR) / (centred @ centred + 1e-9)
         power = float(np.clip(slope, *POWERS))
         relative = relative / np.exp(power * centred)
 
-        knots = np.unique(np.quantile(prediction, np.linspace(0.01, 0.99, KNOTS)))
+        knots = knots_of(prediction)
         fitted, coefficients = _cross_fit(_design(features, prediction, knots), relative, folds)
         # The likelihood of Laplace's distribution, with the common factor maximised out.
         common = np.mean(relative[:, None] / np.exp(fitted), axis=0)
         best = np.argmin(np.exp(fitted.mean(axis=0)) * common)
-        scores = np.sort(sizes / np.exp(power * sparsity + fitted[:, best]))
+        scores = _ranked(sizes / np.exp(power * sparsity + fitted[:, best]), weights)
         limits = np.quantile(fitted[:, best], [0, 1])
-        sparsest = float(sparsity.max())
-        return Scale(power, sparsest, knots, coefficients[:, best].copy(), limits, scores)
+        ends = float(sparsity.min()), float(sparsity.max())
+        return Scale(power, *ends, knots, coefficients[:, best].copy(), limits, scores)
 
     def at(self, features: Array, sparsity: Array, prediction: Array) -> Array:
         fitted = _design(features, prediction, self.knots) @ self.coefficients
+        sparsity = np.maximum(sparsity, self.densest)
         beyond = (0.5 - self.power) * np.maximum(sparsity - self.sparsest, 0.0)
         return np.asarray(np.exp(self.power * sparsity + beyond + np.clip(fitted, *self.limits)))
+
+
+def knots_of(predictions: Array) -> Array:
+    return np.unique(np.quantile(predictions, np.linspace(0.01, 0.99, KNOTS)))
+
+
+def _ranked(scores: Array, weights: Array) -> Array:
+    """Sort the scores, and raise each to the weighted quantile of its rank if that is larger.
+
+    A weight may say how often a row occurs, or how precise it is. The intervals hold either way.
+    """
+    order = np.argsort(scores)
+    reached = np.cumsum(weights[order] / weights.mean())
+    weighted = np.searchsorted(reached, np.arange(len(scores)) + 0.5)
+    return np.asarray(scores[order][np.maximum(np.arange(len(scores)), weighted)])
 
 
 def _design(features: Array, prediction: Array, knots: Array) -> Array:
@@ -139,35 +188,36 @@ class Intervals:
     landmarks: Landmarks
     scales: tuple[Scale, ...]
 
-    @property
-    def count(self) -> int:
-        """The number of residuals."""
-        return len(self.scales[0].scores)
-
-    def rank(self, coverage: float) -> int:
-        """Return the place among the scores, from 1, of the one that gives this coverage."""
-        return ceil((self.count + 1) * Fraction(str(coverage)))
-
     def half_widths(
         self, kernel: Kernel, Z: Rows, predictions: Array, coverage: float, chunk: int
     ) -> Array:
         """Return them in the shape of the predictions. They are infinite if scores are too few."""
-        widths, rank = np.full(predictions.shape, np.inf), self.rank(coverage)
-        if rank <= self.count:
-            for some in spans(len(widths), chunk // max(LANDMARKS, Z.shape[1]) + 1):
-                values, variance = self.landmarks.describe(kernel, Z[some])
-                where = self.landmarks.features(values), np.log(variance)
-                for t, scale in enumerate(self.scales):
-                    widths[some, t] = scale.scores[rank - 1] * scale.at(
-                        *where, predictions[some, t]
-                    )
-        return widths
+        scores = conformal_quantile(np.array([scale.scores for scale in self.scales]), coverage)
+        return np.asarray(scores * self.local_scales(kernel, Z, predictions, chunk))
+
+    def local_scales(self, kernel: Kernel, Z: Rows, predictions: Array, chunk: int) -> Array:
+        """Return each target's scale at some points, in the shape of the predictions."""
+        found = np.empty(predictions.shape)
+        for some in spans(len(found), chunk // max(LANDMARKS, Z.shape[1]) + 1):
+            values, variance = self.landmarks.describe(kernel, Z[some])
+            features = self.landmarks.features(values)
+            for t, scale in enumerate(self.scales):
+                found[some, t] = scale.at(features, np.log(variance), predictions[some, t])
+        return found
 
 
 def calibrate_intervals(
-    gram: Gram, problem: Problem, unseen: Unseen, widening: float, seed: int, resources: Resources
+    gram: Gram,
+    problem: Problem,
+    unseen: Unseen,
+    learnt_columns: int,
+    seed: int,
+    resources: Resources,
 ) -> Intervals:
-    """Learn each target's scale, and score the unseen residuals, times `widening`, by it."""
+    """Learn each target's scale, and score the unseen residuals by it.
+
+    `learnt_columns` counts the columns for which the kernel was learnt on these rows.
+    """
     rng, (kept,) = np.random.default_rng(seed), np.nonzero(problem.weights)
     affordable = resources.memory // (128 * (len(unseen.rows) + LANDMARKS)) + 1
     chosen = np.sort(rng.permutation(kept)[: min(LANDMARKS, affordable)])
@@ -192,7 +242,12 @@ def calibrate_intervals(
 
     names, codes = np.unique(groups[rows], return_inverse=True)
     folds = (rng.permutation(len(names)) % FOLDS)[codes]
-    features, sizes = landmarks.features(values), np.abs(problem.y[rows] - unseen.predictions)
-    pairs = zip(unseen.predictions.T, widening * sizes.T, strict=True)
-    scales = (Scale.of(features, np.log(variance), *pair, folds) for pair in pairs)
+    features = landmarks.features(values)
+    residuals = problem.y[rows] - unseen.predictions
+    scales = []
+    for distant, residual in zip(unseen.distant.T, residuals.T, strict=True):
+        count = independent_rows(residual, codes) * len(kept) / len(rows)
+        sizes = np.abs(residual) * optimism(count, learnt_columns)
+        weights = problem.weights[rows]
+        scales.append(Scale.of(features, np.log(variance), distant, sizes, weights, folds))
     return Intervals(landmarks, tuple(scales))

@@ -15,7 +15,8 @@ from trueridge._products.interfaces import Whitening
 from trueridge._proof.problem import Problem
 from trueridge._proof.variance import Process, VarianceChecker
 from trueridge._solve.plan import Planner
-from trueridge._system.blas import blas_threads, cholesky
+from trueridge._system.blas import cholesky
+from trueridge._system.blas_limits import blas_threads
 
 LEFT = 0.3
 """The factor grows until it leaves the average row this fraction of the noise's variance."""

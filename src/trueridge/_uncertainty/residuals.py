@@ -24,6 +24,9 @@ LARGEST_FOLD = 4000
 ENOUGH_HELD_OUT = 1000
 """Folds are held out in turn until they have so many rows."""
 
+LEAST_FOLD = 8
+"""The fewest groups in a fold whose predictions hide the errors of its own rows."""
+
 ROUGH = 0.3
 """The tolerance of a fit without one fold. Its true error is about a hundredth of that."""
 
@@ -34,6 +37,12 @@ class Unseen:
 
     rows: Array
     predictions: Array
+    distant: Array
+    """Predictions for the same rows, each by a model that saw none of a large random fold.
+
+    Where a fit is flat, a prediction without one row falls as that row's target rises, and so
+    gives its error away. These do not. They are all 0 if the groups are too few for large folds.
+    """
     groups: Array
     """For all the training rows, the number of the set with which each is held out."""
 
@@ -67,23 +76,38 @@ def predict_unseen(
     """Leave out each group in turn if one inverse can do that, or else hold out folds."""
     (rows,), groups = np.nonzero(problem.weights), _inseparable(kernel, X, problem, groups)
     sets = [rows[each] for each in members(groups[rows])]
-    needed = 8.0 * len(rows) * (len(rows) + 4 * max(64, *map(len, sets)) + 8 * problem.y.shape[1])
+    folds = _large_folds(groups[rows], settings.seed)
+    widest = max(64, *map(len, sets), *(np.bincount(folds) // 2 if folds.any() else ()))
+    needed = 8.0 * len(rows) * (len(rows) + 4 * widest + 8 * problem.y.shape[1])
     small = len(rows) <= most_inverted and device.resources.fits(needed)
     if small and not uses_primal(kernel, X, problem, device.resources):
         gram = Gram.of(kernel, densified(kernel, X, device.resources.memory)).take(rows)
         own = replace(problem, y=problem.y[rows], weights=problem.weights[rows])
-        residuals = _left_out(gram, own, groups[rows], device)
+        partitions = [groups[rows], folds] if folds.any() else [groups[rows]]
+        residuals = _left_out(gram, own, partitions, device)
         if residuals is not None:
-            return Unseen(rows, own.y - residuals, groups)
-    return Unseen(*_refitted(kernel, X, problem, sets, settings, device), groups)
+            distant = own.y - residuals[1] if folds.any() else np.zeros(own.y.shape)
+            return Unseen(rows, own.y - residuals[0], distant, groups)
+    held, predictions = _refitted(kernel, X, problem, sets, settings, device)
+    large = len(sets) >= LEAST_FOLD * FOLDS
+    return Unseen(held, predictions, predictions * large, groups)
 
 
-def _left_out(gram: Gram, problem: Problem, groups: Array, device: Device) -> Array | None:
+def _large_folds(groups: Array, seed: int) -> Array:
+    """Deal the groups into folds that grow with their number, or into one if they are too few."""
+    names, codes = np.unique(groups, return_inverse=True)
+    count = int(np.clip(np.sqrt(len(names)) / 2, 4, 30)) if len(names) >= 4 * LEAST_FOLD else 1
+    return np.asarray(np.random.default_rng(seed).permutation(len(names))[codes] % count)
+
+
+def _left_out(
+    gram: Gram, problem: Problem, partitions: list[Array], device: Device
+) -> Array | None:
     """Return each group's residuals without it, or None if A = K + α/w has no Cholesky factor.
 
     With P = A⁻¹, less what an intercept absorbs, they solve P[group, group]·r = (Py)[group].
     """
-    sets, residuals = members(groups), np.empty(problem.y.shape)
+    residuals = np.empty((len(partitions), *problem.y.shape))
     for alpha in np.unique(problem.alpha):
         A, targets = device.matrix(gram), problem.alpha == alpha
         A.flat[:: len(A) + 1] += alpha / problem.weights
@@ -100,12 +124,14 @@ def _left_out(gram: Gram, problem: Problem, groups: Array, device: Device) -> Ar
             for some in spans(len(W), 256):
                 W[some] -= np.outer(level[some], along)
         a = W.T @ (W @ y)
-        found = a / np.einsum("ij,ij->j", W, W)[:, None]
-        for each in sets:
-            if len(each) > 1:
-                columns = W[:, each]
-                found[each] = np.linalg.solve(columns.T @ columns, a[each])
-        residuals[:, targets] = found
+        alone = a / np.einsum("ij,ij->j", W, W)[:, None]
+        for own, groups in zip(residuals, partitions, strict=True):
+            found = alone.copy()
+            for each in members(groups):
+                if len(each) > 1:
+                    columns = W[:, each]
+                    found[each] = np.linalg.solve(columns.T @ columns, a[each])
+            own[:, targets] = found
         del A, W
     return residuals
 

@@ -9,11 +9,10 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy import special
 
-from trueridge._arrays import LARGEST, Array, spans, whole_number
+from trueridge._arrays import LARGEST, Array, spans, unmasked, whole_number
 from trueridge.kernels import _expansions
 from trueridge.kernels._expansions import DEGREE, PRECISE, Expansion
 from trueridge.kernels._quadrature import sample
-from trueridge.kernels._warnings import unmasked
 
 ActivationLike: TypeAlias = str | Sequence[float] | Array | Callable[..., Any]
 """A name, the Hermite coefficients of a polynomial, or an elementwise function."""
@@ -31,6 +30,8 @@ class Activation:
     """What is known of an activation σ. `resolve` makes one."""
 
     formula: Callable[[Array], Array]
+    slope: Callable[[Array], Array] | None
+    """The derivative, if it is known. At a kink, it is the mean of the two sides."""
     expand: Callable[[Decimal, int], Expansion]
     leak: float | None = None
     """The slope on the left, if σ is a rectifier."""
@@ -98,40 +99,67 @@ def resolve(activation: ActivationLike) -> Activation:
 
 def _remembering(
     formula: Callable[[Array], Array],
+    slope: Callable[[Array], Array] | None,
     expand: Callable[[Decimal, int], Expansion],
     leak: float | None = None,
 ) -> Activation:
-    return Activation(formula, lru_cache(maxsize=128)(expand), leak)
+    return Activation(formula, slope, lru_cache(maxsize=128)(expand), leak)
+
+
+def _rectifier(leak: float) -> Activation:
+    return _remembering(
+        lambda x: np.maximum(x, leak * x if leak else 0.0),
+        lambda x: leak + (1 - leak) * np.heaviside(x, 0.5),
+        partial(_expansions.rectifier, leak),
+        leak,
+    )
 
 
 _NAMED = {
-    "relu": _remembering(lambda x: np.maximum(x, 0), partial(_expansions.rectifier, 0.0), 0.0),
-    "leaky_relu": _remembering(
-        lambda x: np.maximum(x, _LEAK * x), partial(_expansions.rectifier, _LEAK), _LEAK
+    "relu": _rectifier(0.0),
+    "leaky_relu": _rectifier(_LEAK),
+    "tanh": _remembering(np.tanh, lambda x: 1 - np.tanh(x) ** 2, _expansions.tanh),
+    "sigmoid": _remembering(
+        special.expit, lambda x: special.expit(x) * special.expit(-x), _expansions.sigmoid
     ),
-    "tanh": _remembering(np.tanh, _expansions.tanh),
-    "sigmoid": _remembering(special.expit, _expansions.sigmoid),
     "softplus": _remembering(
-        lambda x: np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))), _expansions.softplus
+        lambda x: np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))),
+        special.expit,
+        _expansions.softplus,
     ),
-    "erf": _remembering(special.erf, _expansions.erf),
-    "gelu": _remembering(lambda x: x * special.ndtr(x), _expansions.gelu),
-    "cosine": _remembering(np.cos, _expansions.cosine),
+    "erf": _remembering(
+        special.erf, lambda x: 2 / np.sqrt(np.pi) * np.exp(-(x**2)), _expansions.erf
+    ),
+    "gelu": _remembering(
+        lambda x: x * special.ndtr(x),
+        lambda x: special.ndtr(x) + x * np.exp(-(x**2) / 2) / np.sqrt(2 * np.pi),
+        _expansions.gelu,
+    ),
+    "cosine": _remembering(np.cos, lambda x: -np.sin(x), _expansions.cosine),
 }
 
 
 @lru_cache(maxsize=32)
 def _polynomial(coefficients: tuple[float, ...]) -> Activation:
-    def clenshaw(x: Array) -> Array:
-        current, previous = np.full_like(x, coefficients[-1]), np.zeros_like(x)
-        for k in reversed(range(len(coefficients) - 1)):
-            previous *= -(((k + 1) / (k + 2)) ** 0.5)
-            previous += coefficients[k]
-            previous += x * current * (k + 1) ** -0.5
-            current, previous = previous, current
-        return current
+    # The derivative of the k-th normalised Hermite polynomial is √k times the one before.
+    derivative = tuple(value * k**0.5 for k, value in enumerate(coefficients))[1:] or (0.0,)
+    return _remembering(
+        partial(_clenshaw, coefficients),
+        partial(_clenshaw, derivative),
+        partial(_expansions.polynomial, coefficients),
+    )
 
-    return _remembering(clenshaw, partial(_expansions.polynomial, coefficients))
+
+def _clenshaw(coefficients: tuple[float, ...], x: Array) -> Array:
+    """Sum a series of normalised Hermite polynomials."""
+    current = np.full_like(x, coefficients[-1])
+    previous = np.zeros_like(x)
+    for k in reversed(range(len(coefficients) - 1)):
+        previous *= -(((k + 1) / (k + 2)) ** 0.5)
+        previous += coefficients[k]
+        previous += x * current * (k + 1) ** -0.5
+        current, previous = previous, current
+    return current
 
 
 def _given(function: Callable[..., Any]) -> Activation:
@@ -152,7 +180,7 @@ def _given(function: Callable[..., Any]) -> Activation:
         samples = standard if variance == 1 else sample(formula, float(variance.sqrt()))
         return samples.expansion(degree)
 
-    return _remembering(formula, expand)
+    return _remembering(formula, None, expand)
 
 
 def _takes_arrays(function: Callable[..., Any]) -> bool:

@@ -12,10 +12,9 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.utils import check_array
 
-from trueridge._arrays import LARGEST, UNIT, Array, Rows, check_magnitude
+from trueridge._arrays import LARGEST, UNIT, Array, Rows, check_magnitude, unmasked
 from trueridge.kernels._arithmetic import NUMPY, Arithmetic, Number
 from trueridge.kernels._measures import Measure, squared_norms
-from trueridge.kernels._warnings import unmasked
 
 Gamma: TypeAlias = float | tuple[float, ...] | None
 

@@ -1,17 +1,18 @@
 """The kernels that are built from others, or from numbers. Each only states its expression."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import count
 from numbers import Real
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from trueridge._arrays import LARGEST
+from trueridge._arrays import LARGEST, unmasked
 from trueridge.kernels._base import Gamma, Kernel, ProfileKernel, frozen_gamma
 from trueridge.kernels._charts import Circles, Sphere
 from trueridge.kernels._distance import RBF, Laplacian, Matern
 from trueridge.kernels._terms import ComposedKernel, Leaf, Lift, Term, fold, spelled, terms_of
-from trueridge.kernels._warnings import unmasked
 
 DEEPEST = 128
 """The most levels of nesting. It keeps copying, printing and saving within Python's stack."""
@@ -96,13 +97,13 @@ class _Nested(ComposedKernel):
                     "number, write Constant(number)."
                 )
         depth = 1 + max(getattr(part, "_depth", 0) for part in parts)
-        count = 1 + sum(getattr(part, "_parts", 1) for part in parts)
-        if depth > DEEPEST or count > MOST_PARTS:
+        total = 1 + sum(getattr(part, "_parts", 1) for part in parts)
+        if depth > DEEPEST or total > MOST_PARTS:
             raise ValueError(
                 f"A kernel may be nested {DEEPEST} deep and have {MOST_PARTS:,} parts; this one is "
-                f"{depth} deep and has {count:,}. Group a long sum, as in sum(first) + sum(rest)."
+                f"{depth} deep and has {total:,}. Group a long sum, as in sum(first) + sum(rest)."
             )
-        vars(self).update(_depth=depth, _parts=count)
+        vars(self).update(_depth=depth, _parts=total)
 
 
 @dataclass(frozen=True)
@@ -205,6 +206,41 @@ class OnSphere(_Nested):
 
     def fold(self, leaf: Leaf, number: Lift) -> Any:
         return fold(self.kernel, lambda term: leaf(_on_sphere(term)), number)
+
+
+def rebuilt(
+    kernel: Kernel, leaf: Callable[[int, Any], Kernel], number: Callable[[float], float] = float
+) -> Kernel:
+    """Rebuild a kernel with new terms and numbers, which are met in the order of `fold`.
+
+    `leaf` is given each term's position in `terms_of`, and the kernel that the user wrote for it.
+    """
+    positions = count()
+
+    def visit(part: Any) -> Any:
+        if isinstance(part, Sum | Product):
+            return replace(part, k1=visit(part.k1), k2=visit(part.k2))
+        if isinstance(part, Scaled):
+            return replace(part, factor=number(part.factor), kernel=visit(part.kernel))
+        if isinstance(part, OnColumns | OnSphere):
+            return replace(part, kernel=visit(part.kernel))
+        if isinstance(part, Constant):
+            return Constant(number(part.value))
+        return leaf(next(positions), part)
+
+    return cast(Kernel, visit(kernel))
+
+
+def leaves_of(kernel: Kernel) -> list[Any]:
+    """Return the kernel that the user wrote for each of `terms_of`."""
+    leaves: list[Kernel] = []
+
+    def note(_: int, leaf: Kernel) -> Kernel:
+        leaves.append(leaf)
+        return leaf
+
+    rebuilt(kernel, note)
+    return leaves
 
 
 def _on_sphere(term: Term) -> Term:

@@ -7,13 +7,13 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 from sklearn.gaussian_process.kernels import Kernel as ProcessKernel
-from sklearn.gaussian_process.kernels import WhiteKernel
 
 from trueridge._arrays import Array, Rows, check_magnitude, dense
+from trueridge._warnings import warn
 from trueridge.kernels._base import Definiteness, Kernel
 from trueridge.kernels._callables import alike, check_unchanged
 from trueridge.kernels._measures import Measure, squared_norms
-from trueridge.kernels._warnings import warn
+from trueridge.kernels._translation import white_variance
 
 
 class GivenKernel(Kernel):
@@ -74,23 +74,24 @@ class Function(GivenKernel):
         values = self.block(rows, rows)
         if not alike(values, self.block(rows, rows)):
             return replace(self, sample_rows=rows)
-        # A term such as WhiteKernel shows only when the callable knows that both sides are one.
+        # White noise shows only when the callable knows that both sides are one.
         if isinstance(self.function, ProcessKernel):
             own = np.diagonal(self.function(rows.copy(), **self.parameters))
         else:
             own = np.array([self._value(x, x) for x in _each(rows.copy())])
-        seen = not alike(own, values.diagonal())
-        if seen or _has_white_term(self.function):
-            amount = f"{np.max(own - values.diagonal()):.6g}" if seen else "a little"
-            warn(
-                f"The kernel adds {amount} to the diagonal of the training matrix alone, as a "
-                "WhiteKernel does. That term is ignored. Take it out of the kernel, and add it to "
+        if not alike(own, values.diagonal() + white_variance(self.function, rows)):
+            raise ValueError(
+                f"The kernel adds {np.max(own - values.diagonal()):.6g} to the diagonal of the "
+                "training matrix alone. That is noise: take it out of the kernel, and add it to "
                 "alpha."
             )
         return replace(self, sample_rows=rows, remembered=values)
 
     def typed(self, X: Rows) -> Rows:
-        """Return booleans and integers as given, unless a few pairs show that floats are needed."""
+        """Return the rows as floats, unless a few pairs show that the callable needs their type.
+
+        A narrow integer may overflow on any pair, so it is kept only if floats do not work.
+        """
         known = self.sample_rows
         if X.dtype.kind == "f" or (known is not None and known.dtype.kind == "f"):
             return X.astype(np.float64, copy=False)
@@ -100,7 +101,8 @@ class Function(GivenKernel):
             return X
         if (given := self._attempt(rows, others)) is not None:
             if np.allclose(given, floats, rtol=1e-12, atol=0):
-                return X
+                narrow = X.dtype.kind in "iu" and X.dtype.itemsize < 8
+                return X.astype(np.float64) if narrow else X
             warn(
                 f"The kernel callable gives other values on rows of {X.dtype} than on the same "
                 "rows as floats, perhaps by overflow or boolean arithmetic. It is given floats. "
@@ -147,11 +149,6 @@ class Function(GivenKernel):
                 f"this one returned shape {array.shape}."
             )
         return float(array.item())
-
-
-def _has_white_term(function: object) -> bool:
-    parts = function.get_params().values() if isinstance(function, ProcessKernel) else ()
-    return any(isinstance(part, WhiteKernel) for part in parts)
 
 
 def _probe_rows(X: Rows) -> Rows:

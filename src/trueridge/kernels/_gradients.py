@@ -84,7 +84,7 @@ class _TermTile:
         if self.term.chart:
             return _through_chart(self.term.chart, self._given, found)
         if isinstance(self.term.kernel, Cosine | NetworkKernel):
-            return _through_scaling(self._given, self._z, found)
+            return through_scaling(self._given, self._z, found)
         return found
 
     def _through_measure(self, S: Array, a: Array) -> Array:
@@ -138,7 +138,7 @@ def _by_feature(measure: Measure, S: Array, z: Array, x: Array, a: Array) -> Arr
     return found
 
 
-def _through_scaling(Z: Array, unit: Array, found: Array) -> Array:
+def through_scaling(Z: Array, unit: Array, found: Array) -> Array:
     """Go back through the scaling of rows to length 1. A zero row has no direction, and gets 0."""
     along = np.einsum("ij,ijk->ik", unit, found)
     lengths = np.einsum("ij,ij->i", unit, Z)[:, None, None]

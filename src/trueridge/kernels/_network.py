@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 
 from trueridge._arrays import UNIT, Array, Rows, spans, whole_number
+from trueridge._warnings import warn
 from trueridge.kernels._activations import CHUNK, ActivationLike, freeze, resolve
 from trueridge.kernels._arithmetic import NUMPY, Arithmetic, Number
 from trueridge.kernels._base import FLOOR, ProfileKernel, Rounding
 from trueridge.kernels._layers import Expanded, Rectifiers
 from trueridge.kernels._measures import Measure, unit_rows
 from trueridge.kernels._quadrature import FINEST
-from trueridge.kernels._warnings import warn
 
 _DEEPEST = 50
 _EXACT_ROWS = Rounding(UNIT, 0.0, 0)

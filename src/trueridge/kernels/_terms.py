@@ -169,7 +169,7 @@ class Size:
     @property
     def peak(self) -> float:
         """The largest of the whole expression and of all its parts."""
-        return max(float(np.max(self.squares)), self.largest)
+        return max(float(np.max(self.squares, initial=0.0)), self.largest)
 
     def __add__(self, other: "Size") -> "Size":
         return Size(self.squares + other.squares, max(self.peak, other.peak))

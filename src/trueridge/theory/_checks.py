@@ -6,9 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_array
 
-from trueridge._arrays import LARGEST, Array, Rows, check_magnitude, dense
+from trueridge._arrays import LARGEST, Array, Rows, check_magnitude, dense, unmasked
 from trueridge.kernels._base import as_rows
-from trueridge.kernels._warnings import unmasked
 
 
 def checked_rows(X: ArrayLike, name: str, like: Rows | None = None) -> Rows:

@@ -5,11 +5,10 @@ from numpy.typing import ArrayLike
 from scipy import linalg
 from sklearn.utils import check_array
 
-from trueridge._arrays import UNIT, Array, dense
+from trueridge._arrays import UNIT, Array, dense, unmasked
 from trueridge._proof.training_bounds import TrainingBounds
 from trueridge._system.blas import cross_product
 from trueridge.kernels._measures import unit_rows
-from trueridge.kernels._warnings import unmasked
 from trueridge.theory._checks import checked_matrix, checked_rows, checked_size
 
 _INDEFINITE = 1e-6

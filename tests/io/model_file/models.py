@@ -74,6 +74,8 @@ METHODS += ("predict_interval", "predict_proba")
 
 
 def answer(model, method):
+    if method == "std":
+        return model.predict(queries(model), return_std=True)[1]
     return np.asarray(getattr(model, method)(queries(model)))
 
 

@@ -20,7 +20,7 @@ from tests.io.model_file.models import answers
 from trueridge._io.model_file import archive
 from trueridge._system.resources import Resources
 
-FILES = sorted((Path(__file__).parents[2] / "fixtures" / "version-1").glob("*.model"))
+FILES = sorted((Path(__file__).parents[2] / "fixtures").glob("*/*.model"))
 GOOD = FILES[0].with_name("kernel-ridge.model")
 COEFFICIENTS = "arrays/estimator/fitted/predictor/coefficients.npy"
 read_once = cache(archive.read)
@@ -58,14 +58,14 @@ def claiming_a_gigabyte():
     return bytes(content)
 
 
-NEWER = json.dumps({"format": "trueridge model", "version": 3})
+NEWER = json.dumps({"format": "trueridge model", "version": 4})
 BAD = {
     "empty": (b"", "not a trueridge model"),
     "a table": (b"a,b\n1,2\n", "not a trueridge model"),
     "another archive": (repacked({"model.json": "{}"}), "not a trueridge model"),
     "truncated": (GOOD.read_bytes()[:-200], "truncated"),
     "appended to": (GOOD.read_bytes() + b"\n", "checksum"),
-    "newer": (repacked({"model.json": NEWER}), "version 3.*pip install --upgrade"),
+    "newer": (repacked({"model.json": NEWER}), "version 4.*pip install --upgrade"),
     "a bomb": (repacked({"zeros": bytes(10**6)}, zipfile.ZIP_DEFLATED), "no compressed parts"),
     "false sizes": (claiming_a_gigabyte(), "oversized"),
     "a false shape": (repacked({COEFFICIENTS: npy(descr="<f8", shape=(10**12,))}), "stated size"),

@@ -17,8 +17,10 @@ from sklearn.model_selection import KFold
 
 import trueridge as tr
 from tests.io.model_file.models import MODELS, X, answer, answers, labels, thin, y
+from tests.uncertainty import designs
 from trueridge import kernels
 from trueridge._io.model_file.values import KERNELS
+from trueridge._solve.settings import Settings
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
 EXPECTED = {
@@ -26,6 +28,7 @@ EXPECTED = {
     for file in sorted(FIXTURES.glob("*/expected.json"))
     for name, wanted in json.loads(file.read_text(encoding="utf-8")).items()
 }
+UNCERTAINTY = json.loads((FIXTURES / "uncertainty.json").read_text(encoding="utf-8"))
 
 
 @pytest.fixture
@@ -46,6 +49,9 @@ def assert_same(found, wanted):
     assert type(found) is type(wanted)
     if is_dataclass(wanted):
         assert_same(asdict(found), asdict(wanted))
+    elif isinstance(wanted, tuple):
+        for one, other in zip(found, wanted, strict=True):
+            assert_same(one, other)
     elif isinstance(wanted, dict):
         assert found.keys() == wanted.keys()
         for key in wanted:
@@ -82,11 +88,36 @@ def test_a_model_comes_back_whole(name, reloaded, path):
 def test_files_of_every_version_give_the_answers_they_gave_when_written(name):
     model = tr.load(FIXTURES / f"{name}.model")
     assert "predict" in EXPECTED[name]
-    for method, wanted in EXPECTED[name].items():
+    for method, wanted in (EXPECTED[name] | UNCERTAINTY.get(name, {})).items():
         if (found := answer(model, method)).dtype.kind == "f":
             np.testing.assert_allclose(found, wanted, rtol=1e-9)
         else:
             assert found.tolist() == wanted
+
+
+@pytest.mark.parametrize("name", ["kernel-ridge-cv", "learned", "auto"])
+def test_the_intervals_of_version_2_are_calibrated_again(name, reloaded):
+    model = tr.load(FIXTURES / "version-2" / f"{name}.model")
+    inner = getattr(model, "model_", model)
+    fitted = inner._fitted
+    old = fitted.intervals
+    calibration = fitted.calibration(None, old.most_inverted, Settings())
+    inner._adopt(fitted.with_intervals(calibration, old.learnt_columns, inner._machine))
+    Z = np.vstack([inner.X_fit_, inner.X_fit_ / 2])
+    wanted = inner._fitted.interval(Z, 0.8, inner._machine)
+    inner._adopt(fitted)
+    assert_same(tuple(reloaded(inner)._fitted.interval(Z, 0.8, inner._machine)), tuple(wanted))
+
+
+@pytest.mark.parametrize(
+    ("name", "design"), [("two-levels", designs.two_levels), ("groups", designs.groups)]
+)
+def test_mended_intervals_hold(name, design):
+    """The first file's own intervals held 26%. The second had groups, which it does not hold."""
+    model = tr.load(FIXTURES / "version-2" / f"{name}.model")
+    new = design(np.random.default_rng(1), 4000)
+    lower, upper = model.predict_interval(new["X"])
+    assert 0.85 < np.mean((lower <= new["y"]) & (new["y"] <= upper)) < 0.95
 
 
 def test_every_estimator_has_a_fixture():

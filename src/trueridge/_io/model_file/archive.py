@@ -20,7 +20,7 @@ from trueridge._arrays import Array, spans
 from trueridge._atomic import atomic_write
 from trueridge._system.resources import DEFAULT_FRACTION, Resources, describe
 
-FORMAT, VERSION = "trueridge model", 2
+FORMAT, VERSION = "trueridge model", 3
 DOCUMENT = "model.json"
 LARGEST_DOCUMENT = 100_000_000
 ARRAY_KINDS = "biufMm"

@@ -1,19 +1,22 @@
 """Write and read what gives intervals and probabilities. An older file holds none."""
 
-from typing import Any
-
 import numpy as np
 
 from trueridge._arrays import Array
 from trueridge._io.model_file.fields import Fields, Record, matrix_record
+from trueridge._uncertainty.calibration import OutdatedIntervals
 from trueridge._uncertainty.intervals import Intervals, Landmarks, Scale
 from trueridge._uncertainty.probabilities import KNOTS
+from trueridge.kernels._base import Kernel
 from trueridge.kernels._custom import Precomputed
 
+_HOW_CALIBRATED = ("most_inverted", "learnt_columns", "seed")
 
-def intervals_record(intervals: Intervals | None) -> Record | None:
-    if intervals is None:
-        return None
+
+def intervals_record(intervals: Intervals | OutdatedIntervals) -> Record:
+    if isinstance(intervals, OutdatedIntervals):
+        how = {name: getattr(intervals, name) for name in _HOW_CALIBRATED}
+        return intervals_record(intervals.stored) | {"outdated": how}
     landmarks = intervals.landmarks
     return {
         **vars(landmarks),
@@ -26,11 +29,10 @@ def intervals_record(intervals: Intervals | None) -> Record | None:
     }
 
 
-def read_intervals(fitted: Fields, model: Any) -> Intervals | None:
-    """`model` is the exact regressor, already restored, whose intervals they are."""
-    if "intervals" not in fitted:
-        return None
-    fields, kernel, d = fitted.section("intervals"), model._model.kernel, model.n_features_in_
+def read_intervals(
+    fields: Fields, kernel: Kernel, d: int, targets: int
+) -> Intervals | OutdatedIntervals:
+    """Read the intervals of a model with this kernel, d features and so many targets."""
     eigenvalues = _positive(fields, "eigenvalues", None)
     eigenvectors = fields.numbers("eigenvectors", None, len(eigenvalues))
     if not (count := len(eigenvectors)):
@@ -42,11 +44,14 @@ def read_intervals(fitted: Fields, model: Any) -> Intervals | None:
         kernel.check(centres)
     landmarks = Landmarks(centres, eigenvalues, eigenvectors, float(_positive(fields, "noise")))
 
-    each, targets = fields.section("scales"), range(len(model._problem.alpha))
-    scales = tuple(_read_scale(each.section(str(t)), len(eigenvalues)) for t in targets)
+    each = fields.section("scales")
+    scales = tuple(_read_scale(each.section(str(t)), len(eigenvalues)) for t in range(targets))
     if len({len(scale.scores) for scale in scales}) > 1:
         raise fields.error("scales", "with as many scores for each target")
-    return Intervals(landmarks, scales)
+    intervals = Intervals(landmarks, scales)
+    if "outdated" not in fields:
+        return intervals
+    return OutdatedIntervals(intervals, *map(fields.section("outdated").count, _HOW_CALIBRATED))
 
 
 def read_slopes(fitted: Fields) -> Array | None:
@@ -58,8 +63,8 @@ def _read_scale(fields: Fields, features: int) -> Scale:
     coefficients = fields.numbers("coefficients", features + len(knots))
     fields.non_negative("scores", None)
     scores = _increasing(fields, "scores", None)
-    power, sparsest = float(fields.numbers("power")), float(fields.numbers("sparsest"))
-    return Scale(power, sparsest, knots, coefficients, limits, scores)
+    power, densest, sparsest = (float(fields.numbers(x)) for x in ("power", "densest", "sparsest"))
+    return Scale(power, densest, sparsest, knots, coefficients, limits, scores)
 
 
 def _positive(fields: Fields, name: str, *shape: int | None) -> Array:

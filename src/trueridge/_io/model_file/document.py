@@ -3,53 +3,66 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from importlib.metadata import version
 from numbers import Integral
 from typing import Any
 
 import msgspec
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from trueridge._encoding.preprocessing import Preprocessing
-from trueridge._estimators.automatic import AutoKernelRidge, AutoKernelRidgeClassifier
-from trueridge._estimators.classifier import KernelRidgeClassifier, KernelRidgeClassifierCV
-from trueridge._estimators.hermite_ridge import HermiteRidge
-from trueridge._estimators.kernel_ridge import KernelRidge
-from trueridge._estimators.kernel_ridge_cv import KernelRidgeCV
-from trueridge._estimators.nystrom_ridge import NystromRidge
-from trueridge._estimators.pipeline import AutomaticEstimator
-from trueridge._estimators.random_feature_ridge import RandomFeatureRidge
+from trueridge._estimators.approximate.hermite import HermiteRidge
+from trueridge._estimators.approximate.nystrom import NystromRidge
+from trueridge._estimators.approximate.random_features import RandomFeatureRidge
+from trueridge._estimators.automatic.base import AutomaticEstimator
+from trueridge._estimators.automatic.classifier import AutoKernelRidgeClassifier
+from trueridge._estimators.automatic.regressor import AutoKernelRidge
+from trueridge._estimators.exact.classifier import KernelRidgeClassifier, KernelRidgeClassifierCV
+from trueridge._estimators.exact.kernel_ridge import KernelRidge
+from trueridge._estimators.exact.kernel_ridge_cv import KernelRidgeCV
 from trueridge._io.model_file import approximate, archive
-from trueridge._io.model_file.automatic import automatic_record, restore_automatic
-from trueridge._io.model_file.exact import exact_record, restore_exact
+from trueridge._io.model_file.automatic import embedded_record, read_embedded
+from trueridge._io.model_file.exact import exact_record, read_exact
 from trueridge._io.model_file.fields import Fields, Record
+from trueridge._io.model_file.migration import migrate
 from trueridge._io.model_file.values import read_value, value_record
-from trueridge._io.table_model import Effect, TableModel, Validation
+from trueridge._models.table import TableModel
+from trueridge._models.validation import Effect, Validation
+from trueridge._tables.notes import Note
 
 
 @dataclass(frozen=True)
 class _Kind:
-    """An estimator class, with the functions that write and restore its fitted state."""
+    """An estimator class, with the functions that write and read its fitted model."""
 
-    estimator: type[BaseEstimator]
-    record: Callable[[Any], Record] = exact_record
-    restore: Callable[[Any, Fields, int], None] = restore_exact
+    estimator: type[Any]
+    record: Callable[[Any], Record]
+    read: Callable[..., Any]
 
 
 _KINDS = {
-    "kernel_ridge": _Kind(KernelRidge),
-    "kernel_ridge_cv": _Kind(KernelRidgeCV),
-    "kernel_ridge_classifier": _Kind(KernelRidgeClassifier),
-    "kernel_ridge_classifier_cv": _Kind(KernelRidgeClassifierCV),
-    "nystrom_ridge": _Kind(NystromRidge, approximate.nystrom_record, approximate.restore_nystrom),
-    "random_feature_ridge": _Kind(
-        RandomFeatureRidge, approximate.network_record, approximate.restore_network
+    "kernel_ridge": _Kind(KernelRidge, exact_record, read_exact),
+    "kernel_ridge_cv": _Kind(KernelRidgeCV, exact_record, partial(read_exact, tuned=True)),
+    "kernel_ridge_classifier": _Kind(
+        KernelRidgeClassifier, exact_record, partial(read_exact, labels=True)
     ),
-    "hermite_ridge": _Kind(HermiteRidge, approximate.hermite_record, approximate.restore_hermite),
-    "auto_kernel_ridge": _Kind(AutoKernelRidge),
-    "auto_kernel_ridge_classifier": _Kind(AutoKernelRidgeClassifier),
+    "kernel_ridge_classifier_cv": _Kind(
+        KernelRidgeClassifierCV, exact_record, partial(read_exact, labels=True, tuned=True)
+    ),
+    "nystrom_ridge": _Kind(NystromRidge, approximate.nystrom_record, approximate.read_nystrom),
+    "random_feature_ridge": _Kind(
+        RandomFeatureRidge, approximate.network_record, approximate.read_network
+    ),
+    "hermite_ridge": _Kind(HermiteRidge, approximate.hermite_record, approximate.read_hermite),
+    "auto_kernel_ridge": _Kind(
+        AutoKernelRidge, embedded_record, partial(read_embedded, labels=False)
+    ),
+    "auto_kernel_ridge_classifier": _Kind(
+        AutoKernelRidgeClassifier, embedded_record, partial(read_embedded, labels=True)
+    ),
 }
 _MACHINE_PARAMETERS = ("backend", "checkpoint", "max_memory", "n_jobs")
 """Parameters that describe this machine, and mean nothing where the file is going."""
@@ -84,8 +97,8 @@ def save(model: BaseEstimator | TableModel, path: str | os.PathLike[str]) -> Non
     document: Record = {"written_by": f"trueridge {version('trueridge')}"}
     if isinstance(model, TableModel):
         document["table"] = {
-            "preprocessing": msgspec.to_builtins(model._preprocessing),
-            "missing": list(model._missing),
+            **_encoding_record(model),
+            "missing": list(model.missing),
             "rows": model.n_rows,
             "validation": msgspec.to_builtins(model.validation),
             "effects": msgspec.to_builtins(model.effects),
@@ -124,7 +137,9 @@ def load(path: str | os.PathLike[str]) -> Any:
     'certified'
     """
     try:
-        return _read_model(Fields(archive.read(path), "model"))
+        document = Fields(archive.read(path), "model")
+        migrate(document)
+        return _read_model(document)
     except archive.BadFileError as error:
         raise ValueError(f"{os.fspath(path)!r} {error}") from None
     except (ValueError, RecursionError) as error:
@@ -143,17 +158,26 @@ def _estimator_record(model: Any) -> Record:
         "features": int(model.n_features_in_),
         "feature_names": None if names is None else names.tolist(),
     }
+    fitted |= _KINDS[name].record(model._fitted)
     if isinstance(model, AutomaticEstimator):
-        fitted |= {"model": _estimator_record(model.model_), **automatic_record(model)}
-    else:
-        fitted |= {"flat": model._flat, "intercept": np.atleast_1d(model.intercept_)}
-        fitted |= _KINDS[name].record(model)
+        fitted |= {"model": _estimator_record(model.model_), **_encoding_record(model._table)}
     parameters = {
         key: value_record(_portable(key, value), f"its {key}")
         for key, value in model.get_params(deep=False).items()
         if key not in _MACHINE_PARAMETERS
     }
     return {"kind": name, "parameters": parameters, "fitted": fitted}
+
+
+def _encoding_record(table: TableModel) -> Record:
+    record: Record = msgspec.to_builtins(
+        {"preprocessing": table.preprocessing, "notes": table.notes}
+    )
+    return record
+
+
+def _read_notes(fields: Fields) -> tuple[Note, ...]:
+    return fields.value("notes", tuple[Note, ...]) if "notes" in fields else ()
 
 
 def _portable(name: str, value: object) -> object:
@@ -170,14 +194,31 @@ def _read_model(document: Fields) -> BaseEstimator | TableModel:
     if "table" not in document:
         return estimator
     table = document.section("table")
-    return TableModel(
+    model = TableModel(
         estimator,
-        table.count("rows", 1),
-        table.value("validation", Validation) if "validation" in table else None,
         table.value("preprocessing", Preprocessing),
-        table.value("missing", tuple[str, ...]),
+        table.count("rows", 1),
+        _read_notes(table),
+        table.value("validation", Validation) if "validation" in table else None,
         table.value("effects", tuple[Effect, ...]) if "effects" in table else (),
+        table.value("missing", tuple[str, ...]),
     )
+    _check_match(model)
+    return model
+
+
+def _check_match(model: TableModel) -> None:
+    estimator = model.estimator
+    labels = model.preprocessing.labels
+    automatic = isinstance(estimator, AutomaticEstimator)
+    features = estimator._table.preprocessing.n_features if automatic else estimator.n_features_in_
+    if is_classifier(estimator):
+        agrees = set(estimator.classes_.tolist()) == set(labels)
+    else:
+        outputs = len(labels or model.targets)
+        agrees = (model.model.targets, model.model.flat) == (outputs, outputs == 1)
+    if not agrees or features != model.preprocessing.n_features:
+        raise ValueError("The preprocessing does not match the estimator.")
 
 
 def _read_estimator(fields: Fields) -> BaseEstimator:
@@ -193,13 +234,13 @@ def _read_estimator(fields: Fields) -> BaseEstimator:
         model.feature_names_in_ = np.array(fitted.value("feature_names", tuple[str, ...]), object)
         if len(model.feature_names_in_) != model.n_features_in_:
             raise fitted.error("feature_names", "one for each feature")
-    if isinstance(model, AutomaticEstimator):
-        restore_automatic(model, fitted, _read_estimator(fitted.section("model")))
+    if not isinstance(model, AutomaticEstimator):
+        model._adopt(kind.read(fitted))
         return model
-    model._flat = fitted.value("flat", bool)
-    intercept = fitted.numbers("intercept", 1 if model._flat else None)
-    if not len(intercept):
-        raise fitted.error("intercept", "one for each target")
-    model.intercept_ = float(intercept[0]) if model._flat else intercept
-    kind.restore(model, fitted, len(intercept))
+    final = _read_estimator(fitted.section("model"))
+    preprocessing = fitted.value("preprocessing", Preprocessing)
+    d = preprocessing.n_features
+    if type(final) not in (model.final_estimator, NystromRidge) or final.n_features_in_ != 2 * d:
+        raise fitted.error("model", f"a {model.final_estimator.__name__} on {2 * d} features")
+    model._hold(kind.read(fitted, final._fitted, d), final, preprocessing, _read_notes(fitted))
     return model

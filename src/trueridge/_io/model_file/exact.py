@@ -1,20 +1,20 @@
-"""Write and restore the fitted state of the estimators that hold a certified model."""
-
-from typing import Any
+"""Write and read a certified model."""
 
 import numpy as np
 from scipy import sparse
 
 from trueridge._arrays import Array, Rows
-from trueridge._estimators.kernel_ridge_cv import KernelRidgeCV
-from trueridge._estimators.labels import OneVersusRest
-from trueridge._estimators.tuned import TunedEstimator
 from trueridge._io.model_file import values
 from trueridge._io.model_file.calibration import intervals_record, read_intervals
-from trueridge._io.model_file.fields import Fields, Record, matrix_record
+from trueridge._io.model_file.fields import Fields, Outline, Record, matrix_record
+from trueridge._models.exact import ExactModel
+from trueridge._models.rows import TrainingRows
 from trueridge._proof.certificate import STATUSES, Certificate
 from trueridge._proof.models import Bound, DualModel, PrimalModel
 from trueridge._proof.problem import Problem
+from trueridge._proof.rounding import Bounds
+from trueridge._solve.solver import Solution
+from trueridge._tuning.results import Tuning
 from trueridge.kernels._custom import Precomputed
 
 _RESULT_COLUMNS: dict[str, type] = {
@@ -30,71 +30,86 @@ _RESULT_COLUMNS: dict[str, type] = {
 }
 
 
-def exact_record(model: Any) -> Record:
-    problem, certificate = model._problem, model.certificate_
-    record = {
+def exact_record(model: ExactModel) -> Record:
+    X = model.rows.unchanged()
+    problem = model.problem
+    solution = model.solution
+    certificate = solution.certificate
+    return {
+        "flat": model.flat,
+        "intercept": solution.intercept,
         "training": {
-            "X": matrix_record(model.X_fit_),
+            "X": matrix_record(X),
             "y": problem.y,
             "weights": problem.weights,
             "alpha": problem.alpha,
             "fit_intercept": problem.intercept,
         },
-        "dual_coef": model.dual_coef_.reshape(problem.y.shape),
-        "method": model._method,
-        "iterations": int(model.n_iter_),
-        "predictor": _predictor_record(model._model, model.X_fit_),
-        "certificate": {
-            "status": certificate.status,
-            "bound": certificate.bound,
-            "tolerance": certificate.tolerance,
-            "scope": certificate.scope,
-            "assumptions": list(certificate.assumptions),
-            "reason": certificate.reason,
-        },
+        "dual_coef": solution.dual_coefficients,
+        "method": solution.method,
+        "iterations": int(solution.iterations),
+        "energy": None if solution.energy is None else np.stack(solution.energy),
+        "predictor": _predictor_record(model.predictor, X),
+        "certificate": vars(certificate) | {"assumptions": list(certificate.assumptions)},
+        "classes": values.value_record(model.classes, "classes_"),
+        "search": model.tuning and _search_record(model.tuning),
+        "intervals": model.intervals and intervals_record(model.intervals),
     }
-    if isinstance(model, OneVersusRest):
-        record["classes"] = values.value_record(model.classes_, "classes_")
-    if isinstance(model, TunedEstimator):
-        record["search"] = _search_record(model)
-    if isinstance(model, KernelRidgeCV):
-        record["intervals"] = intervals_record(model._intervals)
-    return record
 
 
-def restore_exact(model: Any, fields: Fields, targets: int) -> None:
-    training, certificate = fields.section("training"), fields.section("certificate")
-    model.X_fit_ = training.matrix("X", None, model.n_features_in_)
-    rows = model.X_fit_.shape[0]
-    model._problem = Problem(
-        training.numbers("y", rows, targets),
-        training.non_negative("weights", rows),
+def read_exact(fields: Fields, *, labels: bool = False, tuned: bool = False) -> ExactModel:
+    outline = Outline.read(fields)
+    targets = outline.targets
+    training = fields.section("training")
+    X = training.matrix("X", None, outline.features)
+    problem = Problem(
+        training.numbers("y", X.shape[0], targets),
+        training.non_negative("weights", X.shape[0]),
         training.non_negative("alpha", targets),
         training.value("fit_intercept", bool),
     )
-    # With a tiny alpha these may overflow. The predictor has coefficients of its own.
-    model.dual_coef_ = model._shaped(fields.array("dual_coef", (rows, targets), np.float64))
-    model._method = fields.choice("method", ("primal", "direct", "iterative"))
-    model.n_iter_, model._history = fields.count("iterations"), []
-    model._model = _read_predictor(fields.section("predictor"), model.X_fit_, targets)
-    model.certificate_ = Certificate(
-        certificate.choice("status", STATUSES),
-        certificate.non_negative("bound", targets),
-        certificate.non_negative("tolerance", targets),
-        certificate.value("scope", str),
-        certificate.value("assumptions", tuple[str, ...]),
-        certificate.value("reason", str),
+    solution = Solution(
+        _read_predictor(fields.section("predictor"), X, targets),
+        # With a tiny alpha these may overflow. The predictor has coefficients of its own.
+        fields.array("dual_coef", problem.y.shape, np.float64),
+        outline.intercept,
+        _read_certificate(fields.section("certificate"), targets),
+        fields.count("iterations"),
+        fields.choice("method", ("primal", "direct", "iterative")),
+        Bounds(*fields.non_negative("energy", 2, targets)) if "energy" in fields else None,
     )
-    if isinstance(model, OneVersusRest):
-        classes = values.read_value(fields.record.get("classes"), f"{fields.where}.classes")
-        count = 2 if model._flat else targets
-        if not (isinstance(classes, np.ndarray) and classes.shape == (count,)):
-            raise fields.error("classes", f"{count} labels")
-        model.classes_ = classes
-    if isinstance(model, TunedEstimator):
-        _restore_search(model, fields.section("search"), targets)
-    if isinstance(model, KernelRidgeCV):
-        model._intervals = read_intervals(fields, model)
+    intervals = None
+    if "intervals" in fields:
+        kernel = solution.model.kernel
+        intervals = read_intervals(fields.section("intervals"), kernel, outline.features, targets)
+    return ExactModel(
+        TrainingRows(X),
+        problem,
+        solution,
+        outline.flat,
+        read_classes(fields, outline.flat, targets) if labels else None,
+        _read_search(fields.section("search"), targets) if tuned else None,
+        intervals,
+    )
+
+
+def read_classes(fields: Fields, flat: bool, targets: int) -> Array:
+    classes = values.read_value(fields.record.get("classes"), f"{fields.where}.classes")
+    count = 2 if flat else targets
+    if not (isinstance(classes, np.ndarray) and classes.shape == (count,)):
+        raise fields.error("classes", f"{count} labels")
+    return classes
+
+
+def _read_certificate(fields: Fields, targets: int) -> Certificate:
+    return Certificate(
+        fields.choice("status", STATUSES),
+        fields.non_negative("bound", targets),
+        fields.non_negative("tolerance", targets),
+        fields.value("scope", str),
+        fields.value("assumptions", tuple[str, ...]),
+        fields.value("reason", str),
+    )
 
 
 def _predictor_record(model: DualModel | PrimalModel, X: Rows) -> Record:
@@ -153,14 +168,14 @@ def _read_predictor(fields: Fields, X: Rows, targets: int) -> DualModel | Primal
     return DualModel(kernel, centres, weights, coefficients, intercept, bound, allowance)
 
 
-def _search_record(model: Any) -> Record:
-    columns = {name: model.cv_results_[name] for name in _RESULT_COLUMNS}
+def _search_record(tuning: Tuning) -> Record:
+    columns = tuning.results
     return {
-        "alpha": np.asarray(model.alpha_),
-        "gamma": None if model.gamma_ is None else np.asarray(model.gamma_),
-        "scaling": model.scaling_,
-        "criterion": model.cv_,
-        "mse": np.atleast_1d(model.cv_mse_),
+        "alpha": np.asarray(tuning.alpha),
+        "gamma": None if tuning.gamma is None else np.asarray(tuning.gamma),
+        "scaling": tuning.scaling,
+        "criterion": tuning.criterion,
+        "mse": tuning.mse,
         "results": {
             name: columns[name].tolist() if kind is str else columns[name].astype(kind)
             for name, kind in _RESULT_COLUMNS.items()
@@ -168,24 +183,24 @@ def _search_record(model: Any) -> Record:
     }
 
 
-def _restore_search(model: Any, fields: Fields, targets: int) -> None:
+def _read_search(fields: Fields, targets: int) -> Tuning:
     def one_or_each(name: str, length: int | None) -> float | Array:
         if getattr(fields.record.get(name), "ndim", 0) == 0:
             return float(fields.non_negative(name))
         return fields.non_negative(name, length)
 
-    model.alpha_ = one_or_each("alpha", targets)
-    model.gamma_ = one_or_each("gamma", None) if "gamma" in fields else None
-    model.scaling_ = fields.choice("scaling", ("none", "standard", "learned"))
-    model.cv_ = fields.choice("criterion", ("loo", "gcv", "held-out"))
-    mse = fields.array("mse", (targets,), np.float64)
-    model.cv_mse_ = float(mse[0]) if model._flat else mse
-    results = fields.section("results")
-    model.cv_results_ = {
-        name: values.read_strings(results, name)
-        if kind is str
-        else results.array(name, (None,), kind)
+    table = fields.section("results")
+    results = {
+        name: values.read_strings(table, name) if kind is str else table.array(name, (None,), kind)
         for name, kind in _RESULT_COLUMNS.items()
     }
-    if len(set(map(len, model.cv_results_.values()))) > 1:
+    if len(set(map(len, results.values()))) > 1:
         raise fields.error("results", "columns of one length")
+    return Tuning(
+        one_or_each("alpha", targets),
+        one_or_each("gamma", None) if "gamma" in fields else None,
+        fields.choice("scaling", ("none", "standard", "learned")),
+        fields.choice("criterion", ("loo", "gcv", "held-out")),
+        fields.array("mse", (targets,), np.float64),
+        results,
+    )

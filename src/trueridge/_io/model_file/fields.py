@@ -102,6 +102,27 @@ class Fields:
         return as_rows(sparse.csr_array((values, indices, starts), shape=(height, width)))
 
 
+@dataclass(frozen=True)
+class Outline:
+    """What the record of every model on rows of numbers begins with."""
+
+    features: int
+    flat: bool
+    intercept: Array
+
+    @property
+    def targets(self) -> int:
+        return len(self.intercept)
+
+    @staticmethod
+    def read(fitted: Fields) -> "Outline":
+        flat = fitted.value("flat", bool)
+        intercept = fitted.numbers("intercept", 1 if flat else None)
+        if not len(intercept):
+            raise fitted.error("intercept", "one for each target")
+        return Outline(fitted.count("features", 1), flat, intercept)
+
+
 def matrix_record(X: Rows) -> Array | Record:
     """Return an array as it is, and a sparse matrix as compressed rows."""
     if not sparse.issparse(X):

@@ -123,11 +123,13 @@ def value_record(value: Any, what: str) -> Any:
         return value
     if isinstance(value, float) and math.isfinite(value):
         return value
+    if isinstance(value, float) and value == math.inf:
+        return {"infinity": True}
     if isinstance(value, Kernel):
         return {"kernel": kernel_record(value)}
     if _PROCESS_KERNELS.get(name := type(value).__name__) is type(value):
         settings = value.get_params(deep=False).items()
-        own = {key: _process_setting(setting, what) for key, setting in settings}
+        own = {key: value_record(setting, what) for key, setting in settings}
         return {"process_kernel": {"name": name, **own}}
     if sparse.issparse(value):
         return {"sparse": matrix_record(value.astype(np.float64))}
@@ -144,17 +146,6 @@ def value_record(value: Any, what: str) -> Any:
             tag = "strings" if array.dtype.kind == "U" else "objects"
             return {tag: value_record(array.tolist(), what)}
     raise cannot_save(what, value)
-
-
-def _process_setting(value: Any, what: str) -> Any:
-    """Write a parameter of one of scikit-learn's kernels, whose nu or bounds may be infinite."""
-    if isinstance(value, tuple):
-        return {"tuple": [_process_setting(item, what) for item in value]}
-    return (
-        {"infinity": True}
-        if isinstance(value, float) and value == math.inf
-        else value_record(value, what)
-    )
 
 
 def _read_process_kernel(fields: Fields) -> process.Kernel:

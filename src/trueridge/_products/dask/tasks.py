@@ -129,16 +129,23 @@ class Tasks:
 
     def _workers(self) -> list[str]:
         try:
-            present = sorted(self._client.nthreads())
-        except (OSError, RuntimeError, AttributeError) as error:  # the last, from a closed client
+            present = sorted(self._running())
+        except (OSError, RuntimeError) as error:
             raise UnavailableError(f"The Dask scheduler cannot be reached. {_ADVICE}") from error
         if present != self._addresses:
             self.release(PARTITION)
             self._check_versions([address for address in present if address not in self._addresses])
             self._addresses = present
         if not present:
-            raise TooFewWorkersError("The Dask cluster has no workers")
+            raise TooFewWorkersError("The Dask cluster has no workers that are running")
         return present
+
+    def _running(self) -> set[str]:
+        """Return the workers that take tasks. One that Dask has paused counts as lost."""
+        if not (info := self._client.scheduler_info(n_workers=-1)):
+            raise ConnectionError("The client is closed, or has lost its scheduler.")
+        workers = info["workers"]
+        return {address for address, worker in workers.items() if worker["status"] == "running"}
 
     def _check_versions(self, addresses: list[str]) -> None:
         # These tasks use none of our code, which another version might not have.
@@ -239,7 +246,7 @@ class Tasks:
         heartbeat = None
         while not self._closed.wait(HEARTBEAT):
             with suppress(Exception):  # if the scheduler is gone, the next step will say so
-                lost = self._used_addresses() - self._client.nthreads().keys()
+                lost = self._used_addresses() - self._running()
                 self._cancel(lost.__contains__)
                 if heartbeat is None or heartbeat.done():
                     heartbeat = self._client.submit(int, key=f"trueridge-heartbeat-{uuid4().hex}")

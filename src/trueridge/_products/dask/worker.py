@@ -18,7 +18,7 @@ from trueridge._products.dask.parts import Part
 from trueridge._products.enclosure import Encloser
 from trueridge._products.interfaces import Capabilities, Device, DeviceMemory, Factor
 from trueridge._products.precision import Storage
-from trueridge._system.blas import blas_threads
+from trueridge._system.blas_limits import blas_threads
 from trueridge._system.resources import DEFAULT_FRACTION, Resources
 from trueridge._system.threads import WorkerPool
 from trueridge.kernels._gram import Gram, PrecomputedGram

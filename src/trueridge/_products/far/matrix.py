@@ -16,7 +16,7 @@ from trueridge._products.far.expansion import TINY
 from trueridge._products.far.field import Accuracy, Field
 from trueridge._products.far.scope import MATRIX_BYTES, Shape, Sum
 from trueridge._products.precision import Precision, column_scales
-from trueridge._system.blas import blas_threads
+from trueridge._system.blas_limits import blas_threads
 from trueridge._system.resources import Resources
 from trueridge._system.threads import WorkerPool
 

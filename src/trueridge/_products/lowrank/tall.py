@@ -12,7 +12,7 @@ from scipy import sparse
 
 from trueridge._arrays import Array, spans
 from trueridge._products.precision import Precision
-from trueridge._system.blas import blas_threads
+from trueridge._system.blas_limits import blas_threads
 from trueridge._system.threads import WorkerPool
 
 OVERHEAD = 1 / 8

@@ -17,7 +17,7 @@ from trueridge._products.fused.layout import Layout
 from trueridge._products.fused.routine import SIDE
 from trueridge._products.order import distance_coordinates, spatial_order, spread_order
 from trueridge._products.precision import Precision
-from trueridge._system.blas import blas_threads
+from trueridge._system.blas_limits import blas_threads
 from trueridge._system.threads import WorkerPool
 from trueridge.kernels._gram import Gram
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from trueridge._tables.cells.patterns import normalize, tidy
+from trueridge._tables.notes import Note
 from trueridge._tables.options import LetterCase, quote
 from trueridge._tables.table import Column, Indices
 
@@ -21,7 +22,7 @@ class LevelCounts:
     levels: tuple[str, ...]
     n_filled: int
     n_missing: int
-    note: str
+    note: Note | None
 
     @property
     def is_identifier(self) -> bool:
@@ -32,7 +33,9 @@ class LevelCounts:
 def count_levels(column: Column, case: LetterCase | None = None) -> LevelCounts:
     """By default, case matters if some second spelling is too common to be a slip."""
     texts, codes = column.unique
-    frequencies, spelt, note = np.bincount(codes).tolist(), dict[str, str](), ""
+    frequencies = np.bincount(codes).tolist()
+    spelt: dict[str, str] = {}
+    note = None
     alike: dict[str, Counter[str]] = defaultdict(Counter)
     for text, count in Counter(dict(zip(texts, frequencies, strict=True))).most_common():
         if normalize(text) not in column.notation.missing:
@@ -41,9 +44,15 @@ def count_levels(column: Column, case: LetterCase | None = None) -> LevelCounts:
         (first, most), (second, fewer) = max(pairs, key=lambda pair: pair[1][1])
         case, other = ("match", "ignore") if fewer >= max(3, most / 10) else ("ignore", "match")
         done = "kept apart" if case == "match" else "merged"
-        note = (
+        note = Note(
+            "letter case",
             f"Column {quote(column.name)}: spellings such as {quote(first)} and {quote(second)} "
-            f"were {done}; --case {other} does the opposite."
+            f"were {done}.",
+            column.name.strip(),
+            "Rename one of them if they differ."
+            if case == "ignore"
+            else "Spell alike any that agree.",
+            f"--case {other} does the opposite.",
         )
     counts: Counter[str] = Counter()
     for same in alike.values():

@@ -1,0 +1,1 @@
+"""What the commands show of a model: its summary and its report."""

@@ -1,0 +1,134 @@
+"""The rows of a fit, and the choice of those that are held out for its score."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from trueridge._arrays import Array
+from trueridge._cli.options.model import ModelOptions
+from trueridge._encoding.preprocessing import TrainingSet
+from trueridge._tables.cells.categories import MISSING, count_levels, read_codes
+from trueridge._tables.cells.dates import holds_dates, read_dates
+from trueridge._tables.cells.numbers import holds_numbers, read_numbers
+from trueridge._tables.options import pluralize
+from trueridge._tables.table import Column, Table
+from trueridge._tuning.copies import first_copies, keeps_together
+
+MAX_HELD_OUT = 5000
+ENOUGH_ROWS = 20_000
+"""A search costs several fits, so the trial takes this many rows, or a quarter if that is more."""
+_PERIODS = 20
+"""For a forecast, the model is chosen to predict each of this many periods from the others."""
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Rows to fit. `y` holds labels, or numbers of shape (n,) or (n, targets).
+
+    Unless the split is random, `keys` has each row's group or time.
+    """
+
+    X: Array
+    y: Array
+    weights: Array
+    labels: tuple[str, ...]
+    split: Literal["random", "group", "time"] = "random"
+    keys: Array | None = None
+
+    @classmethod
+    def of(
+        cls, training: TrainingSet, table: Table, group: str | None, time: str | None
+    ) -> "Dataset":
+        weights = np.ones(len(training.X)) if training.weights is None else training.weights
+        rows = cls(training.X, np.asarray(training.y), weights, training.preprocessing.labels)
+        if (name := time if group is None else group) is None:
+            return rows
+        column = table.column(name)
+        keys = _times(column) if group is None else _groups(column)
+        if len(np.unique(keys[weights > 0])) < 3:
+            raise column.error("it needs at least 3 different values, so that one can be held out.")
+        return replace(rows, split="time" if group is None else "group", keys=keys)
+
+    @property
+    def groups(self) -> Array | None:
+        """The rows that must stay together while the model is chosen."""
+        if self.keys is None or self.split == "group":
+            return self.keys
+        return _PERIODS * np.searchsorted(np.sort(self.keys), self.keys) // len(self.keys)
+
+    def take(self, rows: Array) -> "Dataset":
+        rows = np.sort(rows)
+        keys = None if self.keys is None else self.keys[rows]
+        return replace(self, X=self.X[rows], y=self.y[rows], weights=self.weights[rows], keys=keys)
+
+    def representatives(self) -> Array:
+        """Return the row that stands for each row, where equal rows are to be kept together."""
+        y = 1.0 * (self.y[:, None] == np.array(self.labels)) if self.labels else self.y
+        first = first_copies(self.X, self.weights)
+        together = keeps_together(first, y.reshape(len(y), -1), self.weights, folds=5)
+        return first if together else np.arange(len(first))
+
+    def targets(self, options: ModelOptions) -> Array:
+        """Return y in the form that the chosen method takes."""
+        if self.labels and options.method != "exact":
+            return np.where(self.y[:, None] == np.array(self.labels), 1.0, -1.0)
+        return self.y
+
+
+def _groups(column: Column) -> Array:
+    codes = read_codes(column, count_levels(column).levels)
+    column.refuse(codes == MISSING, "is a gap, but --group needs every row's group.")
+    return codes
+
+
+def _times(column: Column) -> Array:
+    if not (holds_numbers(column) or holds_dates(column)):
+        raise column.error("--time needs a column of dates or numbers.")
+    times = read_numbers(column).values if holds_numbers(column) else read_dates(column)
+    column.refuse(np.isnan(times), "is a gap, but --time needs every row's time.")
+    return times
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """The indices of the trial's rows and of the held-out rows, each in random order."""
+
+    trial: Array
+    held_out: Array
+
+    @classmethod
+    def of(cls, sample: Dataset, seed: int) -> "Split":
+        """Hold out about a fifth of the rows that have weight."""
+        rng = np.random.default_rng(seed)
+        order = rng.permutation(np.flatnonzero(sample.weights))
+        if sample.keys is None:
+            return cls._at_random(sample, order)
+        distinct, ranks = np.unique(sample.keys[order], return_inverse=True)
+        if sample.split == "group":
+            ranks = rng.permutation(len(distinct))[ranks]
+        # Equal keys stay on one side, and the trial keeps at least two different ones.
+        count = np.clip(len(order) // 5, 1, MAX_HELD_OUT)
+        held_out = ranks >= max(np.sort(ranks)[-count], 2)
+        return cls(order[~held_out][: _trial_size(order)], order[held_out])
+
+    @classmethod
+    def _at_random(cls, sample: Dataset, order: Array) -> "Split":
+        """Never hold out the only row of a class, and keep equal rows together."""
+        stands_for = sample.representatives()
+        rows, order = order, order[stands_for[order] == order]
+        count, first = min(len(order) // 5, MAX_HELD_OUT), order[:0]
+        if sample.labels:
+            _, first = np.unique(sample.y[order], return_index=True)
+            order = np.concatenate([order[first], np.delete(order, first)])
+        boundary = max(len(order) - count, len(first))
+        parts = order[: min(boundary, _trial_size(order))], order[boundary:]
+        copies = rows[stands_for[rows] != rows]
+        return cls(*(np.append(part, copies[np.isin(stands_for[copies], part)]) for part in parts))
+
+    def describe(self) -> str:
+        return f"{pluralize(len(self.trial), 'row')}, with {len(self.held_out):,} held out"
+
+
+def _trial_size(rows: Array) -> int:
+    return max(ENOUGH_ROWS, len(rows) // 4)

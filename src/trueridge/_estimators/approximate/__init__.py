@@ -1,0 +1,1 @@
+"""The estimators that approximate an exact model, and the tools that measure them."""

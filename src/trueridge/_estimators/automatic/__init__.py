@@ -1,0 +1,1 @@
+"""The estimators that learn everything from a raw table."""

@@ -1,0 +1,1 @@
+"""The estimators that hold one certified model of a given or tuned kernel."""

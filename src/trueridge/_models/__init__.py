@@ -1,0 +1,1 @@
+"""Fitted models: frozen values that estimators hold, and that model files store."""

@@ -1,0 +1,79 @@
+"""Bounds on the most likely amplitude: equations (19) to (21) of docs/derivations/deviations.md.
+
+It is √(E/n), where the energy E = yᵀa is that of the exact coefficients a. All bounds here are
+on √E, which is in the units of y and so cannot underflow before y does.
+"""
+
+import numpy as np
+
+from trueridge._arrays import UNDERFLOW, UNIT, Array
+from trueridge._products.precision import column_scales
+from trueridge._proof.problem import Problem
+from trueridge._proof.rounding import MARGIN, Bounds, over, times, total, total_bound
+
+
+@np.errstate(over="ignore", invalid="ignore", divide="ignore")
+def dual_energy(
+    problem: Problem, a: Array, residual: Array, error: Array, least: Array, magnitude: Array
+) -> Bounds:
+    """Equations (19) and (20), for any coefficients whose residual is known to within `error`.
+
+    The problem's y must have the model's intercept taken off. `least` bounds the eigenvalues of
+    √w K √w + αI from below, and `magnitude` is √k(x, x) for each row.
+    """
+    unit = column_scales(problem.y)
+    y, a, residual, error = (each / unit for each in (problem.y, a, residual, error))
+    error = error + UNDERFLOW
+    value = total(a * (y + residual))
+    roundings = (6 + 4 * len(a) ** 2 * UNIT) * UNIT
+    in_terms = 2 * error + times(roundings, np.abs(y) + np.abs(residual))
+    slack = MARGIN * times(np.abs(a) + UNDERFLOW, in_terms).sum(axis=0)
+    length = problem.norm(np.abs(residual) + error)
+    upper = np.sqrt(value + slack + MARGIN * times(over(length, least), length))
+    if problem.intercept:
+        diagonal = np.min(
+            magnitude[:, None] ** 2 + over(problem.alpha, problem.weights[:, None]), 0
+        )
+        slack = slack + times(2 * MARGIN, total_bound(a), upper, np.sqrt(diagonal))
+    return _outwards(np.sqrt(np.fmax(value - slack, 0.0)) * unit, upper * unit)
+
+
+@np.errstate(over="ignore", invalid="ignore", divide="ignore")
+def primal_energy(weights: Bounds, residual: Bounds, distance: Array, alpha: Array) -> Bounds:
+    """Equation (21), from the norms of any weights and of their residual.
+
+    `distance` bounds √(δᵀHδ), for the error δ of the weights.
+    """
+    objective = with_residual(weights, residual, alpha)
+    excess = times(over(distance, np.sqrt(alpha)), MARGIN)
+    lower = np.sqrt(np.fmax(objective.lower - excess, 0.0)) * np.sqrt(objective.lower + excess)
+    return _outwards(lower, objective.upper)
+
+
+@np.errstate(over="ignore", invalid="ignore", divide="ignore")
+def with_residual(energy: Bounds, residual: Bounds, alpha: Array) -> Bounds:
+    """Bound √(E + ‖r‖²/α), given bounds on √E and on ‖r‖."""
+    root = np.sqrt(alpha)
+    lower = np.hypot(energy.lower, residual.lower / root)
+    return _outwards(lower, np.hypot(energy.upper, residual.upper / root))
+
+
+def amplitude(energy: Bounds, problem: Problem) -> Bounds:
+    """Bound each target's most likely amplitude. An intercept uses up one row."""
+    rows = max(int(np.count_nonzero(problem.weights)) - problem.intercept, 1)
+    return _outwards(energy.lower / np.sqrt(rows), energy.upper / np.sqrt(rows))
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def in_units_of_y(deviations: Bounds, amplitudes: Bounds) -> Bounds:
+    """Multiply the deviation at each point by the amplitude of each target."""
+    return _outwards(*map(np.multiply.outer, deviations, amplitudes))
+
+
+def _outwards(lower: Array, upper: Array) -> Bounds:
+    """Allow for the last few roundings. A NaN, which only overflow can make, proves nothing."""
+    lower = np.where(lower < np.inf, lower, 0.0)
+    return Bounds(
+        np.fmax(lower * (1 - 8 * UNIT) - UNDERFLOW, 0.0),
+        np.fmin(upper * (1 + 8 * UNIT) + UNDERFLOW, np.inf),
+    )
