@@ -43,7 +43,8 @@ def split(folder: Path, name: str, rows: int, seed: int) -> tuple:
     file, target = TABLES[name]
     if target is None:
         with np.load(folder / file) as arrays:
-            X, y = pd.DataFrame(arrays["X"].astype(float)).add_prefix("x"), arrays["y"].ravel()
+            X = pd.DataFrame(arrays["X"].astype(float)).add_prefix("x")
+            y = arrays["y"].ravel()
     else:
         X = pd.read_csv(folder / file)
         y = X.pop(target).to_numpy()
@@ -90,7 +91,9 @@ def xrfm(X, y, Z, labels):
         remainder=OneHotEncoder(handle_unknown="ignore", sparse_output=False),
     )
     X, Z = (torch.tensor(a).float() for a in (encoder.fit_transform(X), encoder.transform(Z)))
-    mean, spread, cut = y.mean(), y.std(), len(y) - len(y) // 10
+    mean = y.mean()
+    spread = y.std()
+    cut = len(y) - len(y) // 10
     y = torch.tensor(y) if labels else torch.tensor((y - mean) / spread).float()[:, None]
     metric = "accuracy" if labels else "mse"
     model = xRFM(device="cpu", tuning_metric=metric, verbose=False, random_state=0)

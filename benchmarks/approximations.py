@@ -119,7 +119,8 @@ def _fit_images(folder: str) -> tuple:
     model = KernelRidge(0.01, kernel=kernels.Conjugate("relu"), max_memory="21GB")
     model.fit(data.X[: 4 * WARM_UP_ROWS], data.y[: 4 * WARM_UP_ROWS])
     _, seconds = timed(model.fit, data.X, data.y)
-    scores, bounds = model.predict(data.X_test), model.error_bound(data.X_test)
+    scores = model.predict(data.X_test)
+    bounds = model.error_bound(data.X_test)
     accuracy = np.mean(scores.argmax(axis=1) == data.y_test.argmax(axis=1))
     second, first = np.sort(scores, axis=1)[:, -2:].T
     proven = np.count_nonzero(first - second > 2 * bounds.max(axis=1))

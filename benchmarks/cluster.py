@@ -48,8 +48,11 @@ def metered() -> Iterator[Meter]:
     from trueridge._solve.krylov import Krylov
 
     meter = Meter()
-    argument, gather, on_all = Tasks._argument, Tasks._gather, Tasks.on_all
-    step, whiten = Krylov.step, ShardedFactor.whiten
+    argument = Tasks._argument
+    gather = Tasks._gather
+    on_all = Tasks.on_all
+    step = Krylov.step
+    whiten = ShardedFactor.whiten
 
     def size(value) -> int:
         if hasattr(value, "enclosure"):
@@ -67,7 +70,8 @@ def metered() -> Iterator[Meter]:
         return results
 
     def stepping(*arguments):
-        before, moved = meter.total, step(*arguments)
+        before = meter.total
+        moved = step(*arguments)
         meter.steps.append(meter.total - before)
         return moved
 
@@ -127,7 +131,8 @@ def _fit(folder: str, name: str, rows: int | None, contender: str) -> Run:
 
 def projection(run: Run, rows: int, workers: int, threads: int, rank: int, link: float) -> list:
     """Scale the measured rates up. `link` is the bytes a second that reach the client."""
-    (n, d), meter = run.shape, run.meter
+    n, d = run.shape
+    meter = run.meter
     pairs_a_second = n**2 / 2 / statistics.median(meter.product_seconds) / WORKERS
     # An iteration sends V to every worker and gets a part back; the shards take three vectors.
     traffic = statistics.median(meter.steps) / (n * (2 * WORKERS + 3)) * rows * (2 * workers + 3)
@@ -173,7 +178,8 @@ def main() -> None:
             with importing_from(source):
                 runs[contender].append(in_fresh_process(_fit, *arguments).value)
     best = {name: min(found, key=lambda run: run.seconds) for name, found in runs.items()}
-    local, spread = best["cpu"], best["dask"]
+    local = best["cpu"]
+    spread = best["dask"]
     for run in best.values():
         assert np.all(np.abs(local.predictions - run.predictions) <= local.bounds + run.bounds)
 

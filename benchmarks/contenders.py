@@ -46,7 +46,8 @@ def nystroem(work: Workload, components: int) -> Predict:
 def _dense(work: Workload) -> tuple[np.ndarray, np.ndarray]:
     """Return K and y in single precision, unless alpha would be lost in its rounding."""
     dtype = np.float32 if work.alpha > 1e-5 else np.float64
-    X, K = work.X.astype(dtype), np.empty((len(work.X),) * 2, dtype)
+    X = work.X.astype(dtype)
+    K = np.empty((len(work.X),) * 2, dtype)
     for start in range(0, len(X), 1000):
         K[start : start + 1000] = _gram(work, X[start : start + 1000], X)
     np.fill_diagonal(K, 1.0)  # which distances from norms would blur

@@ -25,7 +25,8 @@ from trueridge._system.resources import Resources
 from trueridge.kernels._custom import Function, Precomputed
 from trueridge.kernels._gram import Gram
 
-SINGLE, DOUBLE = Precision.SINGLE, Precision.DOUBLE
+SINGLE = Precision.SINGLE
+DOUBLE = Precision.DOUBLE
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,9 @@ class Bench:
     """Times steps on one device, in the cost model's unit."""
 
     def __init__(self, cpu, scale: float = 1.0) -> None:
-        self.cpu, self.scale, self.rng = cpu, scale, np.random.default_rng(0)
+        self.cpu = cpu
+        self.scale = scale
+        self.rng = np.random.default_rng(0)
         side = int(2000 * scale)
         A = self.rng.normal(size=(side, side)).astype(np.float32)
         self._unit = 1.0
@@ -67,7 +70,8 @@ class Bench:
                 yield from self._products(model, store(), SINGLE)
 
     def _products(self, model: CostModel, gram: Gram, precision) -> Iterator[Observation]:
-        apply, stored = self.cpu.product(gram, precision).apply, gram.stored is not None
+        apply = self.cpu.product(gram, precision).apply
+        stored = gram.stored is not None
         for columns in (1, 16):
             predict = partial(
                 CostModel.product, precision=precision, columns=columns, stored=stored
@@ -88,9 +92,12 @@ class Bench:
                 yield from self._factor(self.model(kernel, rows, features), int(rank * self.scale))
 
     def _factor(self, model: CostModel, rank: int) -> Iterator[Observation]:
-        gram, ones = model.gram, np.ones(model.gram.size)
-        factor, block = self.cpu.factor(gram, SINGLE, ones), self.cpu.product(gram, SINGLE).block
-        pivoting, history = Pivoting(factor, block, ones, SINGLE, self.rng), [(0, ones.sum())]
+        gram = model.gram
+        ones = np.ones(model.gram.size)
+        factor = self.cpu.factor(gram, SINGLE, ones)
+        block = self.cpu.product(gram, SINGLE).block
+        pivoting = Pivoting(factor, block, ones, SINGLE, self.rng)
+        history = [(0, ones.sum())]
 
         def build():
             while factor.rank < rank and pivoting.grow(max(96, factor.rank // 3), rank):
@@ -100,7 +107,8 @@ class Bench:
             return whitened
 
         whitened, seconds = timed(build)
-        rank, V = factor.rank, ones[:, None]
+        rank = factor.rank
+        V = ones[:, None]
         yield Observation(model, lambda m: m.factor(SINGLE, rank), seconds / self._unit)
         applying = self.cost(lambda: whitened.remainder(V, whitened.project(V)))
         yield Observation(model, lambda m: m.preconditioning(SINGLE, rank, 1), applying)
@@ -110,7 +118,8 @@ class Bench:
 
     def iterations(self) -> Iterator[Observation]:
         """Compare the iterations of whole fits with the last forecast that each fit made."""
-        predict, forecasts = CostModel.iterations, []
+        predict = CostModel.iterations
+        forecasts = []
 
         def recording(model: CostModel, decay: Decay, alpha: float) -> float:
             forecasts.append((model, partial(predict, decay=decay, alpha=alpha)))

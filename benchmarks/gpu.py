@@ -57,7 +57,8 @@ def gaussian_process(work: Workload, device: str) -> np.ndarray:
     X, y, Z = _tensors(work, device, torch.float32)
     model = Process(X, y, gpytorch.likelihoods.GaussianLikelihood())
     model.kernel = gpytorch.kernels.RBFKernel()
-    model.kernel.lengthscale, model.likelihood.noise = (2 * work.gamma) ** -0.5, work.alpha
+    model.kernel.lengthscale = (2 * work.gamma) ** -0.5
+    model.likelihood.noise = work.alpha
     with (
         torch.no_grad(),
         settings.skip_posterior_variances(),

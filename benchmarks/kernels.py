@@ -30,8 +30,10 @@ def _best(calls: list[Callable[[], object]], rounds: int) -> np.ndarray:
 
 def _against_parts(first, second, features: int) -> tuple:
     """Time a solver's pass in single precision, and a proof's in double, on one core."""
-    X, v = np.random.default_rng(0).normal(size=(ROWS, 2 * features)), np.ones((ROWS, 1))
-    left, right = 0.6 * first.on(range(features)), 0.4 * second.on(range(features, 2 * features))
+    X = np.random.default_rng(0).normal(size=(ROWS, 2 * features))
+    v = np.ones((ROWS, 1))
+    left = 0.6 * first.on(range(features))
+    right = 0.4 * second.on(range(features, 2 * features))
     parts = [Gram.of(first, X[:, :features]), Gram.of(second, X[:, features:])]
     grams = [*parts, Gram.of(left + right, X), Gram.of(left, X)]
     with open_cpu(Resources.of(n_jobs=1)) as cpu:

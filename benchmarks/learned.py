@@ -72,7 +72,9 @@ def groups(folder: Path) -> None:
 def heaton(folder: Path) -> None:
     """105,569 temperatures on a map, tested under the clouds."""
     with np.load(folder / "heaton.npz") as file:
-        X, y, test = file["X"], file["y"], file["test"]
+        X = file["X"]
+        y = file["y"]
+        test = file["test"]
     model = KernelRidgeCV(kernel=kernels.Matern(nu=0.5), scaling="learned")
     compare({"learned": model}, Split(X[~test], y[~test], X[test], y[test]))
     print(model.kernel_, model.alpha_, model.certificate_.status)

@@ -27,7 +27,9 @@ def _standardised(y: np.ndarray) -> np.ndarray:
 def heaton(folder: Path, rows: int | None) -> Workload:
     """Land temperatures, with the competition's own split."""
     with np.load(folder / "heaton.npz") as file:
-        X, y, test = file["X"].astype(float), file["y"].astype(float), file["test"].astype(bool)
+        X = file["X"].astype(float)
+        y = file["y"].astype(float)
+        test = file["test"].astype(bool)
     train = np.random.default_rng(0).permutation(np.flatnonzero(~test))[:rows]
     y = (y - y[train].mean()) / y[train].std()
     return Workload(X[train], y[train], X[test], y[test], Matern(1 / 0.09, nu=0.5), None, 0.003)
@@ -37,7 +39,8 @@ def etopo(folder: Path, rows: int | None) -> Workload:
     """The relief of the globe. The predictions are at the training rows."""
     with np.load(folder / "etopo.npz") as file:
         train = np.random.default_rng(0).permutation(len(file["y"]))[:rows]
-        X, y = file["X"][train].astype(float), _standardised(file["y"][train].astype(float))
+        X = file["X"][train].astype(float)
+        y = _standardised(file["y"][train].astype(float))
     return Workload(X, y, X, y, Matern(10, nu=0.5).on_sphere(), None, 0.01)
 
 

@@ -10,7 +10,8 @@ from trueridge._products.precision import Precision
 from trueridge._system.resources import Resources
 from trueridge.kernels._gram import Gram
 
-ROWS, FEATURES = 20_000, 8
+ROWS = 20_000
+FEATURES = 8
 
 
 def _best(function, *arguments) -> float:
@@ -21,7 +22,8 @@ def _share(degree: int) -> tuple:
     """The degree of the exponential tells the three products apart."""
     precision = Precision.SINGLE if degree == 5 else Precision.DOUBLE
     rng = np.random.default_rng(0)
-    X, v = rng.normal(size=(ROWS, FEATURES)), rng.normal(size=(ROWS, 1))
+    X = rng.normal(size=(ROWS, FEATURES))
+    v = rng.normal(size=(ROWS, 1))
     with open_cpu(Resources.of()) as cpu:
         gram = Gram.of(kernels.RBF(), X)
         factored, double, _ = (method.multiply for method in cpu.methods(gram))

@@ -49,7 +49,9 @@ def _fit(folder: str, name: str, rows: int | None, contender: str, settings: tup
     if contender == "trueridge" and work.alpha > 1e-4:  # so few rows may be solved directly
         CONTENDERS[contender](few, solver="iterative")
     predict, seconds = timed(lambda: CONTENDERS[contender](work, **dict(settings)))
-    unit, bounds, note = work.y.std(axis=0), None, ""
+    unit = work.y.std(axis=0)
+    bounds = None
+    note = ""
     if contender == "trueridge":
         model = predict.__self__
         bounds = model.error_bound(work.X_test) / unit
@@ -77,7 +79,8 @@ def _cells(run: Run) -> tuple[str, str]:
 def headline(folder: str, names: list[str]) -> None:
     def rows() -> Iterator[tuple]:
         for name in names:
-            mine, peer = run(folder, name, "trueridge"), run(folder, name, PEERS[name])
+            mine = run(folder, name, "trueridge")
+            peer = run(folder, name, PEERS[name])
             gap = np.abs(mine.predictions - peer.predictions)
             if PEERS[name] == "scikit-learn" and np.any(gap > mine.bounds):
                 raise SystemExit(f"{name}: the dense solve lies outside the bound")
@@ -93,7 +96,8 @@ def peers(folder: str) -> None:
     """The other dense solvers, where scikit-learn's answer is there to judge them by."""
 
     def cell(name: str, contender: str) -> str:
-        found, exact = run(folder, name, contender), run(folder, name, "scikit-learn")
+        found = run(folder, name, contender)
+        exact = run(folder, name, "scikit-learn")
         return f"{found.seconds:.3g} s, {np.abs(found.predictions - exact.predictions).max():.0e}"
 
     names = [name for name, peer in PEERS.items() if peer == "scikit-learn"]
@@ -117,12 +121,15 @@ def _fit_small(folder: str, rows: int, contender: str) -> float:
 def _predict(folder: str, contender: str) -> float:
     # Any alpha costs the same to predict with, and so do any coefficients.
     work = workloads.load(folder, "kin40k", 30_000)
-    X, y, Z = work.X[:20_000], work.y[:20_000], work.X[20_000:]
+    X = work.X[:20_000]
+    y = work.y[:20_000]
+    Z = work.X[20_000:]
     if contender == "trueridge":
         predict = CONTENDERS[contender](replace(work, X=X, y=y, alpha=10.0))
     else:
         predict = CONTENDERS[contender](replace(work, X=X[:100], y=y[:100]))
-        predict.__self__.X_fit_, predict.__self__.dual_coef_ = X, y
+        predict.__self__.X_fit_ = X
+        predict.__self__.dual_coef_ = y
     return statistics.median(timed(predict, Z)[1] for _ in range(3))
 
 

@@ -66,7 +66,8 @@ def alphas(folder, options):
 
 
 def time_small(folder, stem, rows, kernel):
-    data, model = table(folder, stem, rows, standardise=False), KernelRidgeCV(kernel=kernel)
+    data = table(folder, stem, rows, standardise=False)
+    model = KernelRidgeCV(kernel=kernel)
     warm_up(model, data, 300)
     _, seconds = timed(model.fit, data.X, data.y)
     assert model.certificate_.status == "certified"
@@ -89,7 +90,8 @@ def time_large(folder, search):
         data = load(folder, "protein")
         model = alpha_search("trueridge", data.gamma)
     else:
-        data, model = table(folder, "protein", 43_000, standardise=False), KernelRidgeCV()
+        data = table(folder, "protein", 43_000, standardise=False)
+        model = KernelRidgeCV()
     warm_up(model, data, 2500)
     _, seconds = timed(model.fit, data.X, data.y)
     one = KernelRidge(
@@ -117,17 +119,20 @@ def distances(split, standardise):
     """Return squared distances to the training rows, in units of their total variance."""
     deviation = split.X.std(axis=0)
     scale = np.where(deviation > 0, deviation, 1.0) if standardise else 1.0
-    X, Z = split.X / scale, split.X_test / scale
+    X = split.X / scale
+    Z = split.X_test / scale
     return [cdist(rows, X, "sqeuclidean") / X.var(axis=0).sum() for rows in (X, Z)]
 
 
 def path_errors(split, squares, gamma):
     """Return the test RMSE at 81 alphas, by a plain dense solve with an intercept."""
     K, cross = (np.exp(-gamma * part) for part in squares)
-    means, level = K.mean(axis=0), split.y.mean(axis=0)
+    means = K.mean(axis=0)
+    level = split.y.mean(axis=0)
     K, cross = (M - means - M.mean(axis=1, keepdims=True) + means.mean() for M in (K, cross))
     values, vectors = linalg.eigh(K, driver="evd", overwrite_a=True)
-    projected, cross = vectors.T @ (split.y - level), cross @ vectors
+    projected = vectors.T @ (split.y - level)
+    cross = cross @ vectors
     ridges = np.logspace(-8, 2, 81)
     return [rmse(cross @ (projected.T / (values + a)).T + level, split) for a in ridges]
 
@@ -147,15 +152,18 @@ def brute_force(splits):
             errors[flag, k] = np.mean(paths, axis=0).min()
         return min(errors, key=errors.get)
 
-    best, before = visit((flag, k) for flag in (False, True) for k in range(-7, 6, 2)), None
+    best = visit((flag, k) for flag in (False, True) for k in range(-7, 6, 2))
+    before = None
     while best != before:
-        before, best = best, visit((best[0], best[1] + step) for step in (-1, -0.5, 0.5, 1))
+        before = best
+        best = visit((best[0], best[1] + step) for step in (-1, -0.5, 0.5, 1))
     return errors[best]
 
 
 def random_splits(folder, stem):
     with np.load(f"{folder}/{stem}.npz") as file:
-        X, y = file["X"].astype(float), file["y"].astype(float)
+        X = file["X"].astype(float)
+        y = file["y"].astype(float)
     for seed in range(SPLITS):
         test, train = np.split(np.random.default_rng(seed).permutation(len(X)), [len(X) // 5])
         yield Split(X[train], y[train], X[test], y[test])
@@ -177,7 +185,8 @@ def accuracy(folder, options):
         models = [KernelRidgeCV().fit(split.X, split.y) for split in splits]
         assert all(model.certificate_.status == "certified" for model in models)
         ours = np.mean([rmse(m.predict(s.X_test), s) for m, s in zip(models, splits, strict=True)])
-        best, trees = brute_force(splits), np.mean([rmse(boosted(s), s) for s in splits])
+        best = brute_force(splits)
+        trees = np.mean([rmse(boosted(s), s) for s in splits])
         scalings = "/".join(sorted({model.scaling_ for model in models}))
         figures = f"{ours:.5g}", f"{best:.5g}", f"{ours / best - 1:+.1%}", f"{trees:.5g}"
         return stem, f"{len(splits[0].y):,}", scalings, *figures
@@ -188,7 +197,8 @@ def accuracy(folder, options):
 
 def time_mnist(folder):
     data = digits(folder, 60_000, 10_000)
-    labels, truth = data.y.argmax(axis=1), data.y_test.argmax(axis=1)
+    labels = data.y.argmax(axis=1)
+    truth = data.y_test.argmax(axis=1)
     model = KernelRidgeClassifier(alpha=0.1, kernel="rbf", gamma=0.02)
     model.fit(data.X[:2000], labels[:2000])
     _, seconds = timed(model.fit, data.X, labels)

@@ -35,7 +35,8 @@ def ours(work):
 
 def dense(work):
     """The least that an exact Gaussian process does: half of K, factorised in place."""
-    kernel, n = kernels.RBF(work.gamma) if work.gamma else work.kernel, len(work.X)
+    kernel = kernels.RBF(work.gamma) if work.gamma else work.kernel
+    n = len(work.X)
     A = np.zeros((n, n))
     for end in range(200, n + 200, 200):
         A[end - 200 : end, :end] = kernel(work.X[end - 200 : end], work.X[:end])
@@ -76,7 +77,9 @@ def deviations(given):
 
 def heaton(given):
     with np.load(given.data / "heaton.npz") as file:
-        X, y, test = file["X"], file["y"][~file["test"]], file["test"]
+        X = file["X"]
+        y = file["y"][~file["test"]]
+        test = file["test"]
     # Deviations do not depend on the fit's tolerance.
     model = KernelRidge(0.003, kernel=kernels.Matern(1 / 0.09, nu=0.5), tol=1e3, verbose=False)
     model.fit(X[~test], (y - y.mean()) / y.std())
@@ -91,7 +94,8 @@ def categorical(X, Z):
 
 def quantile_boosting(X, y, Z):
     """Conformalised quantile regression, calibrated on a fifth of the rows."""
-    (X, Z), cut = categorical(X, Z), len(y) * 4 // 5
+    X, Z = categorical(X, Z)
+    cut = len(y) * 4 // 5
     low, high = (
         HistGradientBoostingRegressor(loss="quantile", quantile=q, random_state=0)
         .fit(X.iloc[:cut], y[:cut])
@@ -144,7 +148,8 @@ def probabilities(given):
 
 def plot(given):
     """Draw the manual's plot from synthetic data, into the folder that is given."""
-    rng, grid = np.random.default_rng(0), np.linspace(0, 10, 400)
+    rng = np.random.default_rng(0)
+    grid = np.linspace(0, 10, 400)
     x = np.concatenate([rng.uniform(0, 4, 200), rng.uniform(6, 10, 200)])
     y = rng.normal(np.sin(x), 0.05 + 0.04 * x)
     model = KernelRidgeCV().fit(x[:, None], y)

@@ -50,13 +50,16 @@ class Workload(Split):
 def table(folder: str | Path, stem: str, rows: int, *, standardise: bool = True) -> Split:
     """Shuffle, train on the first rows, and test on the last 2,000 (or on all that are left)."""
     with np.load(Path(folder) / f"{stem}.npz") as file:
-        X, y = file["X"], file["y"]
+        X = file["X"]
+        y = file["y"]
     order = np.random.default_rng(0).permutation(len(X))
-    train, test = order[:rows], order[max(rows, len(X) - TEST_ROWS) :]
+    train = order[:rows]
+    test = order[max(rows, len(X) - TEST_ROWS) :]
     parts = [array[part].astype(float) for part in (train, test) for array in (X, y)]
     if standardise:
         for seen, unseen in (parts[0::2], parts[1::2]):
-            mean, deviation = seen.mean(axis=0), seen.std(axis=0)
+            mean = seen.mean(axis=0)
+            deviation = seen.std(axis=0)
             for array in (seen, unseen):
                 array -= mean
                 array /= np.where(deviation > 0, deviation, 1.0)
@@ -66,7 +69,8 @@ def table(folder: str | Path, stem: str, rows: int, *, standardise: bool = True)
 def digits(folder: str | Path, rows: int, test_rows: int = TEST_ROWS) -> Split:
     """MNIST in its own order, with pixels from 0 to 1 and ten targets of ±1."""
     with np.load(Path(folder) / "mnist.npz") as file:
-        X, y = file["X"], np.where(file["y"][:, None] == np.arange(10), 1.0, -1.0)
+        X = file["X"]
+        y = np.where(file["y"][:, None] == np.arange(10), 1.0, -1.0)
     return Split(X[:rows] / 255, y[:rows], X[-test_rows:] / 255, y[-test_rows:])
 
 
@@ -78,5 +82,6 @@ def load(folder: str | Path, name: str, rows: int | None = None) -> Workload:
     else:
         split = table(folder, stem, rows or usual, standardise=stem != "qm7")
     if kernel == "matern":
-        kernel, gamma = kernels.Matern(gamma, nu=0.5), None
+        kernel = kernels.Matern(gamma, nu=0.5)
+        gamma = None
     return Workload(**vars(split), kernel=kernel, gamma=gamma, alpha=alpha)

@@ -10,7 +10,8 @@ from trueridge import AutoKernelRidge
 
 diamonds = pd.read_csv(Path(__file__).with_name("diamonds.csv.gz")).sample(frac=1, random_state=0)
 price = diamonds.pop("price").to_numpy()
-train, test = slice(0, 5000), slice(5000, 7000)
+train = slice(0, 5000)
+test = slice(5000, 7000)
 
 # Prices err by a percentage rather than by a sum, so the model is of their logarithm.
 model = AutoKernelRidge().fit(diamonds[train], np.log(price[train]))
@@ -25,7 +26,8 @@ print(f"The median error is {typical_error:.1%}, and {inside.mean():.0%} of the 
 print(f"The size explains {importance[['carat', 'x', 'y', 'z']].sum():.0%} of the predictions.")
 print(f"The fit is {model.certificate_.status}.")
 
-shown, place = np.argsort(predicted[:80]), np.arange(80)
+shown = np.argsort(predicted[:80])
+place = np.arange(80)
 figure = Figure((8, 3.6), layout="constrained")
 axes = figure.subplots()
 axes.vlines(place, lower[shown], upper[shown], color="#9dbddb", linewidth=4, label="90% interval")

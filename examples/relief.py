@@ -10,7 +10,8 @@ from matplotlib.figure import Figure
 from trueridge import KernelRidgeCV, kernels
 
 grid = pd.read_csv(Path(__file__).with_name("relief.csv.gz"))
-cells, height = grid[["longitude", "latitude"]].to_numpy(), grid["height"].to_numpy()
+cells = grid[["longitude", "latitude"]].to_numpy()
+height = grid["height"].to_numpy()
 
 # Pretend that a quarter of the cells were surveyed, and none in one patch of the Atlantic.
 in_patch = np.hypot(*(cells - [-42, -38]).T) < 7

@@ -42,7 +42,8 @@ def entry(kernel, x, z, sphere=False):
         case kernels.Constant(value):
             return arb(value)
     if sphere:
-        x, z = [chord(x, z), arb(0)], [arb(0), arb(0)]
+        x = [chord(x, z), arb(0)]
+        z = [arb(0), arb(0)]
     gamma = getattr(kernel, "gamma", 1.0)
     if gamma is None:
         gamma = 1.0 if isinstance(kernel, kernels.Chi2) else arb(1) / len(x)
@@ -100,7 +101,8 @@ def predictions(kernel, X, y, Z, alpha, weights=None, intercept=False):
     cross = gram(kernel, Z, X).tolist()
     if intercept:
         A = [[*row, w[i]] for i, row in enumerate(A)] + [[1] * n + [0]]
-        right, cross = [*right, [0]], [[*row, 1] for row in cross]
+        right = [*right, [0]]
+        cross = [[*row, 1] for row in cross]
     return arb_mat(cross) * arb_mat(A).solve(arb_mat(right))
 
 

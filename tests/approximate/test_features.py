@@ -40,7 +40,8 @@ def test_the_weights_are_standard_normal():
     ],
 )
 def test_many_features_are_within_monte_carlo_error_of_the_kernel(activation):
-    X, width = np.array([[1, 0, 0], [0.6, 0, -0.8], [0, 0, 0]]), 100_000
+    X = np.array([[1, 0, 0], [0.6, 0, -0.8], [0, 0, 0]])
+    width = 100_000
     values = features(X, first_layer(0, slice(0, width), 3), resolve(activation))
     products = values[:, None] * values
     standard_error = products.std(axis=2) / width**0.5
@@ -49,5 +50,7 @@ def test_many_features_are_within_monte_carlo_error_of_the_kernel(activation):
 
 
 def test_sparse_rows_give_the_same_features():
-    X, weights, tanh = np.eye(3, 4), first_layer(0, slice(0, 5), 4), resolve("tanh")
+    X = np.eye(3, 4)
+    weights = first_layer(0, slice(0, 5), 4)
+    tanh = resolve("tanh")
     assert_allclose(features(sparse.csr_array(X), weights, tanh), np.tanh(X @ weights.T))

@@ -8,7 +8,8 @@ from trueridge.kernels._measures import unit_rows
 
 def test_the_papers_truncation_puts_its_ridge_on_rows_by_index():
     X = np.array([[1.0, 2, 0], [1, 2, 0], [0, 1, -1]])
-    truncation, G = Truncation.of((1, 6**-0.5, 1 / 3, 1 / 6, 2 / 3, 1 / 2), 2), Cosine()(X)
+    truncation = Truncation.of((1, 6**-0.5, 1 / 3, 1 / 6, 2 / 3, 1 / 2), 2)
+    G = Cosine()(X)
     assert_allclose(truncation.kernel(X), 1 + G / 6 + G**2 / 9)
     assert_allclose(truncation.matrix(X), 1 + G / 6 + G**2 / 9 + 26 / 36 * np.eye(3))
 
@@ -20,7 +21,8 @@ def test_an_odd_activation_cut_at_degree_zero_is_all_ridge():
 def test_few_rows_are_measured_exactly_and_many_from_a_sample():
     X = np.random.default_rng(0).normal(size=(4096, 60))
     X[::2] += 0.3  # every other row would be a biased sample
-    few, many = unit_rows(X[:100]), unit_rows(X)
+    few = unit_rows(X[:100])
+    many = unit_rows(X)
     assert estimate_orthogonality(X[:100]) == Orthogonality.of(few, few)
     exact = Orthogonality.of(many, many, 4)
     assert_allclose(estimate_orthogonality(X).deltas[:4], exact.deltas, rtol=0.03)

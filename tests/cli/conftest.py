@@ -19,7 +19,8 @@ def houses(tmp_path, monkeypatch):
     """Work in an empty folder, but for houses.csv, whose rows are returned."""
     monkeypatch.chdir(tmp_path)
     rng = np.random.default_rng(0)
-    area, town = rng.uniform(40, 200, 80).round(1), rng.choice(["Bath", "Ely", "York"], 80)
+    area = rng.uniform(40, 200, 80).round(1)
+    town = rng.choice(["Bath", "Ely", "York"], 80)
     price = 2000 * area + 60_000 * (town == "Bath") + rng.normal(0, 5000, 80)
     size = np.where(area > 120, "large", "small")
     frame = pd.DataFrame({"area": area, "town": town, "size": size, "price": price.round()})

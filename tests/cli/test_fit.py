@@ -36,7 +36,8 @@ def test_one_command_tunes_scores_and_certifies(run, houses):
 def test_the_model_is_the_exact_one_of_all_the_rows(fit, houses):
     houses.assign(w=np.arange(80) % 3 + 1).to_csv("houses.csv", index=False)
     fit("-t price --weight w --drop size,town")
-    model, w = tr.load("m"), np.arange(80) % 3 + 1
+    model = tr.load("m")
+    w = np.arange(80) % 3 + 1
     K = rbf_kernel(
         ((houses.area - houses.area.mean()) / houses.area.std(ddof=0)).to_frame(), gamma=0.1
     )
@@ -147,7 +148,8 @@ def test_held_out_rows_are_of_other_groups_or_later(seed):
 
 @pytest.mark.parametrize("flag", ["--group", "--time"])
 def test_a_score_by_group_or_time_is_not_flattered_by_neighbours(flag, run):
-    rng, site = np.random.default_rng(0), np.arange(200) // 10
+    rng = np.random.default_rng(0)
+    site = np.arange(200) // 10
     rows = {"site": site, "x": site + rng.normal(0, 0.01, 200), "y": rng.normal(size=20)[site]}
     pd.DataFrame(rows).to_csv("sites.csv", index=False)
     line = "fit sites.csv -t y -o m --json --alpha 0.01 --gamma 100"
@@ -209,7 +211,8 @@ def test_copies_of_a_row_are_never_on_both_sides_of_the_validation(run, houses):
 
 
 def test_a_large_map_is_not_announced_as_a_long_wait():
-    X, compute = np.random.default_rng(0).random((300_000, 4)), ComputeOptions(jobs=2)
+    X = np.random.default_rng(0).random((300_000, 4))
+    compute = ComputeOptions(jobs=2)
     plane, more = (
         time_estimate.estimate_seconds(X[:, :d], 1, 20_000, ModelOptions(), compute) for d in (2, 4)
     )

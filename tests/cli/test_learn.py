@@ -33,7 +33,8 @@ def test_labels_get_the_probability_of_being_right(run, houses):
     result = run("learn houses.csv -t size -o m --group street")
     assert "16 held-out rows of other groups" in result.out
     run("predict m houses.csv -o out.csv")
-    found, model = pd.read_csv("out.csv"), tr.load("m")
+    found = pd.read_csv("out.csv")
+    model = tr.load("m")
     assert (found.prediction == houses["size"]).mean() > 0.9
     columns = (found.prediction == "small").to_numpy(dtype=int)
     np.testing.assert_allclose(found.probability, model.predict_proba(houses)[range(80), columns])

@@ -18,7 +18,8 @@ def test_each_row_gets_what_python_gives_whatever_the_order_of_columns(fit, run,
     fit()
     new = houses[["size", "town", "area"]].assign(note="x").rename(columns=str.upper)[::-1]
     new.to_csv("new.csv", index=False)
-    found, model = table(run("predict m new.csv")), tr.load("m")
+    found = table(run("predict m new.csv"))
+    model = tr.load("m")
     assert list(found) == ["SIZE", "TOWN", "AREA", "NOTE", "prediction", "error_bound"]
     np.testing.assert_array_equal(found.AREA, new.AREA)
     np.testing.assert_array_equal(found.prediction, model.predict(new))

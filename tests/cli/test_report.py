@@ -9,7 +9,9 @@ HOSTILE = "<script>alert(1)</script> $\\frac{$ 価格"
 class Page(HTMLParser):
     def __init__(self, path):
         super().__init__()
-        self.tags, self.images, self.text = set(), {}, ""
+        self.tags = set()
+        self.images = {}
+        self.text = ""
         self.feed(Path(path).read_text(encoding="utf-8"))
 
     def handle_starttag(self, tag, attributes):

@@ -12,8 +12,11 @@ def test_the_figures_are_those_of_scikit_learn(fit, run, houses):
     houses.to_csv("houses.csv", index=False)
     fit("-t price --weight w")
     houses.assign(price=houses.price.where(houses.index > 4)).to_csv("new.csv", index=False)
-    result, model, rows = run("score m new.csv --json"), tr.load("m"), houses[5:]
-    record, pair = json.loads(result.out), (rows.price, model.predict(rows))
+    result = run("score m new.csv --json")
+    model = tr.load("m")
+    rows = houses[5:]
+    record = json.loads(result.out)
+    pair = (rows.price, model.predict(rows))
     assert "5 rows with no target" in result.err
     assert record.keys() == json.loads(run("show m --json").out)["validation"].keys()
     assert (record["held_out_rows"], record["trial_rows"]) == (75, 80)

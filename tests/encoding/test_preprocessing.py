@@ -140,7 +140,8 @@ def test_another_unit_at_prediction_is_refused(read):
 
 
 def test_fractions_and_percentages_are_not_taken_for_each_other(read):
-    fractions, percentages = read("rate\n0.1\n0.5\n"), read("rate\n10%\n50%\n")
+    fractions = read("rate\n0.1\n0.5\n")
+    percentages = read("rate\n10%\n50%\n")
     with pytest.raises(TableError, match="fitted on fractions, unlike '10%'"):
         prepare(fractions).preprocessing.transform(percentages)
     fitted = prepare(percentages)

@@ -21,7 +21,8 @@ from trueridge import (
 
 ROWS = 60
 RNG = np.random.default_rng(0)
-X, Z = RNG.normal(size=(ROWS, 4)), RNG.normal(size=(9, 4))
+X = RNG.normal(size=(ROWS, 4))
+Z = RNG.normal(size=(9, 4))
 Y = np.column_stack([np.sin(X[:, 0]) + 3, X[:, 1] * X[:, 2]]) + RNG.normal(0, 0.1, (ROWS, 2))
 WEIGHTS = np.where(np.arange(ROWS) % 7 == 3, 0, RNG.uniform(0.2, 3, ROWS))
 SKETCH = RNG.normal(size=(ROWS, 12))
@@ -66,7 +67,8 @@ def matrices(fitted):
 
 def smoother(K, cross, weights, alpha, intercept):
     """Return the matrix that takes y to the predictions."""
-    n, kept = np.count_nonzero(weights), weights > 0
+    n = np.count_nonzero(weights)
+    kept = weights > 0
     A = K[np.ix_(kept, kept)] + np.diag(alpha / weights[kept])
     cross = cross[:, kept]
     if intercept:
@@ -102,7 +104,8 @@ def test_predictions_are_those_of_the_approximate_kernel(model, intercept, weigh
 def test_the_path_matches_refitting(name, intercept):
     model = clone(MODELS[name]) if name in MODELS else KernelRidge(kernel=name)
     model.set_params(fit_intercept=intercept)
-    alphas, kept = [1, 0.003], np.flatnonzero(WEIGHTS)
+    alphas = [1, 0.003]
+    kept = np.flatnonzero(WEIGHTS)
     path = ridge_path(model, X, Y, alphas, WEIGHTS)
     assert not hasattr(model, "n_features_in_")
     if name == "given sketch":
@@ -110,7 +113,8 @@ def test_the_path_matches_refitting(name, intercept):
     if name in MODELS:
         K, _, implicit = matrices(model.fit(X, Y, WEIGHTS))
     else:
-        K, implicit = {"rbf": kernels.RBF(), "linear": kernels.Linear()}[name](X), 0.0
+        K = {"rbf": kernels.RBF(), "linear": kernels.Linear()}[name](X)
+        implicit = 0.0
     # The paper counts the implicit ridge as part of the training matrix.
     K = K + np.diag(implicit / np.where(WEIGHTS > 0, WEIGHTS, 1))
     for i, alpha in enumerate(alphas):
@@ -138,7 +142,8 @@ def test_sparse_rows_threads_and_a_small_budget_change_nothing(model):
 
 @each_model
 def test_shifting_y_shifts_predictions_near_and_far(model):
-    model, points = clone(model).set_params(fit_intercept=True), np.vstack([Z, 100 * Z])
+    model = clone(model).set_params(fit_intercept=True)
+    points = np.vstack([Z, 100 * Z])
     before = model.fit(X, Y).predict(points)
     np.testing.assert_allclose(model.fit(X, Y + 1000).predict(points), before + 1000, atol=1e-9)
 
@@ -161,7 +166,8 @@ def test_integer_weights_are_repeated_rows(name, intercept):
 
 @each_model
 def test_integers_and_a_zero_target(model):
-    whole, y = (3 * X).astype(int), np.column_stack([np.arange(ROWS), np.zeros(ROWS, int)])
+    whole = (3 * X).astype(int)
+    y = np.column_stack([np.arange(ROWS), np.zeros(ROWS, int)])
     found = clone(model).fit(whole, y).predict(whole)
     np.testing.assert_array_equal(found, clone(model).fit(1.0 * whole, 1.0 * y).predict(whole))
     assert not found[:, 1].any()
@@ -179,7 +185,8 @@ def test_a_large_approximation_nears_its_exact_model(model, tolerance):
     exact = model.exact_model()
     assert isinstance(exact, KernelRidge)
     assert not hasattr(exact, "dual_coef_")
-    rows, points = np.vstack([X[1:], np.zeros(4)]), np.vstack([Z, np.zeros(4)])
+    rows = np.vstack([X[1:], np.zeros(4)])
+    points = np.vstack([Z, np.zeros(4)])
     expected = exact.fit(rows, Y, WEIGHTS).predict(points)
     np.testing.assert_allclose(
         model.fit(rows, Y, WEIGHTS).predict(points), expected, atol=tolerance

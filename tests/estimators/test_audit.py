@@ -32,9 +32,11 @@ from trueridge import (
 from trueridge._proof.audit import Audit
 
 RNG = np.random.default_rng(0)
-X, Z = RNG.normal(size=(400, 2)), RNG.normal(size=(30, 2))
+X = RNG.normal(size=(400, 2))
+Z = RNG.normal(size=(30, 2))
 Y = np.column_stack([np.sin(2 * X[:, 0]), 100 * X[:, 1] ** 2]) + RNG.normal(0, 0.1, (400, 2))
-y, WEIGHTS = Y[:, 0], RNG.uniform(0.5, 2, 400)
+y = Y[:, 0]
+WEIGHTS = RNG.uniform(0.5, 2, 400)
 KERNEL = kernels.RBF(0.5)
 
 
@@ -131,7 +133,8 @@ def test_misuse_gets_a_clear_error():
 @pytest.mark.parametrize("points", [None, 1.5 * Z], ids=["training rows", "new points"])
 @pytest.mark.parametrize("tol", [0.1, 1e-4])
 def test_a_compressed_model_is_small_and_within_the_tolerance(points, tol):
-    alphas, at = [0.1, 1], X if points is None else points
+    alphas = [0.1, 1]
+    at = X if points is None else points
     exact = KernelRidge(alphas, kernel=KERNEL, fit_intercept=True).fit(X, Y, WEIGHTS)
     small = compress(exact, tol, points)
     truth = [

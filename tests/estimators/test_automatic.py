@@ -20,7 +20,8 @@ def rmse(found, wanted):
 def flats(rows, seed):
     """Return a raw table, and its prices without noise."""
     rng = np.random.default_rng(seed)
-    days, lift = rng.integers(0, 1500, rows), rng.choice([0, 1, np.nan], rows)
+    days = rng.integers(0, 1500, rows)
+    lift = rng.choice([0, 1, np.nan], rows)
     table = pd.DataFrame(
         {
             "area": np.exp(rng.uniform(3, 6, rows)),
@@ -61,10 +62,13 @@ def test_importances_follow_the_columns(fitted):
 
 
 def test_the_final_fit_is_within_its_bound_of_a_dense_solve():
-    (table, price), (new, _) = flats(120, 0), flats(30, 1)
+    table, price = flats(120, 0)
+    new, _ = flats(30, 1)
     weights = np.random.default_rng(0).uniform(0.5, 2, 120)
     auto = AutoKernelRidge().fit(table, price, weights)
-    model, X, Z = auto.model_, auto.transform(table), auto.transform(new)
+    model = auto.model_
+    X = auto.transform(table)
+    Z = auto.transform(new)
     assert isinstance(model, KernelRidge)
     assert auto.certificate_.status == "certified"
     A = np.pad(model.kernel(X) + np.diag(model.alpha / weights), (0, 1), constant_values=1)
@@ -105,7 +109,8 @@ def test_a_bad_column_is_named(fitted, change, column):
 
 
 def test_a_failed_fit_leaves_the_model_as_it_was(fitted):
-    model, (table, price) = pickle.loads(pickle.dumps(fitted)), flats(20, 6)
+    model = pickle.loads(pickle.dumps(fitted))
+    table, price = flats(20, 6)
     with pytest.raises(ValueError, match="area"):
         model.fit(table.drop(columns="town").assign(area=np.inf), price)
     np.testing.assert_array_equal(model.predict(table), fitted.predict(table))
@@ -163,7 +168,8 @@ def test_the_model_does_not_depend_on_threads_or_units():
 
 
 def test_the_classifier_learns_three_labels_from_a_raw_table():
-    (table, price), (new, truth) = flats(200, 0), flats(200, 1)
+    table, price = flats(200, 0)
+    new, truth = flats(200, 1)
     names = np.array(["cheap", "fair", "high"])
     model = AutoKernelRidgeClassifier().fit(table, names[np.digitize(price, [6, 9])])
     assert model.score(new, names[np.digitize(truth, [6, 9])]) > 0.85

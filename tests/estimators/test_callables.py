@@ -26,7 +26,8 @@ from trueridge import (
 )
 
 RNG = np.random.default_rng(0)
-X, Z = RNG.normal(size=(30, 3)), RNG.normal(size=(7, 3))
+X = RNG.normal(size=(30, 3))
+Z = RNG.normal(size=(7, 3))
 y = np.sin(X[:, 0])
 MODELS = [
     KernelRidge(0.1),
@@ -51,7 +52,8 @@ def with_kernel(model, kernel, **parameters):
 def test_one_activation_with_two_meanings_makes_two_kernels():
     rows = np.random.default_rng(1).normal(size=(400, 3))
     unit, queries = (A / np.linalg.norm(A, axis=1, keepdims=True) for A in (rows, Z))
-    state, built = {}, []
+    state = {}
+    built = []
 
     def activation(x):
         return np.cos(state["frequency"] * x)
@@ -67,7 +69,8 @@ def test_one_activation_with_two_meanings_makes_two_kernels():
 
 def test_an_unhashable_activation_is_fixed_in_every_copy_and_for_zero_rows():
     activation = np.polynomial.Polynomial([2.0, 1.0])
-    kernel, rows = kernels.Conjugate(activation), [[0, 0], [1, 0]]
+    kernel = kernels.Conjugate(activation)
+    rows = [[0, 0], [1, 0]]
     activation.coef[:] = 5
     for same in (kernel, clone(kernel), copy.deepcopy(kernel), pickle.loads(pickle.dumps(kernel))):
         assert (same, hash(same)) == (kernel, hash(kernel))
@@ -76,7 +79,8 @@ def test_an_unhashable_activation_is_fixed_in_every_copy_and_for_zero_rows():
 
 @pytest.mark.parametrize("kind", [HermiteRidge, RandomFeatureRidge])
 def test_an_approximation_owns_its_activation(kind):
-    activation, queries = np.polynomial.Polynomial([2.0, 1.0, 1.0]), np.vstack([Z, np.zeros(3)])
+    activation = np.polynomial.Polynomial([2.0, 1.0, 1.0])
+    queries = np.vstack([Z, np.zeros(3)])
     model = kind(activation=activation).fit(X, y)
     before = model.predict(queries)
     activation.coef[:] = 5
@@ -93,7 +97,8 @@ def test_random_features_notice_a_changed_closure():
 
 @pytest.mark.parametrize("model", MODELS)
 def test_kernels_parameters_and_weights_are_copied(model):
-    gamma, weights = np.ones(3), np.ones(30)
+    gamma = np.ones(3)
+    weights = np.ones(30)
     process = with_kernel(model, RBF(0.5**0.5)).fit(X, y, weights)
     plain = with_kernel(model, gaussian, kernel_params={"gamma": gamma}).fit(X, y)
     process.set_params(kernel__length_scale=3.0)
@@ -150,7 +155,8 @@ def test_booleans_and_integers_arrive_as_given(model):
 
 
 def test_the_classifier_and_the_path_pass_integers_too():
-    K, rows = np.exp(-cdist(X, X)), np.arange(30)[:, None]
+    K = np.exp(-cdist(X, X))
+    rows = np.arange(30)[:, None]
     model = KernelRidgeClassifier(0.1, kernel=lambda a, b: K[a[0], b[0]]).fit(rows, y > 0)
     right = dense_predictions(K, K, np.sign(y), 0.1, intercept=True)
     assert_allclose(model.decision_function(rows), right, atol=1e-10)
@@ -172,6 +178,7 @@ def test_a_callable_that_needs_floats_gets_them(model):
 
 def test_queries_that_overflow_get_floats():
     rows = np.random.default_rng(4).integers(4, size=(30, 3), dtype=np.uint8)
-    model, wide = KernelRidge(0.1, kernel=np.dot).fit(rows, y), rows.astype(float)
+    model = KernelRidge(0.1, kernel=np.dot).fit(rows, y)
+    wide = rows.astype(float)
     found = model.predict(80 * rows)
     assert_allclose(found, dense_predictions(wide @ wide.T, 80 * wide @ wide.T, y, 0.1), atol=1e-8)

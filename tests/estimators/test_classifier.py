@@ -56,11 +56,13 @@ def test_balanced_classes_count_their_sample_weights():
 @pytest.mark.parametrize("classes", [2, 4])
 def test_certain_labels_are_the_exact_models(classes):
     X, y = blobs(classes, 500)
-    Z, kernel = np.random.default_rng(0).uniform(-4, 8, (4000, 2)), kernels.Laplacian(0.3)
+    Z = np.random.default_rng(0).uniform(-4, 8, (4000, 2))
+    kernel = kernels.Laplacian(0.3)
     scores = dense_predictions(kernel(X), kernel(Z, X), signs(y), 1.0, intercept=True)
     exact = scores > 0 if classes == 2 else scores.argmax(axis=1)
     model = KernelRidgeClassifier(kernel=kernel, solver="iterative", tol=0.5).fit(X, y)
-    same, certain = model.predict(Z) == exact, model.certain(Z)
+    same = model.predict(Z) == exact
+    certain = model.certain(Z)
     assert same[certain].all()
     assert not same.all()
     assert certain.mean() > 0.2
@@ -83,7 +85,8 @@ def test_nothing_is_certain_without_a_proof(classes):
 def test_search_is_the_regressors_on_stratified_folds():
     X, y = blobs(3)
     order = np.argsort(y)
-    X, y = X[order], y[order]
+    X = X[order]
+    y = y[order]
     model = KernelRidgeClassifierCV(cv=3, class_weight={0: 2.0}).fit(X, y)
     regressor = KernelRidgeCV(cv=list(StratifiedKFold(3).split(X, y)))
     regressor.fit(X, signs(y), sample_weight=1.0 + (y == 0))

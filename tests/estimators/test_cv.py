@@ -61,7 +61,8 @@ def test_rescaling_changes_only_the_units(kernel):
 
 def test_shifting_changes_only_the_origin():
     X, y = sample()
-    model, shifted = KernelRidgeCV().fit(X, y), KernelRidgeCV().fit(X + 1.7e9, y + 1000)
+    model = KernelRidgeCV().fit(X, y)
+    shifted = KernelRidgeCV().fit(X + 1.7e9, y + 1000)
     np.testing.assert_allclose(shifted.predict(X + 1.7e9) - 1000, model.predict(X), atol=1e-4)
 
 
@@ -118,7 +119,8 @@ def test_a_repeated_row_at_alpha_zero_does_not_win():
 @ANY_EDGE
 def test_integers_and_booleans_are_taken_as_floats():
     X, y = sample()
-    X, y = X > 0, np.round(3 * y).astype(int)
+    X = X > 0
+    y = np.round(3 * y).astype(int)
     floats = KernelRidgeCV([1.0, 10.0], gammas=[1.0]).fit(1.0 * X, 1.0 * y)
     whole = KernelRidgeCV([10, 1], gammas=[1]).fit(X, y)
     np.testing.assert_array_equal(whole.predict(X), floats.predict(X))
@@ -141,8 +143,10 @@ def test_integer_weights_are_repeated_rows(intercept):
 def test_single_precision_linear_kernel_matches_primal_ridge():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(360, 170)).astype(np.float32)
-    y, alphas = X @ rng.normal(size=170) + 5 * rng.normal(size=360), np.logspace(-10, 10, 21)
-    model, ridge = KernelRidgeCV(alphas, kernel="linear").fit(X, y), RidgeCV(alphas)
+    y = X @ rng.normal(size=170) + 5 * rng.normal(size=360)
+    alphas = np.logspace(-10, 10, 21)
+    model = KernelRidgeCV(alphas, kernel="linear").fit(X, y)
+    ridge = RidgeCV(alphas)
     assert model.alpha_ == ridge.fit(X.astype(float), y).alpha_
     np.testing.assert_allclose(model.predict(X), ridge.predict(X.astype(float)), atol=1e-8)
 
@@ -157,7 +161,9 @@ def test_linear_kernel_reaches_its_smallest_column():
 @pytest.mark.parametrize("cv", ["loo", 4])
 def test_precomputed_kernel_of_low_rank_is_as_the_raw_data(cv):
     rng = np.random.default_rng(0)
-    X, y, alphas = rng.normal(size=(40, 10)), rng.normal(size=40), [0.01, 1, 100]
+    X = rng.normal(size=(40, 10))
+    y = rng.normal(size=40)
+    alphas = [0.01, 1, 100]
     raw = KernelRidgeCV(alphas, kernel="linear", cv=cv).fit(X, y)
     given = KernelRidgeCV(alphas, kernel="precomputed", cv=cv).fit(X @ X.T, y)
     np.testing.assert_allclose(given.cv_results_["mse"], raw.cv_results_["mse"])
@@ -170,7 +176,8 @@ def test_each_of_many_targets_gets_the_alpha_that_it_would_alone(cv):
     X, y = sample(40)
     Y = y[:, None] + np.random.default_rng(1).normal(size=(40, 1000)) * np.geomspace(0.1, 9, 1000)
     model = KernelRidgeCV(kernel=kernels.RBF(0.3), cv=cv, alpha_per_target=True)
-    alphas, scores = model.fit(X, Y).alpha_, model.cv_mse_
+    alphas = model.fit(X, Y).alpha_
+    scores = model.cv_mse_
     for target in (0, 500, 999):
         assert model.fit(X, Y[:, target]).alpha_ == alphas[target]
         assert model.cv_mse_ == pytest.approx(scores[target])
@@ -240,7 +247,8 @@ def test_every_gamma_that_is_none_is_tuned_in_its_own_units():
     kernel = kernels.RBF().on([0]) + kernels.RBF().on([1]) + kernels.Linear().on([2])
     model = KernelRidgeCV(kernel=kernel).fit(X[:200], y[:200])
     assert model.score(X[200:], y[200:]) > 0.998
-    slow, quick = model.kernel_.k1.k1.kernel.gamma, model.kernel_.k1.k2.kernel.gamma
+    slow = model.kernel_.k1.k1.kernel.gamma
+    quick = model.kernel_.k1.k2.kernel.gamma
     assert quick * 1e-3**2 > 10 * slow * 4000**2
 
 

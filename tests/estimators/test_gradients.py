@@ -27,12 +27,16 @@ from trueridge.kernels import RBF, Constant, Linear, Matern
 from trueridge.kernels._gradients import gradient
 
 RNG = np.random.default_rng(0)
-X, Z, Y = RNG.random((30, 3)), RNG.random((5, 3)), RNG.normal(size=(30, 2))
+X = RNG.random((30, 3))
+Z = RNG.random((5, 3))
+Y = RNG.normal(size=(30, 2))
 
 
 def exact_gradient(kernel, z, centres, a):
     """Take central differences, with a step far below double precision."""
-    (z,), centres, step = oracle.balls([z]), oracle.balls(centres), arb(2) ** -200
+    (z,) = oracle.balls([z])
+    centres = oracle.balls(centres)
+    step = arb(2) ** -200
 
     def value(column, shift):
         moved = [entry + shift * (j == column) for j, entry in enumerate(z)]
@@ -44,7 +48,9 @@ def exact_gradient(kernel, z, centres, a):
 @pytest.mark.parametrize("seed", range(25))
 def test_composed_kernels_match_ball_arithmetic(seed):
     rng = np.random.default_rng(seed)
-    kernel, centres, a = random_kernel(rng), random_rows(rng, 8), rng.normal(size=8)
+    kernel = random_kernel(rng)
+    centres = random_rows(rng, 8)
+    a = rng.normal(size=8)
     queries = random_rows(rng, 7)[::3]
     queries[:, 3] += 0.1  # a zero row has no derivative under Cosine
     queries[0, :3] = centres[2, :3]

@@ -30,7 +30,8 @@ def assert_exact(model, kernel, X, y, Z, weights=None):
 @both_solvers
 def test_unix_times(solver):
     X, y, Z = sample(300)
-    X, Z = (X + 1.7e9) - 1.7e9, (Z + 1.7e9) - 1.7e9
+    X = (X + 1.7e9) - 1.7e9
+    Z = (Z + 1.7e9) - 1.7e9
     model = KernelRidge(0.01, kernel="rbf", solver=solver).fit(X + 1.7e9, y)
     exact = oracle.dense_predictions(kernels.RBF()(X), kernels.RBF()(Z, X), y, 0.01)
     assert np.all(np.abs(model.predict(Z + 1.7e9) - exact) <= model.error_bound(Z + 1.7e9))
@@ -39,8 +40,11 @@ def test_unix_times(solver):
 @pytest.mark.parametrize("intercept", [False, True])
 def test_linear_kernel_on_raw_columns_is_certified(intercept):
     X, y, Z = sample(5000, 5)
-    units, offsets = np.array([2, 1e4, 1e-2, 300, 1]), np.array([-120, 3e4, 0, 500, 1e5])
-    X, y, Z = X * units + offsets, 2e5 + 1e5 * y, Z * units + offsets
+    units = np.array([2, 1e4, 1e-2, 300, 1])
+    offsets = np.array([-120, 3e4, 0, 500, 1e5])
+    X = X * units + offsets
+    y = 2e5 + 1e5 * y
+    Z = Z * units + offsets
     model = KernelRidge(fit_intercept=intercept).fit(X, y)
     assert model.certificate_.status == "certified"
     mean, level = (X.mean(axis=0), y.mean()) if intercept else (0, 0)
@@ -54,7 +58,8 @@ def test_single_precision_twins():
     X = sample(100, 100)[0].astype(np.float32)
     X = np.vstack([X, X + np.float32(1e-4) * X[::-1]]) / np.float32(10)
     distances = np.linalg.norm(X[:, None].astype(float) - X, axis=2)
-    kernel, y = kernels.Matern(1.0, nu=0.5), X[:, 0].astype(float)
+    kernel = kernels.Matern(1.0, nu=0.5)
+    y = X[:, 0].astype(float)
     np.testing.assert_allclose(kernel(X), np.exp(-distances), rtol=1e-14)
     assert_exact(KernelRidge(1e-3, kernel=kernel).fit(X, y), kernel, X, y, X)
 
@@ -64,8 +69,10 @@ def test_single_precision_twins():
 @pytest.mark.parametrize("precomputed", [False, True])
 def test_few_distinct_rows(solver, distinct, precomputed):
     X, y, Z = sample(100)
-    X, kernel = X[np.arange(100) % distinct], kernels.RBF()
-    K, cross = kernel(X), kernel(Z, X)
+    X = X[np.arange(100) % distinct]
+    kernel = kernels.RBF()
+    K = kernel(X)
+    cross = kernel(Z, X)
     model = KernelRidge(
         0.1, kernel="precomputed" if precomputed else kernel, solver=solver, tol=1e-8
     )
@@ -79,7 +86,8 @@ def test_few_distinct_rows(solver, distinct, precomputed):
 @pytest.mark.parametrize("kernel", ["linear", "rbf"])
 @pytest.mark.parametrize("intercept", [False, True])
 def test_whole_weights_are_repeats_and_a_scalar_divides_alpha(solver, kernel, intercept):
-    (X, y, Z), counts = sample(80), np.arange(80) % 4
+    X, y, Z = sample(80)
+    counts = np.arange(80) % 4
 
     def predictions(alpha, *data):
         model = KernelRidge(alpha, kernel=kernel, fit_intercept=intercept, solver=solver, tol=1e-9)
@@ -93,8 +101,10 @@ def test_whole_weights_are_repeats_and_a_scalar_divides_alpha(solver, kernel, in
 @both_solvers
 def test_the_intercept_follows_a_shift_near_and_far(solver):
     X, y, Z = sample(300)
-    model, Z = KernelRidge(0.1, kernel="rbf", fit_intercept=True, solver=solver), Z * Z[:, :1] ** 6
-    before, bound = model.fit(X, y).predict(Z), model.error_bound(Z)
+    model = KernelRidge(0.1, kernel="rbf", fit_intercept=True, solver=solver)
+    Z = Z * Z[:, :1] ** 6
+    before = model.fit(X, y).predict(Z)
+    bound = model.error_bound(Z)
     moved = model.fit(X, y + 1000).predict(Z) - before
     assert np.all(np.abs(moved - 1000) <= bound + model.error_bound(Z))
     np.testing.assert_allclose(
@@ -103,7 +113,8 @@ def test_the_intercept_follows_a_shift_near_and_far(solver):
 
 
 def test_both_sides_of_each_change_of_plan():
-    kernel, methods = kernels.RBF(0.2), []
+    kernel = kernels.RBF(0.2)
+    methods = []
     for rows in (plan.ALWAYS_DIRECT, plan.ALWAYS_DIRECT + 1, 2500):
         X, y, Z = sample(rows, 2)
         model = KernelRidge(0.5, kernel=kernel).fit(X, y)
@@ -170,7 +181,8 @@ def test_zero_and_constant_targets_beside_a_normal_one(solver, kernel):
 @pytest.mark.parametrize("dtype", [bool, np.uint8, np.int64, np.float32])
 def test_any_number_type_gives_the_model_of_doubles(dtype):
     X, y, _ = sample(50, 6)
-    X, y = (np.abs(X) > 0.5).astype(dtype), (10 * y).astype(int)
+    X = (np.abs(X) > 0.5).astype(dtype)
+    y = (10 * y).astype(int)
     found = KernelRidge(2, kernel="rbf").fit(X, y).predict(X)
     assert found.dtype == np.float64
     expected = KernelRidge(2.0, kernel="rbf").fit(X * 1.0, y * 1.0).predict(X * 1.0)
@@ -179,7 +191,8 @@ def test_any_number_type_gives_the_model_of_doubles(dtype):
 
 def test_single_precision_data_with_a_wide_range_of_alphas():
     X, y, Z = (part.astype(np.float32) for part in sample(360, 170))
-    alphas, Y = np.logspace(-8, 8, 17), np.tile(y[:, None], 17)
+    alphas = np.logspace(-8, 8, 17)
+    Y = np.tile(y[:, None], 17)
     expected = Ridge(alphas, fit_intercept=False).fit(X.astype(float), Y.astype(float)).predict(Z)
     np.testing.assert_allclose(KernelRidge(alphas).fit(X, Y).predict(Z), expected, atol=1e-10)
 
@@ -198,7 +211,8 @@ def test_a_precomputed_kernel_of_low_rank(dtype):
 @pytest.mark.parametrize("alpha", [0, 1e-3])
 def test_a_repeated_large_column_does_not_drown_the_small_ones(alpha):
     X = sample(200)[0] * [1e7, 1, 1] + [1.7e9, 0, 0]
-    X, y = np.column_stack([X, X[:, 0]]), X[:, 1] + X[:, 2]
+    y = X[:, 1] + X[:, 2]
+    X = np.column_stack([X, X[:, 0]])
     np.testing.assert_allclose(KernelRidge(alpha).fit(X, y).predict(X), y, atol=1e-3)
 
 
@@ -220,8 +234,11 @@ def test_small_asymmetries_that_add_up_are_evidence():
 @pytest.mark.parametrize("hidden", [[[-0.9, 0], [0, 1]], [[0.01, 0.9], [0.9, 0.01]]])
 def test_evidence_outside_the_sampled_rows_is_found(hidden):
     X, y, _ = sample(1100)
-    K, pair = kernels.RBF()(X), [1, 3]
-    K[pair], K[:, pair], y[pair] = 0, 0, 0
+    K = kernels.RBF()(X)
+    pair = [1, 3]
+    K[pair] = 0
+    K[:, pair] = 0
+    y[pair] = 0
     K[np.ix_(pair, pair)] = hidden
     with pytest.warns(ConvergenceWarning, match="negative eigenvalue"):
         KernelRidge(kernel="precomputed", solver="iterative").fit(K, y)
@@ -229,7 +246,8 @@ def test_evidence_outside_the_sampled_rows_is_found(hidden):
 
 def test_a_precomputed_row_of_weight_zero_is_out_of_scope_but_has_its_own_bound():
     X, y, _ = sample(30)
-    K, weights = kernels.RBF()(X), np.minimum(np.arange(30), 1)
+    K = kernels.RBF()(X)
+    weights = np.minimum(np.arange(30), 1)
     K[0, 1:] *= 1e6
     model = KernelRidge(0.1, kernel="precomputed").fit(K, y, weights)
     assert model.certificate_.scope == "at the training rows (leaving out rows of weight 0)"
@@ -257,7 +275,8 @@ def test_none_is_not_a_value_for_any_kernel(zeros):
 
 
 def test_a_missing_time_is_not_a_number():
-    good, bad = np.array([[0], [1]], "m8[s]"), np.array([[0], ["NaT"]], "m8[s]")
+    good = np.array([[0], [1]], "m8[s]")
+    bad = np.array([[0], ["NaT"]], "m8[s]")
     model = KernelRidge(kernel="rbf").fit(good, [0, 1])
     for call in (model.predict, lambda X: model.fit(X, [0, 1]), lambda y: model.fit(good, y)):
         with pytest.raises(ValueError, match="NaT"):
@@ -279,7 +298,8 @@ def test_a_white_term_that_rounding_hides_is_added_to_alpha():
 
 def test_sparse_rows_with_long_indices():
     X = sparse.random_array((30, 4000), density=0.001, format="csr", rng=0)
-    X.indices, X.indptr = X.indices.astype(np.int64), X.indptr.astype(np.int64)
+    X.indices = X.indices.astype(np.int64)
+    X.indptr = X.indptr.astype(np.int64)
     np.testing.assert_allclose(kernels.Laplacian(1.0)(X), kernels.Laplacian(1.0)(X.toarray()))
 
 

@@ -21,7 +21,8 @@ from trueridge import KernelRidge, kernels
 rng = np.random.default_rng(0)
 X, Z = (rng.random((n, 4)) * (rng.random((n, 4)) < 0.8) for n in (60, 9))
 Y = np.sin(3 * X[:, :3]) + 0.1 * rng.normal(size=(60, 3))
-y, WEIGHTS = Y[:, 0], rng.integers(0, 4, 60).astype(float)
+y = Y[:, 0]
+WEIGHTS = rng.integers(0, 4, 60).astype(float)
 
 
 def bump(x, z, width=1.0):
@@ -158,10 +159,12 @@ def test_pipelines_searches_frames_and_pickles():
 
 
 def test_the_model_does_not_follow_later_changes_to_its_inputs():
-    rows, targets = X.copy(), y.copy()
+    rows = X.copy()
+    targets = y.copy()
     model = KernelRidge(kernel="rbf").fit(rows, targets)
     before = model.predict(Z)
-    rows[:], targets[:] = 0, 0
+    rows[:] = 0
+    targets[:] = 0
     np.testing.assert_array_equal(model.set_params(gamma=50, alpha=9).predict(Z), before)
 
 

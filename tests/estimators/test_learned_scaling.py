@@ -40,7 +40,8 @@ def test_a_column_along_which_the_target_varies_quickly_is_not_taken_for_noise()
 
 def test_linear_kernels_on_groups_of_columns_get_their_variances_as_weights():
     rng = np.random.default_rng(0)
-    X, sizes = rng.normal(size=(200, 90)), [1, 0.2, 0]
+    X = rng.normal(size=(200, 90))
+    sizes = [1, 0.2, 0]
     beta = rng.normal(size=90) * np.repeat(sizes, 30)
     first, second, third = (Linear().on(range(start, start + 30)) for start in (0, 30, 60))
     model = KernelRidgeCV(kernel=first + second + third, scaling="learned")

@@ -93,7 +93,8 @@ def assert_within_bound(model, Z, exact):
     ids=["times", "lattice", "lines", "repeats", "sum"],
 )
 def test_a_fit_is_within_its_bound_of_a_dense_solve(kernel, X, calls):
-    y, Z = targets(X), around(X)
+    y = targets(X)
+    Z = around(X)
     model = fitted(kernel, X, y)
     assert set(calls) == {"far product", "far proof", "sparse factor"}
     calls.clear()
@@ -105,8 +106,10 @@ def test_a_fit_is_within_its_bound_of_a_dense_solve(kernel, X, calls):
 def test_a_fit_on_the_sphere(calls, monkeypatch):
     for shapes in (scope.QUICK, scope.PROVEN):
         monkeypatch.setitem(shapes, 3, replace(shapes[3], highest_degree=9))
-    X, kernel = layouts.globe(N), Matern(400.0, 0.5).on_sphere()
-    y, Z = targets(X), layouts.globe(400) * 0.9
+    X = layouts.globe(N)
+    kernel = Matern(400.0, 0.5).on_sphere()
+    y = targets(X)
+    Z = layouts.globe(400) * 0.9
     model = fitted(kernel, X, y, 1.0, tol=0.02)
     assert set(calls) == {"far product", "far proof", "sparse factor"}
     assert_within_bound(model, Z, oracle.dense_predictions(kernel(X), kernel(Z, X), y, 1.0))
@@ -114,12 +117,16 @@ def test_a_fit_on_the_sphere(calls, monkeypatch):
 
 @pytest.mark.usefixtures("small")
 def test_weights_an_intercept_and_several_targets(calls, tmp_path):
-    X, weights = layouts.uniform(N, 2), np.random.default_rng(0).uniform(0.2, 5, N)
+    X = layouts.uniform(N, 2)
+    weights = np.random.default_rng(0).uniform(0.2, 5, N)
     Y = np.column_stack([targets(X) + 100, 1e-6 * targets(X[::-1]), np.zeros(N)])
-    weights[:20], alphas, Z = 0.0, np.array([0.1, 3.0, 1.0]), around(X)
+    weights[:20] = 0.0
+    alphas = np.array([0.1, 3.0, 1.0])
+    Z = around(X)
     model = fitted(ROUGH, X, Y, alphas, weights, fit_intercept=True)
     assert set(calls) == {"far product", "far proof", "sparse factor"}
-    K, cross = ROUGH(X[20:]), ROUGH(Z, X[20:])
+    K = ROUGH(X[20:])
+    cross = ROUGH(Z, X[20:])
     exact = [
         oracle.dense_predictions(K, cross, y, alpha, weights[20:], intercept=True)
         for y, alpha in zip(Y[20:].T, alphas, strict=True)
@@ -137,7 +144,8 @@ def test_weights_an_intercept_and_several_targets(calls, tmp_path):
 @pytest.mark.usefixtures("small")
 def test_the_bound_pays_for_what_predict_may_spend(monkeypatch, tmp_path):
     X = layouts.uniform(N, 1)
-    model, Z = fitted(ROUGH, X, targets(X)), np.vstack([around(X), [[1e30], [-50.0]]])
+    model = fitted(ROUGH, X, targets(X))
+    Z = np.vstack([around(X), [[1e30], [-50.0]]])
     dual = model._fitted.predictor
     error = np.abs(model.predict(Z) - ROUGH(Z, X) @ model.dual_coef_).max()
     assert 1e-4 * dual.allowance < error <= dual.allowance <= dual.bound.offset
@@ -163,7 +171,9 @@ def test_the_bound_pays_for_what_predict_may_spend(monkeypatch, tmp_path):
 @pytest.mark.usefixtures("small")
 def test_a_remote_query_stays_out_of_the_tree(monkeypatch):
     X = layouts.uniform(N, 1)
-    model, sizes, enclose = fitted(ROUGH, X, targets(X)), [], FarMatrix.enclose
+    model = fitted(ROUGH, X, targets(X))
+    sizes = []
+    enclose = FarMatrix.enclose
     monkeypatch.setattr(FarMatrix, "enclose", lambda m, *a: sizes.append(m.size) or enclose(m, *a))
     assert abs(model.predict(np.vstack([X, [[1e30]]]))[-1]) < 1e-40
     assert sizes == [2 * N]
@@ -171,7 +181,8 @@ def test_a_remote_query_stays_out_of_the_tree(monkeypatch):
 
 @pytest.mark.usefixtures("small")
 def test_a_wrong_far_field_is_caught(monkeypatch):
-    multiply, X = Field._multiply, layouts.uniform(N, 1)
+    multiply = Field._multiply
+    X = layouts.uniform(N, 1)
     monkeypatch.setattr(Field, "_multiply", lambda *given: multiply(*given) * 1.001)
     with pytest.raises(ProofError):
         fitted(ROUGH, X, targets(X))
@@ -180,7 +191,8 @@ def test_a_wrong_far_field_is_caught(monkeypatch):
 @pytest.mark.usefixtures("small")
 def test_deviations_enclose_the_exact_ones(calls):
     X = layouts.uniform(N, 2)
-    model, Z = fitted(ROUGH, X, targets(X), amplitude=1.0), around(X)[::40]
+    model = fitted(ROUGH, X, targets(X), amplitude=1.0)
+    Z = around(X)[::40]
     cross = ROUGH(X, Z)
     exact = np.sqrt(1 - np.sum(cross * np.linalg.solve(ROUGH(X) + 0.1 * np.eye(N), cross), axis=0))
     _, deviation = model.predict(Z, return_std=True)
@@ -196,8 +208,10 @@ def test_sparse_factors_give_way_to_a_sketch(calls, monkeypatch):
     monkeypatch.setattr(
         plan, "SparsePlan", lambda *given, make=plan.SparsePlan: make(*given[:3], 2)
     )
-    X, kernel = layouts.uniform(N, 2), RBF(30.0)
-    y, Z = targets(X), around(X)
+    X = layouts.uniform(N, 2)
+    kernel = RBF(30.0)
+    y = targets(X)
+    Z = around(X)
     model = fitted(kernel, X, y, sample_weight=np.full(N, 2.0))
     assert calls["sparse factor"] == calls["sketch"] == 1
     assert_within_bound(model, Z, oracle.dense_predictions(kernel(X), kernel(Z, X), y, 0.05))
@@ -210,7 +224,8 @@ def test_a_kernel_of_low_rank_gets_a_sketch(calls):
 
 
 def test_the_planner_takes_clusters_in_few_passes_and_within_the_budget(calls):
-    X, budget = layouts.clusters(16_500, 2), 100e6
+    X = layouts.clusters(16_500, 2)
+    budget = 100e6
     model = KernelRidge(0.01, kernel=Matern(100.0, 0.5), n_jobs=2, max_memory=budget)
     tracemalloc.start()
     try:
@@ -226,7 +241,9 @@ def test_the_planner_takes_clusters_in_few_passes_and_within_the_budget(calls):
 
 @pytest.mark.usefixtures("small")
 def test_many_columns_of_which_few_count():
-    X, kernel = layouts.uniform(N, 40), RBF([30.0, 30.0] + [0.0] * 38)
-    y, Z = targets(X), around(X)
+    X = layouts.uniform(N, 40)
+    kernel = RBF([30.0, 30.0] + [0.0] * 38)
+    y = targets(X)
+    Z = around(X)
     exact = oracle.dense_predictions(kernel(X), kernel(Z, X), y, 0.1)
     assert_within_bound(fitted(kernel, X, y), Z, exact)

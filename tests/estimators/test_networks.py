@@ -12,7 +12,8 @@ from trueridge import HermiteRidge, KernelRidge, RandomFeatureRidge, diagnose, k
 from trueridge._products import cpu
 
 RNG = np.random.default_rng(0)
-X, Z = RNG.normal(size=(40, 5)), RNG.normal(size=(6, 5))
+X = RNG.normal(size=(40, 5))
+Z = RNG.normal(size=(6, 5))
 y = np.sin(X[:, 0]) + RNG.normal(0, 0.1, 40)
 
 
@@ -100,7 +101,8 @@ def test_fused_fits_are_within_their_bounds(monkeypatch, kind, activation, depth
     monkeypatch.setattr(cpu, "WORTH_COMPILING", 0)
     nearly = X[0] + 1e-8 * X[1]
     rows = np.vstack([X[:12], 3 * X[0], -X[0], nearly, -nearly])
-    points, n = np.vstack([Z[:3], X[0], -nearly]), len(rows)
+    points = np.vstack([Z[:3], X[0], -nearly])
+    n = len(rows)
 
     def matrix(left):
         entries = [truth(kind, activation, depth, x, z) for x in left for z in rows]

@@ -12,15 +12,19 @@ from trueridge._approximate import nystrom
 from trueridge._solve import nystrom as moments
 
 RNG = np.random.default_rng(0)
-X, Z = RNG.normal(size=(100, 3)), RNG.normal(size=(20, 3))
-y, WEIGHTS = np.sin(X[:, 0]) + RNG.normal(0, 0.1, 100), RNG.uniform(0.1, 4, 100)
+X = RNG.normal(size=(100, 3))
+Z = RNG.normal(size=(20, 3))
+y = np.sin(X[:, 0]) + RNG.normal(0, 0.1, 100)
+WEIGHTS = RNG.uniform(0.1, 4, 100)
 KERNEL = kernels.RBF()
 each_sketch = pytest.mark.parametrize("sketch", ["pivoted", "uniform", "gaussian"])
 
 
 def test_a_sketch_that_is_close_on_the_training_point_is_far_at_the_test_point():
     # The sketch mixes the training point with the test point, which has weight 0.
-    points, targets, weights = np.eye(2), [1, 0], [1, 0]
+    points = np.eye(2)
+    targets = [1, 0]
+    weights = [1, 0]
     model = NystromRidge(1, kernel="linear", sketch=[[1], [1 / 10]]).fit(points, targets, weights)
     np.testing.assert_allclose(model.predict(points), [100 / 201, 10 / 201], rtol=1e-14)
     found = audit(model, model.exact_model().fit(points, targets, weights), points)
@@ -71,7 +75,8 @@ def test_the_training_bounds_hold(sketch, intercept, count):
 def test_repeated_rows_give_a_low_rank_and_the_exact_fit(sketch, distinct, alpha):
     groups = np.arange(100) % distinct
     model = NystromRidge(alpha, n_components=40, sketch=sketch).fit(X[groups], y)
-    rows, means = X[:distinct], np.bincount(groups, y) / np.bincount(groups)
+    rows = X[:distinct]
+    means = np.bincount(groups, y) / np.bincount(groups)
     expected = dense_predictions(KERNEL(rows), KERNEL(Z, rows), means, alpha * distinct / 100)
     assert model.rank_ == distinct
     assert (model.training_bounds_ is None) == (alpha == 0)
@@ -102,7 +107,8 @@ def test_unix_times_give_the_model_of_the_unshifted_data():
     rows, points = (
         np.round(A * 1024) / 1024 for A in (np.tile(X, (10, 1)) * y.repeat(10)[:, None], Z)
     )
-    model, targets = NystromRidge(0.1, n_components=60), np.tile(y, 10)
+    model = NystromRidge(0.1, n_components=60)
+    targets = np.tile(y, 10)
     expected = model.fit(rows, targets).predict(points)
     np.testing.assert_allclose(model.fit(rows + 1.7e9, targets).predict(points + 1.7e9), expected)
 
@@ -130,7 +136,8 @@ def test_pivots_find_the_small_clusters_that_uniform_draws_miss():
 def test_pivots_from_a_sample_reach_outliers_and_give_the_model_of_those_centres():
     rows = 0.3 * np.random.default_rng(1).normal(size=(3000, 3))
     rows[:5] += 10 * np.arange(1, 6)[:, None]
-    targets, weights = np.sin(rows[:, 0]), np.tile(WEIGHTS, 30)
+    targets = np.sin(rows[:, 0])
+    weights = np.tile(WEIGHTS, 30)
     model = NystromRidge(0.1, n_components=50, max_memory="1MB").fit(rows, targets, weights)
     assert set(range(5)) <= set(model.component_indices_)
     same = NystromRidge(0.1, sketch=model.component_indices_).fit(rows, targets, weights)

@@ -32,7 +32,8 @@ def test_an_aim_that_is_out_of_reach_leaves_the_status_alone():
 
 
 def test_rows_of_no_weight_neither_count_nor_shift_the_numbering():
-    targets, weights = np.where(np.arange(600) == 7, 1e6, y), np.ones(600)
+    targets = np.where(np.arange(600) == 7, 1e6, y)
+    weights = np.ones(600)
     KernelRidge().fit(X, targets, weights * (targets < 1e6))
     with pytest.warns(UserWarning, match="in row 7,"):
         KernelRidge().fit(X, targets, weights * (np.arange(600) > 2))

@@ -29,7 +29,8 @@ def ridge(**changes):
 
 
 def assert_exact(model, X, y):
-    K, y = model._fitted.predictor.kernel(X), y.reshape(len(y), -1)
+    K = model._fitted.predictor.kernel(X)
+    y = y.reshape(len(y), -1)
     exact = [
         oracle.dense_predictions(K, K, column, alpha, intercept=model.fit_intercept)
         for column, alpha in zip(y.T, np.broadcast_to(model.alpha, y.shape[1]), strict=True)
@@ -86,7 +87,8 @@ def test_a_warm_start_refuses_another_number_of_targets():
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork and SIGKILL")
 def test_a_killed_fit_resumes_from_between_two_proofs(tmp_path):
-    path, settings = tmp_path / "fit.npz", {"alpha": [0.02, 0.01], "fit_intercept": True}
+    path = tmp_path / "fit.npz"
+    settings = {"alpha": [0.02, 0.01], "fit_intercept": True}
     whole = ridge(**settings).fit(X, Y).n_iter_
 
     def doomed():

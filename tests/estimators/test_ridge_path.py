@@ -9,7 +9,8 @@ from tests.oracle import balls, gram
 from trueridge import KernelRidge, RandomFeatureRidge, kernels, ridge_path
 
 RNG = np.random.default_rng(0)
-X, y = RNG.normal(size=(40, 10)), RNG.normal(size=40)
+X = RNG.normal(size=(40, 10))
+y = RNG.normal(size=40)
 
 
 @pytest.mark.parametrize("model", [KernelRidge(kernel="rbf"), KernelRidge(), RandomFeatureRidge()])
@@ -24,7 +25,8 @@ def test_a_repeated_row_and_alpha_zero_give_no_nan(model):
 @pytest.mark.parametrize("intercept", [False, True])
 def test_a_precomputed_kernel_of_low_rank_scores_as_its_rows_do(intercept):
     # The last row alone has the last feature, so that at alpha 0 it is interpolated.
-    rows, alphas = np.column_stack([X, X[:, 0], np.arange(40) == 39]), [0, 1, 10]
+    rows = np.column_stack([X, X[:, 0], np.arange(40) == 39])
+    alphas = [0, 1, 10]
     primal = ridge_path(KernelRidge(fit_intercept=intercept), rows, y, alphas)
     model = KernelRidge(kernel="precomputed", fit_intercept=intercept)
     dual = ridge_path(model, rows @ rows.T, y, alphas)
@@ -34,7 +36,8 @@ def test_a_precomputed_kernel_of_low_rank_scores_as_its_rows_do(intercept):
 
 def test_single_precision_rows_and_a_wide_grid_match_primal_ridge():
     rng = np.random.default_rng(1)
-    rows, targets = rng.normal(size=(360, 170)).astype(np.float32), rng.normal(size=360)
+    rows = rng.normal(size=(360, 170)).astype(np.float32)
+    targets = rng.normal(size=360)
     alphas = np.logspace(-10, 10, 21)
     peer = RidgeCV(alphas, fit_intercept=False, store_cv_results=True, gcv_mode="svd")
     expected = peer.fit(rows.astype(float), targets).cv_results_.mean(axis=0)
@@ -75,7 +78,8 @@ def test_each_score_is_right_or_warned_of(kernel, rows):
     with pytest.warns(UserWarning, match="Rounding may have spoilt"):
         path = ridge_path(KernelRidge(kernel=kernel), rows, y, alphas)
     assert not path.doubtful[-1]
-    K, identity = gram(kernel, rows, rows), arb_mat(balls(np.eye(40)))
+    K = gram(kernel, rows, rows)
+    identity = arb_mat(balls(np.eye(40)))
     for alpha, loo in zip(path.alphas[~path.doubtful], path.loo[~path.doubtful], strict=True):
         B = (K + identity * float(alpha or 1e-60)).inv()
         a = B * arb_mat(balls(y))

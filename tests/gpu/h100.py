@@ -29,7 +29,8 @@ def compiled(cases, cache):
     from trueridge._products.cuda.launch import TritonTiles
 
     triton.runtime.driver.set_active(_Driver())
-    run, found = triton.JITFunction.run, []
+    run = triton.JITFunction.run
+    found = []
 
     def compile_only(program, *arguments, **options):
         found.append(dict(run(program, *arguments, **options | {"warmup": True}).asm))
@@ -37,7 +38,8 @@ def compiled(cases, cache):
     triton.JITFunction.run = compile_only
     for kernel, kind, features, vectors in cases:
         dtype = getattr(torch, kind)
-        X, V = torch.ones(features, 20, dtype=dtype), torch.ones(20, vectors, dtype=dtype)
+        X = torch.ones(features, 20, dtype=dtype)
+        V = torch.ones(20, vectors, dtype=dtype)
         fused = TritonTiles(kernel, X[:, 0].clone() if kind == "float64" else None, 2**20)
         fused.block(X, X[:, :1])
         fused.sums(X[:, :1], X, V)

@@ -76,7 +76,8 @@ def test_a_tiny_alpha_is_certified_in_the_hosts_extended_precision(device):
 
 def test_the_card_tells_whether_a_matrix_is_definite():
     with devices.open_cpu(Resources(1, 10**9)) as cpu:
-        roomy, tight = gpu(cpu), gpu(cpu, memory=2000)
+        roomy = gpu(cpu)
+        tight = gpu(cpu, memory=2000)
     A = np.array([[4.0, np.nan], [2.0, 5.0]])
     assert roomy.cholesky(A)
     np.testing.assert_array_equal(np.tril(A), [[2, 0], [1, 2]])
@@ -89,7 +90,8 @@ class Peak(TorchDispatchMode):
 
     def __init__(self):
         super().__init__()
-        self.live, self.most = {}, 0
+        self.live = {}
+        self.most = 0
 
     def __torch_dispatch__(self, function, types, arguments=(), options=None):
         result = function(*arguments, **options or {})
@@ -104,7 +106,8 @@ class Peak(TorchDispatchMode):
 
 
 def test_a_fit_keeps_within_the_gpus_budget(device):
-    rows, device.memory = rng.normal(size=(900, 2)), 5 * 10**6
+    rows = rng.normal(size=(900, 2))
+    device.memory = 5 * 10**6
     model = KernelRidge(0.01, kernel="rbf", gamma=1.0, solver="iterative", backend="cuda")
     with Peak() as peak:
         model.fit(rows, np.sin(rows[:, 0]))
@@ -140,7 +143,8 @@ def test_an_inherited_precision_is_still_inherited_afterwards(request):
 
 
 def test_without_a_c_compiler_triton_gives_way_with_a_warning(monkeypatch, request):
-    launches, found = [], Gpu(DEVICE, 10**9, 1)
+    launches = []
+    found = Gpu(DEVICE, 10**9, 1)
     assert cuda.triton_works(found)
 
     def fail(*_):
@@ -170,7 +174,8 @@ def test_a_checkpoint_moves_between_back_ends(device, tmp_path):
 )
 def test_tensors_are_accepted(convert):
     rows = np.round(X[:50] * 8) / 8
-    tensor, target = convert(torch.tensor(rows, device=DEVICE)), torch.tensor(y[:50], device=DEVICE)
+    tensor = convert(torch.tensor(rows, device=DEVICE))
+    target = torch.tensor(y[:50], device=DEVICE)
     model = KernelRidge(kernel="rbf").fit(tensor, target, target.abs().requires_grad_())
     expected = KernelRidge(kernel="rbf").fit(rows, y[:50], np.abs(y[:50])).predict(rows)
     np.testing.assert_allclose(model.predict(tensor), expected, atol=1e-12)
@@ -181,7 +186,8 @@ def test_a_missing_card_stops_a_fit_but_not_a_fitted_model(monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(devices, "_cuda", lambda name, cpu: gpu(cpu))
         model = KernelRidge(kernel="rbf", backend="cuda").fit(X, y)
-        expected, pickled = model.predict(X), pickle.dumps(model)
+        expected = model.predict(X)
+        pickled = pickle.dumps(model)
     assert b"torch" not in pickled
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     with pytest.raises(UnavailableError, match="a CUDA build of PyTorch"):
@@ -219,7 +225,8 @@ def test_the_plan_prices_each_step_where_it_runs():
             card = cuda.CudaDevice(cpu, Gpu(DEVICE, 10**9, cores, double_cost), triton=True)
             return CostModel(gram, card.capabilities(gram))
 
-    slow, fast = costs(kernels.Matern(), 1), costs(kernels.Matern(), 100)
+    slow = costs(kernels.Matern(), 1)
+    fast = costs(kernels.Matern(), 100)
     assert fast.product(Precision.SINGLE, 1) == slow.product(Precision.SINGLE, 1)
     assert fast.neighbours(256) == pytest.approx(100 * slow.neighbours(256))
     on_host = [costs(kernels.Chi2(), cores).product(Precision.DOUBLE, 1) for cores in (1, 100)]
@@ -248,7 +255,8 @@ def test_dask_workers_each_use_a_card():
         open_cluster(cpu, gpu) as backend,
     ):
         for kernel in kernels.RBF(), kernels.Chi2():
-            gram, K = Gram.of(kernel, X**2), kernel(X**2)
+            gram = Gram.of(kernel, X**2)
+            K = kernel(X**2)
             for matrix in gram, backend.store(gram, Storage.DOUBLE):
                 found = backend.product(matrix, Precision.DOUBLE).apply(X)
                 np.testing.assert_allclose(found, K @ X, atol=1e-12)

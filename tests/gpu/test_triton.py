@@ -51,7 +51,8 @@ class EveryOperation(kernels.RBF):
 
 @pytest.mark.parametrize("kind", [Tiles, launch.TritonTiles])
 def test_profiles_run_in_true_double_precision(kind):
-    X, kernel = np.random.default_rng(0).normal(size=(40, 1)), EveryOperation(1.0)
+    X = np.random.default_rng(0).normal(size=(40, 1))
+    kernel = EveryOperation(1.0)
     points = torch.tensor(X.T, device=DEVICE)
     block = kind(kernel, None, 2**20).block(points[:, :7], points)
     np.testing.assert_allclose(block.cpu(), kernel(X[:7], X), rtol=0, atol=1e-14)
@@ -72,7 +73,9 @@ def test_long_sums_lose_nothing_to_a_large_term(kind, stretch, monkeypatch):
 
 def test_many_vectors_and_little_memory():
     rng = np.random.default_rng(0)
-    X, V, kernel = rng.normal(size=(37, 10)), rng.normal(size=(37, 11)), kernels.Laplacian(1.0)
+    X = rng.normal(size=(37, 10))
+    V = rng.normal(size=(37, 11))
+    kernel = kernels.Laplacian(1.0)
     points, vectors = (torch.tensor(x, device=DEVICE) for x in (X.T.copy(), V))
     sums = launch.TritonTiles(kernel, None, 400).sums(points, points, vectors)
     np.testing.assert_allclose(sums[0].cpu(), kernel(X) @ V, rtol=0, atol=1e-14)

@@ -26,7 +26,8 @@ def random_rows(rng, count):
 
 def random_kernel(rng, depth=3):
     if depth and rng.random() < 0.4 + 0.2 * depth:
-        first, second = random_kernel(rng, depth - 1), random_kernel(rng, depth - 1)
+        first = random_kernel(rng, depth - 1)
+        second = random_kernel(rng, depth - 1)
         factor = 10 ** rng.uniform(-3, 3)
         choices = [first + second, first * second, first + factor * second, factor * first]
         return choices[rng.integers(4)]

@@ -38,7 +38,8 @@ def average(name, integrand):
 
 
 def hermite(k, x):
-    previous, current = 0, 1
+    previous = 0
+    current = 1
     for j in range(k):
         previous, current = current, (x * current - arb(j).sqrt() * previous) / arb(j + 1).sqrt()
     return current

@@ -48,8 +48,10 @@ def cpu():
 @pytest.mark.parametrize("seed", range(30))
 def test_entries_are_within_their_stated_error(seed):
     rng = np.random.default_rng(seed)
-    kernel, rows = random_kernel(rng), random_rows(rng, 9)
-    exact, sizes = oracle.gram(kernel, rows, rows), np.outer(*[kernel.magnitude(rows)] * 2)
+    kernel = random_kernel(rng)
+    rows = random_rows(rng, 9)
+    exact = oracle.gram(kernel, rows, rows)
+    sizes = np.outer(*[kernel.magnitude(rows)] * 2)
     for form in (rows, sparse.csr_array(rows)):
         assert np.all(oracle.distance(exact, kernel(form)) <= kernel.block_error(form, 6) * sizes)
     assert np.all(np.abs(kernel(rows)) <= sizes * (1 + 1e-9))
@@ -76,7 +78,8 @@ def test_sines_are_as_accurate_as_the_charts_assume():
 def test_a_short_scale_on_the_sphere_is_certified_by_the_extended_pass():
     rng = np.random.default_rng(0)
     places = np.array([-122.3, 47.6]) + 0.01 * rng.normal(size=(300, 2))
-    kernel, targets = Matern((6371 / 0.1) ** 2, 0.5).on_sphere(), rng.normal(size=300)
+    kernel = Matern((6371 / 0.1) ** 2, 0.5).on_sphere()
+    targets = rng.normal(size=300)
     assert kernel.block_error(places, 2) > 1e-10
     model = KernelRidge(1e-4, kernel=kernel, tol=1e-6).fit(places, targets)
     assert model.certificate_.status == "certified"
@@ -91,7 +94,8 @@ def test_extreme_factors_keep_their_relative_error(factor):
 
 
 def test_operators_build_frozen_values():
-    a, b = RBF(0.5), Linear()
+    a = RBF(0.5)
+    b = Linear()
     assert 2 * a == a * 2.0 == np.float32(2) * a
     assert sum([a, b, a]) == a + b + a
     assert a.on(slice(1, 3)) == a.on(np.array([1, 2])) == a.on(range(1, 3))
@@ -155,11 +159,13 @@ def test_an_indefinite_part_makes_a_fit_uncertifiable():
 def test_tanimoto_takes_bits_counts_and_sparse_rows():
     rng = np.random.default_rng(0)
     counts = rng.poisson(0.05, (150, 200)).astype(np.uint8) * 100
-    counts[:2], targets = 0, rng.normal(size=150)
+    counts[:2] = 0
+    targets = rng.normal(size=150)
     assert_array_equal(Tanimoto()(counts[:3]), [[1, 1, 0], [1, 1, 0], [0, 0, 1]])
     assert np.linalg.eigvalsh(Tanimoto()(rng.normal(size=(80, 2))))[0] > -1e-12
     for rows in (counts, counts > 0, sparse.csc_array(counts), counts - 1.0):
-        model, K = KernelRidge(0.1, kernel=Tanimoto(), solver="iterative"), Tanimoto()(rows)
+        model = KernelRidge(0.1, kernel=Tanimoto(), solver="iterative")
+        K = Tanimoto()(rows)
         queries = np.vstack([np.ones((1, 200)), counts[:40]])
         exact = oracle.dense_predictions(K, Tanimoto()(queries, rows), targets, 0.1)
         error = np.abs(model.fit(rows, targets).predict(queries) - exact)
@@ -170,10 +176,12 @@ def test_tanimoto_takes_bits_counts_and_sparse_rows():
 @pytest.mark.parametrize("wide", [False, True])
 def test_negligible_terms_are_skipped_within_the_enclosure(cpu, wide):
     rng = np.random.default_rng(0)
-    rows, V = np.sort(rng.random((2200, 2)), axis=0), rng.random((2200, 1))
+    rows = np.sort(rng.random((2200, 2)), axis=0)
+    V = rng.random((2200, 1))
     narrow = 3.0 * RBF(4000.0).on(0) * Linear() + Laplacian(2e4).on_sphere()
     kernel = narrow + RBF() + 2.0 * Laplacian(300.0) if wide else narrow
-    gram, some = Gram.of(kernel, rows), np.arange(0, 2200, 1001)
+    gram = Gram.of(kernel, rows)
+    some = np.arange(0, 2200, 1001)
     skipping = Skipping(gram, UNIT)
     assert (skipping.density == 1) == wide
     assert skipping.remaining((slice(0, 35),) * 2)[:, 2].max() > 1
@@ -208,7 +216,8 @@ def test_the_cost_of_a_sum_lies_between_one_part_and_both(cpu):
         gram = Gram.of(kernel, np.random.default_rng(0).normal(size=(500, 60)))
         return CostModel(gram, cpu.capabilities(gram)).product(Precision.SINGLE, 1)
 
-    a, b = Laplacian().on(range(8)), Matern().on(range(8, 60))
+    a = Laplacian().on(range(8))
+    b = Matern().on(range(8, 60))
     assert cost(a) == cost(2 * a) < cost(b) < cost(a + b) < cost(a) + cost(b)
 
 

@@ -55,9 +55,12 @@ def moments(activation, p, q, c):
 
 @mp.workdps(50)
 def truth(kind, activation, depth, x, z):
-    p, q, c = mp.fdot(x, x), mp.fdot(z, z), mp.fdot(x, z)
+    p = mp.fdot(x, x)
+    q = mp.fdot(z, z)
+    c = mp.fdot(x, z)
     c = tangent = c / mp.sqrt(p * q) if p * q else mp.mpf(0)
-    p, q = mp.sign(p), mp.sign(q)
+    p = mp.sign(p)
+    q = mp.sign(q)
     for _ in range(depth - 1):
         c, slope = moments(activation, p, q, c)
         tangent = c + tangent * slope
@@ -75,7 +78,8 @@ def awkward_rows(features=3):
 
 def share_of_bound(kernel, name, X, Z):
     """The largest error of `block`, over the bound on it."""
-    kind, depth = type(kernel), kernel.depth
+    kind = type(kernel)
+    depth = kernel.depth
     exact = np.array([[truth(kind, name, depth, x, z) for z in Z] for x in X])
     scales = np.outer(kernel.magnitude(X), kernel.magnitude(Z))
     assert np.all(np.abs(exact.astype(float)) <= scales * (1 + 1e-9))
@@ -116,7 +120,8 @@ def test_the_bound_is_small_enough_for_images(kind, activation):
 @both_kernels
 @pytest.mark.parametrize("activation", ["relu", "erf"])
 def test_the_bound_stays_true_and_small_in_the_deepest_network(kind, activation):
-    kernel, rows = kind(activation, 50), awkward_rows()
+    kernel = kind(activation, 50)
+    rows = awkward_rows()
     assert share_of_bound(kernel, activation, rows[:1], rows[::3]) <= 1
     assert kernel.block_error(rows, 3) < 2e-12
 
@@ -125,7 +130,8 @@ def test_the_bound_stays_true_and_small_in_the_deepest_network(kind, activation)
 @pytest.mark.parametrize("depth", [2, 3])
 @pytest.mark.parametrize("name", ["tanh", "softplus"])
 def test_a_smooth_callable_has_a_small_bound_and_says_it_is_estimated(kind, name, depth):
-    kernel, rows = kind(SMOOTH[name][0], depth), awkward_rows()
+    kernel = kind(SMOOTH[name][0], depth)
+    rows = awkward_rows()
     assert share_of_bound(kernel, name, rows[[0, -1]], rows) <= 1
     assert kernel.block_error(rows, 3) < 3e-12
     assert "not proven" in kernel.assumptions[0]
@@ -135,14 +141,16 @@ def test_a_smooth_callable_has_a_small_bound_and_says_it_is_estimated(kind, name
 @both_kernels
 @pytest.mark.parametrize("depth", [2, 3])
 def test_a_kinked_callable_has_a_large_bound_that_is_not_idle(kind, depth):
-    kernel, rows = kind(lambda x: np.maximum(x, 0), depth), awkward_rows()
+    kernel = kind(lambda x: np.maximum(x, 0), depth)
+    rows = awkward_rows()
     assert 0.03 < share_of_bound(kernel, "relu", rows[[0, -1]], rows) <= 1
 
 
 @both_kernels
 @pytest.mark.parametrize("activation", ACTIVATIONS, ids=str)
 def test_the_profile_runs_in_single_precision(kind, activation):
-    kernel, rows = kind(activation, 3), awkward_rows()[:-1]
+    kernel = kind(activation, 3)
+    rows = awkward_rows()[:-1]
     t = kernel.measure.between(kernel.embed(rows), kernel.embed(rows), 1.0)
     single = kernel.profile(t.astype(np.float32), NUMPY)
     assert single.dtype == np.float32
@@ -158,10 +166,12 @@ def test_the_relu_ntk_on_a_grid_with_equal_and_opposite_points():
 
 
 def test_the_ntk_is_the_inner_product_of_a_wide_networks_gradients():
-    rng, width = np.random.default_rng(0), 1500
+    rng = np.random.default_rng(0)
+    width = 1500
     X = np.array([[1, 0], [0.6, 0.8], [0, 0]])
     function, derivative = SMOOTH["softplus"]
-    first, last = rng.normal(size=(2, width)), rng.normal(size=width) / width**0.5
+    first = rng.normal(size=(2, width))
+    last = rng.normal(size=width) / width**0.5
     middle = rng.normal(size=(width, width)) / width**0.5
     inner = X @ first
     outer = function(inner) @ middle
@@ -175,7 +185,8 @@ def test_the_ntk_is_the_inner_product_of_a_wide_networks_gradients():
 @both_kernels
 @pytest.mark.parametrize("activation", ["relu", "sigmoid"])
 def test_sparse_rows_the_diagonal_and_zero_rows_agree_with_the_block(kind, activation):
-    kernel, rows = kind(activation), awkward_rows()
+    kernel = kind(activation)
+    rows = awkward_rows()
     stored = sparse.csr_array(rows)
     assert_allclose(kernel(stored), kernel(rows), rtol=0, atol=1e-13)
     assert_allclose(kernel.diagonal(stored), np.diag(kernel(rows)), rtol=0, atol=1e-14)

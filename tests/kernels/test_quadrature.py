@@ -13,8 +13,10 @@ def test_a_box_of_the_narrowest_width_is_found_in_a_wide_layer(gain, start):
         return gain * (x + 500 * ((start < x) & (x < start + 0.01)))
 
     def energy(q):
-        ends, scale = np.array([start, start + 0.01]) / q**0.5, q**0.5
-        mass, moment = np.ptp(norm.cdf(ends)), -scale * np.diff(norm.pdf(ends)).item()
+        ends = np.array([start, start + 0.01]) / q**0.5
+        scale = q**0.5
+        mass = np.ptp(norm.cdf(ends))
+        moment = -scale * np.diff(norm.pdf(ends)).item()
         return gain**2 * (q + 1000 * moment + 500**2 * mass)
 
     kernel = kernels.Conjugate(activation, 3)

@@ -9,7 +9,8 @@ from tests.oracle import dense_predictions
 from trueridge import KernelRidge, load, save
 
 RNG = np.random.default_rng(0)
-X, Z = RNG.normal(size=(30, 2)), RNG.normal(size=(7, 2))
+X = RNG.normal(size=(30, 2))
+Z = RNG.normal(size=(7, 2))
 y = np.sin(X[:, 0])
 
 
@@ -19,7 +20,8 @@ class Doubled(gp.RBF):
 
 
 def fitted(kernel, columns=2):
-    rows, queries = X[:, :columns], Z[:, :columns]
+    rows = X[:, :columns]
+    queries = Z[:, :columns]
     model = KernelRidge(0.1, kernel=kernel).fit(rows, y)
     expected = dense_predictions(kernel(rows, rows), kernel(queries, rows), y, 0.1)
     assert_allclose(model.predict(queries), expected, atol=1e-9)

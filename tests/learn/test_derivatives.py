@@ -17,10 +17,12 @@ EVERY_ROW = np.arange(N)
 
 def objective(A, targets, likelihood):
     """Refit without each group. An intercept leaves only the contrasts of y to be explained."""
-    y, groups = targets.y, EVERY_ROW if targets.groups is None else targets.groups
+    y = targets.y
+    groups = EVERY_ROW if targets.groups is None else targets.groups
     residuals = np.empty_like(y)
     for group in np.unique(groups):
-        out, kept = groups == group, groups != group
+        out = groups == group
+        kept = groups != group
         ones = np.ones((N, int(targets.intercept)))
         corner = np.zeros((ones.shape[1],) * 2)
         system = np.block([[A[kept][:, kept], ones[kept]], [ones[kept].T, corner]])
@@ -39,7 +41,8 @@ def objective(A, targets, likelihood):
 def test_the_derivative_is_that_of_refitting_without_each_row(intercept, groups, likelihood):
     rng = np.random.default_rng(1)
     targets = Targets(rng.normal(3, size=(N, 2)), rng.uniform(0.5, 2, N), groups, intercept)
-    A, change = kernels.RBF(0.5)(X) + np.diag(0.1 / targets.weights), rng.normal(size=(N, N))
+    A = kernels.RBF(0.5)(X) + np.diag(0.1 / targets.weights)
+    change = rng.normal(size=(N, N))
     change = 1e-7 * (change + change.T)
     fit = BlockFit(A.copy(), targets)
     wanted = objective(A + change, targets, likelihood) - objective(A - change, targets, likelihood)
@@ -70,8 +73,10 @@ def somewhere(family, size=0.3):
 
 @pytest.mark.parametrize("name", FAMILIES)
 def test_derivatives_by_parameters_match_finite_differences(name):
-    family, rng = FAMILIES[name](), np.random.default_rng(3)
-    values, W = somewhere(family), rng.normal(size=(N, N))
+    family = FAMILIES[name]()
+    rng = np.random.default_rng(3)
+    values = somewhere(family)
+    W = rng.normal(size=(N, N))
     W += W.T
     found = family.block(values, EVERY_ROW)[1](W.copy())
     assert found.keys() == values.keys()

@@ -46,11 +46,16 @@ class Conformance:
     def test_products_and_blocks_match_the_kernel(self, device, kernel):
         X, V = sample(333)
         rows = np.random.default_rng(1).permutation(333)[:301]
-        gram, K, V = Gram.of(kernel, X).take(rows), kernel(X[rows]), V[:301]
-        some, size, offer = np.array([7, 300, 7, 64]), np.abs(K).max(), device.capabilities(gram)
+        gram = Gram.of(kernel, X).take(rows)
+        K = kernel(X[rows])
+        V = V[:301]
+        some = np.array([7, 300, 7, 64])
+        size = np.abs(K).max()
+        offer = device.capabilities(gram)
         np.testing.assert_allclose(np.tril(device.matrix(gram)), np.tril(K), atol=1e-13 * size)
         for precision in offer.density:
-            slack, product = 100 * precision.value * size, device.product(gram, precision)
+            slack = 100 * precision.value * size
+            product = device.product(gram, precision)
             np.testing.assert_allclose(
                 product.block(some, np.s_[10:200]), K[some, 10:200], 0, slack
             )
@@ -64,7 +69,8 @@ class Conformance:
     def test_each_enclosure_holds_the_true_product_within_its_allowance(self, device, kernel):
         X, V = sample(230)
         V[:, 1] = np.abs(V[:, 1]) * 1e30  # no cancellation, so the sums round the most
-        gram, some = Gram.of(kernel, X), np.arange(0, 230, 19)
+        gram = Gram.of(kernel, X)
+        some = np.arange(0, 230, 19)
         exact = oracle.gram(kernel, X[some], X) * arb_mat(oracle.balls(V))
         size = kernel.magnitude(X).max() * (kernel.magnitude(X) @ np.abs(V))
         stored = [device.store(gram, storage) for storage in device.capabilities(gram).storage]
@@ -80,31 +86,40 @@ class Conformance:
     @pytest.mark.parametrize("seed", range(4))
     def test_entries_of_random_compositions_are_enclosed(self, device, seed):
         rng = np.random.default_rng(seed)
-        kernel, X, V = random_kernel(rng), random_rows(rng, 70), np.eye(70)[:, ::23]
-        exact, encloser = oracle.gram(kernel, X, X[::23]), device.encloser(Gram.of(kernel, X))
+        kernel = random_kernel(rng)
+        X = random_rows(rng, 70)
+        V = np.eye(70)[:, ::23]
+        exact = oracle.gram(kernel, X, X[::23])
+        encloser = device.encloser(Gram.of(kernel, X))
         for allowance in (np.inf, 0.0):
             found = encloser.enclose(V, allowance)
             assert np.all(oracle.distance(exact, found.high, found.low) <= found.error)
 
     def test_a_large_factor_does_not_magnify_underflow(self, device):
-        (X, V), kernel = sample(20), 1e100 * kernels.Linear()
-        X, V = X * 1e-60, V * 1e-210
+        X, V = sample(20)
+        kernel = 1e100 * kernels.Linear()
+        X = X * 1e-60
+        V = V * 1e-210
         found = device.encloser(Gram.of(kernel, X)).enclose(V, np.inf)
         exact = oracle.gram(kernel, X, X) * arb_mat(oracle.balls(V))
         assert np.all(oracle.distance(exact, found.high, found.low) <= found.error)
 
     def test_sparse_fingerprints_are_enclosed(self, device):
-        rng, kernel = np.random.default_rng(0), kernels.Tanimoto()
-        X, V = rng.poisson(0.1, (70, 30)) * rng.normal(size=30), np.eye(70)[:, ::23]
+        rng = np.random.default_rng(0)
+        kernel = kernels.Tanimoto()
+        X = rng.poisson(0.1, (70, 30)) * rng.normal(size=30)
+        V = np.eye(70)[:, ::23]
         X[0] = 0
-        rows, exact = sparse.csr_array(X), oracle.gram(kernel, X, X[::23])
+        rows = sparse.csr_array(X)
+        exact = oracle.gram(kernel, X, X[::23])
         found = device.encloser(Gram.of(kernel, rows)).enclose(V, 0.0)
         assert np.all(oracle.distance(exact, found.high, found.low) <= found.error)
         assert oracle.distance(exact, device.evaluate(kernel, X, rows, V)).max() < 20 * UNIT
 
     @pytest.mark.parametrize("allowance", [np.inf, 0.0])
     def test_given_values_are_enclosed(self, device, allowance):
-        (X, V), rows = sample(150), np.arange(149, 0, -1)
+        X, V = sample(150)
+        rows = np.arange(149, 0, -1)
         K = kernels.RBF(0.3)(X)
         found = device.encloser(Gram.of(Precomputed(), K).take(rows)).enclose(V[rows], allowance)
         exact = arb_mat(oracle.balls(K[np.ix_(rows, rows)])) * arb_mat(oracle.balls(V[rows]))
@@ -113,7 +128,8 @@ class Conformance:
 
     @pytest.mark.parametrize("kernel", KERNELS, ids=repr)
     def test_evaluation_keeps_its_promise(self, device, kernel):
-        (X, V), (Z, _) = sample(200, 3), sample(270, seed=1)
+        X, V = sample(200, 3)
+        Z, _ = sample(270, seed=1)
         some = np.arange(0, 270, 29)
         exact = oracle.gram(kernel, Z[some], X) * arb_mat(oracle.balls(V))
         relative = kernel.block_error(X, 3) + (SUM_ROUNDINGS + 1) * UNIT
@@ -122,7 +138,8 @@ class Conformance:
 
     @pytest.mark.parametrize("whitening", Whitening)
     def test_factor_is_a_partial_cholesky_factor(self, device, whitening):
-        (X, V), kernel = sample(300), kernels.Matern(1.0, nu=0.5)
+        X, V = sample(300)
+        kernel = kernels.Matern(1.0, nu=0.5)
         scale = np.random.default_rng(2).uniform(0.5, 2.0, 300)
         A = kernel(X) * np.outer(scale, scale)
         factor = device.factor(Gram.of(kernel, X), Precision.DOUBLE, scale)
@@ -147,8 +164,10 @@ class Conformance:
     @pytest.mark.parametrize("solver", ["direct", "iterative"])
     @pytest.mark.parametrize("kernel", [KERNELS[0], KERNELS[4], KERNELS[-1]], ids=repr)
     def test_fit_is_certified_and_within_its_bound(self, device, kernel, solver):
-        (X, noise), (Z, _) = sample(400), sample(70, seed=1)
-        y, weights = np.sin(X[:, :2]) + 0.1 * noise, 1.0 + np.arange(400) % 3
+        X, noise = sample(400)
+        Z, _ = sample(70, seed=1)
+        y = np.sin(X[:, :2]) + 0.1 * noise
+        weights = 1.0 + np.arange(400) % 3
         problem = Problem(y, weights, np.array([0.05, 0.05]), intercept=True)
         solution = fit(kernel, X, problem, Settings(solver=solver), device)
         exact = oracle.dense_predictions(kernel(X), kernel(Z, X), y, 0.05, weights, intercept=True)

@@ -49,7 +49,8 @@ from trueridge.kernels._gram import Gram
 rng = np.random.default_rng(0)
 X = rng.normal(size=(1000, 4))
 y = np.sin(X[:, 0]) + 0.1 * rng.normal(size=len(X))
-RBF, ROUGH = kernels.RBF(), kernels.Matern(nu=0.5)
+RBF = kernels.RBF()
+ROUGH = kernels.Matern(nu=0.5)
 RESOURCES = Resources(1, 10**8)
 
 
@@ -176,7 +177,8 @@ def test_parts_that_do_not_make_one_product_are_refused(parts):
 
 @pytest.mark.parametrize("count", [3, 7])
 def test_any_number_of_parts_make_the_whole(count):
-    gram, V = Gram.of(RBF, X), y[:, None]
+    gram = Gram.of(RBF, X)
+    V = y[:, None]
     with open_cpu(RESOURCES) as cpu:
         devices = [replace(cpu, partition=np.s_[i::count]) for i in range(count)]
         found = add_parts([worker.enclose(d, d.encloser(gram), V, 0.0) for d in devices], V.shape)
@@ -186,7 +188,9 @@ def test_any_number_of_parts_make_the_whole(count):
 @pytest.fixture
 def traffic(client):
     """Give a function that returns the bytes that the workers have been sent since it last did."""
-    sizes, scatter, submit = [], client.scatter, client.submit
+    sizes = []
+    scatter = client.scatter
+    submit = client.submit
 
     def counted(function):
         def send(*arguments, **options):
@@ -202,11 +206,13 @@ def traffic(client):
 
 
 def test_rows_travel_once_and_then_only_vectors(traffic):
-    wide, V = rng.normal(size=(1000, 300)), rng.normal(size=(1000, 4))
+    wide = rng.normal(size=(1000, 300))
+    V = rng.normal(size=(1000, 4))
     with open_device("dask", RESOURCES) as device:
         gram = Gram.of(RBF, wide)
         stored = device.store(gram, Storage.DOUBLE)
-        product, encloser = device.product(stored, Precision.DOUBLE), device.encloser(gram)
+        product = device.product(stored, Precision.DOUBLE)
+        encloser = device.encloser(gram)
         product.apply(V), encloser.enclose(V, np.inf)
         extend(device.factor(stored, Precision.DOUBLE, np.ones(1000)), gram, np.arange(3))
         assert 2 * wide.nbytes < traffic() < 2.2 * wide.nbytes
@@ -228,8 +234,10 @@ def test_a_precomputed_matrix_travels_once_for_all_folds(traffic):
 
 def test_sparse_rows_are_scattered_and_fitted(client, monkeypatch):
     monkeypatch.setattr(tasks, "LARGEST_INLINE", 1000)
-    rows, kernel = sparse.random_array((300, 2000), density=0.002, rng=0).tocsr(), kernels.RBF(0.3)
-    model, K = ridge(kernel=kernel).fit(rows, y[:300]), kernel(rows.toarray())
+    rows = sparse.random_array((300, 2000), density=0.002, rng=0).tocsr()
+    kernel = kernels.RBF(0.3)
+    model = ridge(kernel=kernel).fit(rows, y[:300])
+    K = kernel(rows.toarray())
     error = np.abs(model.predict(rows) - dense_predictions(K, K, y[:300], 0.01))
     assert np.all(error <= model.error_bound(rows) + 1e-10)
 
@@ -276,7 +284,8 @@ def test_dask_arrays_and_classes(client):
 
 
 def test_tuning_iterates_on_the_workers(client, monkeypatch):
-    made, factor = [], Cluster.factor
+    made = []
+    factor = Cluster.factor
     monkeypatch.setattr(Cluster, "factor", lambda *a: made.append(a[1].size) or factor(*a))
     options = {"gammas": [0.1], "alphas": [0.1], "scaling": "none", "solver": "iterative"}
     options["cv"] = [(np.arange(300), np.arange(300, 400))]
@@ -367,7 +376,8 @@ def test_a_fit_survives_a_killed_worker_and_uses_a_new_one(client):
 
 def test_workers_may_retire_until_none_can_take_the_work(monkeypatch):
     monkeypatch.setattr(tasks, "PATIENCE", 0.0)
-    gram, V = Gram.of(kernels.RBF(3.0), X), y[:, None]
+    gram = Gram.of(kernels.RBF(3.0), X)
+    V = y[:, None]
     with threaded_cluster(2) as client, open_device("dask", Resources(1, 2 * 10**6)) as device:
         factor = device.factor(gram, Precision.DOUBLE, np.ones(len(X)))
         extend(factor, gram, np.arange(0, len(X), 4))
@@ -437,7 +447,8 @@ def test_all_that_describes_the_rows_is_computed_together(kind):
         return computed[-1]
 
     table = da.from_delayed(dask.delayed(shuffled)(), (60, 4), float)
-    target, weights = da.sign(table[:, 0]), 1 + table[:, 1] ** 2
+    target = da.sign(table[:, 0])
+    weights = 1 + table[:, 1] ** 2
     with dask.config.set(scheduler="synchronous"):
         model = kind().fit(table[:, :1], target, weights, groups=da.floor(4 * table[:, 2]))
         assert model.score(table[:, :1], target, weights) > 0.7

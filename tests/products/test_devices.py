@@ -4,7 +4,8 @@ from trueridge import KernelRidge
 from trueridge._products import devices
 from trueridge._products.interfaces import UnavailableError
 
-X, y = [[0.0], [1.0]], [0.0, 1.0]
+X = [[0.0], [1.0]]
+y = [0.0, 1.0]
 
 
 @pytest.mark.parametrize("name", ["gpu", "cuda:", "cuda:-1", "cuda:x", "dask+cuda:1", "CPU", None])

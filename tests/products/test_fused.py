@@ -66,13 +66,15 @@ def test_exponential_is_within_the_limit_that_the_certificate_uses(precision, mo
     t = arguments(precision)
     origins = np.zeros(len(t) + 1)  # so that single precision centres the points on 0
     X = np.concatenate([origins, t])[:, None]
-    matrix, first = fused(kernels.Laplacian(1.0), X), np.eye(len(X), 1)
+    matrix = fused(kernels.Laplacian(1.0), X)
+    first = np.eye(len(X), 1)
     if precision is SINGLE:
         found = matrix.product(SINGLE).apply(first)[None, len(origins) :, 0]
     else:
         found = matrix.methods()[precision is EXTENDED].multiply(first)[:, len(origins) :, 0]
     exact = arb_mat([[(-arb(value)).exp()] for value in t.tolist()])
-    value, floor = np.exp(-t), np.exp(-CUTOFF[SINGLE if precision is SINGLE else DOUBLE])
+    value = np.exp(-t)
+    floor = np.exp(-CUTOFF[SINGLE if precision is SINGLE else DOUBLE])
     share = (oracle.distance(exact, *found) - 1.001 * floor) / precision.value
     assert np.all(share <= value * (DECAY_ERROR + 2 * t))
     assert np.max(share[t < 0.1]) > 0  # the test can see the rounding
@@ -127,9 +129,11 @@ def test_numpy_exponential_is_within_the_same_limit():
 )
 def test_each_product_matches_the_plain_one(kind, rows, features, columns, per_feature, seed):
     rng = np.random.default_rng(seed)
-    X, V = rng.normal(size=(rows, features)), rng.normal(size=(rows, columns))
+    X = rng.normal(size=(rows, features))
+    V = rng.normal(size=(rows, columns))
     kernel = getattr(kernels, kind)(rng.random(features if per_feature else None) / features)
-    fast, expected = fused(kernel, X), plain(kernel, X, V)
+    fast = fused(kernel, X)
+    expected = plain(kernel, X, V)
     for found in enclosures(kernel, X, V):
         gap = np.abs((found.high - expected.high) + (found.low - expected.low))
         assert np.all(gap <= found.error + expected.error)
@@ -140,15 +144,19 @@ def test_each_product_matches_the_plain_one(kind, rows, features, columns, per_f
 @pytest.mark.parametrize("kind", [kernels.RBF, kernels.Laplacian])
 def test_a_factored_formula_is_within_its_allowance_at_the_edge_of_its_range(kind, features):
     """Close pairs as far from the centre as it allows, then farther, on a large offset."""
-    rng, order = np.random.default_rng(0), 2 if kind is kernels.RBF else 1
-    gamma, edge = rng.uniform(0.3, 3, features), factored.WITHIN[kind.measure] / 2
+    rng = np.random.default_rng(0)
+    order = 2 if kind is kernels.RBF else 1
+    gamma = rng.uniform(0.3, 3, features)
+    edge = factored.WITHIN[kind.measure] / 2
     way = rng.random(features)
     way /= np.linalg.norm(way, order)
     radii = np.repeat([0, 0, 0, 0, 0.995, -0.995, 1.1, 50], 64)[:, None] * edge
     X = 1e6 + (radii * way + 1e-4 * rng.normal(size=(512, features))) / gamma ** (1 / order)
-    kernel, columns = kind(gamma), np.arange(200, 512, 32)
+    kernel = kind(gamma)
+    columns = np.arange(200, 512, 32)
     V = np.eye(512)[:, columns]
-    (found, double, _), exact = enclosures(kernel, X, V), oracle.gram(kernel, X[192:], X[columns])
+    found, double, _ = enclosures(kernel, X, V)
+    exact = oracle.gram(kernel, X[192:], X[columns])
     error = oracle.distance(exact, found.high[192:], found.low[192:])
     assert (
         error.max() < (57 * (2 * features + 13) + 256) * UNIT < factored.ERROR < found.error.min()
@@ -163,7 +171,8 @@ def test_a_factored_formula_is_within_its_allowance_at_the_edge_of_its_range(kin
 def test_split_storage_serves_both_precisions_within_the_enclosure(kernel):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(450, 40)) * 10.0 ** rng.choice([0, -0.7, -25], (450, 1))
-    matrix, columns = fused(kernel, X, Storage.SPLIT), np.arange(0, 450, 75)
+    matrix = fused(kernel, X, Storage.SPLIT)
+    columns = np.arange(0, 450, 75)
     found, whole, _ = enclosures(kernel, X, V := np.eye(450)[:, columns], Storage.SPLIT)
     error = oracle.distance(oracle.gram(kernel, X, X[columns]), found.high, found.low)
     assert np.all(error <= found.error)
@@ -179,7 +188,8 @@ def test_distances_from_norms_keep_their_digits_between_twins(nu):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(41, 100))
     X = np.vstack([X, X + 10.0 ** rng.uniform(-12, 0, (41, 1)) * rng.normal(size=X.shape)])
-    kernel, V = kernels.Matern(0.01, nu), np.eye(82)[:, :40:5]
+    kernel = kernels.Matern(0.01, nu)
+    V = np.eye(82)[:, :40:5]
     assert formula_for(Term(kernel), X, DOUBLE).from_norms
     found, _ = enclosures(kernel, X, V)
     error = oracle.distance(oracle.gram(kernel, X, X[:40:5]), found.high, found.low)
@@ -190,9 +200,11 @@ def test_distances_from_norms_keep_their_digits_between_twins(nu):
 @pytest.mark.parametrize("kernel", [kernels.RBF(900.0), kernels.Laplacian((300.0, 200.0))])
 def test_skipped_tiles_stay_within_the_enclosure(kernel):
     rng = np.random.default_rng(0)
-    X, V = rng.random((3000, 2)), rng.random((3000, 1))
+    X = rng.random((3000, 2))
+    V = rng.random((3000, 1))
     X = X[spatial_order(X, 64)]
-    skipping, skipped = Skipping(Gram(kernel, X), UNIT), np.triu(np.ones((47, 47), bool))
+    skipping = Skipping(Gram(kernel, X), UNIT)
+    skipped = np.triu(np.ones((47, 47), bool))
     assert skipping.density < 0.6
     skipped[*skipping.remaining((slice(0, 47),) * 2).T[:2]] = False
     assert kernel(X)[np.kron(skipped, np.ones((64, 64), bool))[:3000, :3000]].max() < UNIT / 32
@@ -215,7 +227,9 @@ def test_code_for_other_registers_gives_the_same_products(features, monkeypatch)
     monkeypatch.setattr(compiler.Processor, "register_bytes", 32 if narrow else 64)
     monkeypatch.setattr(compiler, "_compiled", compiler._compiled.__wrapped__)
     rng = np.random.default_rng(0)
-    X, V, kernel = rng.normal(size=(150, 40)), rng.normal(size=(150, 5)), kernels.Matern(0.05)
+    X = rng.normal(size=(150, 40))
+    V = rng.normal(size=(150, 5))
+    kernel = kernels.Matern(0.05)
     exact = oracle.gram(kernel, X[::30], X) * arb_mat(oracle.balls(V))
     for found in enclosures(kernel, X, V):
         assert np.all(
@@ -223,7 +237,8 @@ def test_code_for_other_registers_gives_the_same_products(features, monkeypatch)
         )
     np.testing.assert_allclose(fused(kernel, X).product(SINGLE).apply(V), found.high, atol=1e-4)
     for kernel in (kernels.RBF(0.1), kernels.Laplacian(0.1)):
-        matrix, expected = fused(kernel, X[:, :5]), kernel(X[:, :5]) @ V
+        matrix = fused(kernel, X[:, :5])
+        expected = kernel(X[:, :5]) @ V
         np.testing.assert_allclose(matrix.methods()[0].multiply(V)[0], expected, atol=1e-11)
         np.testing.assert_allclose(matrix.product(SINGLE).apply(V), expected, atol=1e-4)
 

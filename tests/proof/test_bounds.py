@@ -40,7 +40,8 @@ def powers(low, high):
 def cases(draw):
     """Return a kernel, rows with repeats and twins, queries near and far, targets and weights."""
     rng = np.random.default_rng(draw(st.integers(0, 2**16)))
-    n, d = draw(st.sampled_from([1, 2, 5, 12, 30])), draw(st.sampled_from([1, 2, 4, 35]))
+    n = draw(st.sampled_from([1, 2, 5, 12, 30]))
+    d = draw(st.sampled_from([1, 2, 4, 35]))
     scale = draw(st.sampled_from([1.0, 1.0, 1e-8, 1e5]))
     points = scale * (rng.normal(size=(n + 4, d)) + draw(st.sampled_from([0, 0, 3, 1.7e9])))
     if draw(st.booleans()):
@@ -108,7 +109,8 @@ def test_the_true_error_is_within_the_bound(case, options, path):
         mock.patch("trueridge._solve.plan.dense", lambda rows: rows),
     ):
         model = fitted(form(X), y, weights, kernel=kernel, **options)
-        predictions, bounds = model.predict(form(Z)), model.error_bound(form(Z))
+        predictions = model.predict(form(Z))
+        bounds = model.error_bound(form(Z))
     exact = oracle.predictions(kernel, X, y, Z, options["alpha"], weights, options["fit_intercept"])
     assert np.isfinite(predictions).all()
     assert np.all(oracle.distance(exact, predictions) <= bounds)
@@ -121,15 +123,19 @@ def test_the_true_error_is_within_the_bound(case, options, path):
 )
 def test_the_true_error_is_within_the_bound_for_a_composed_kernel(seed, options, path):
     rng = np.random.default_rng(seed)
-    kernel, rows, y = random_kernel(rng), random_rows(rng, 16), rng.normal(size=12)
+    kernel = random_kernel(rng)
+    rows = random_rows(rng, 16)
+    y = rng.normal(size=12)
     form = sparse.csr_array if path == "sparse" else np.asarray
     with (
         mock.patch.object(cpu, "WORTH_COMPILING", 0 if path == "fused" else np.inf),
         mock.patch("trueridge._solve.plan.dense", lambda rows: rows),
     ):
         model = fitted(form(rows[:12]), y, None, kernel=kernel, **options)
-        predictions, bounds = model.predict(form(rows)), model.error_bound(form(rows))
-    alpha, intercept = options["alpha"], options["fit_intercept"]
+        predictions = model.predict(form(rows))
+        bounds = model.error_bound(form(rows))
+    alpha = options["alpha"]
+    intercept = options["fit_intercept"]
     exact = oracle.predictions(kernel, rows[:12], y, rows, alpha, None, intercept)
     assert np.all(oracle.distance(exact, predictions) <= bounds)
     covered = bounds if model.certificate_.scope == "everywhere" else bounds[:12]
@@ -141,7 +147,8 @@ def test_the_true_error_is_within_the_bound_for_a_composed_kernel(seed, options,
 def test_the_true_error_is_within_the_bound_for_a_precomputed_kernel(case, options, dtype):
     kernel, X, Z, y, weights = case
     size = max(np.abs(kernel(X)).max(), 1e-300)
-    K, cross = (kernel(X) / size).astype(dtype), (kernel(Z, X) / size).astype(dtype)
+    K = (kernel(X) / size).astype(dtype)
+    cross = (kernel(Z, X) / size).astype(dtype)
     cross[4:] = K[:3]
     model = fitted(K, y, weights, kernel="precomputed", **options)
     if model.certificate_.status == "uncertifiable":
@@ -173,10 +180,8 @@ def test_corrupted_coefficients_get_a_valid_bound(case, alpha, intercept, damage
     kernel = kernels.Linear() if form == "primal" else kernel
     if form == "matrix":
         kernel, X, Z = Precomputed(), kernels.RBF()(X), kernels.RBF()(Z, X)
-    problem, rng = (
-        Problem(y[:, None], weights, np.array([alpha]), intercept),
-        np.random.default_rng(0),
-    )
+    problem = Problem(y[:, None], weights, np.array([alpha]), intercept)
+    rng = np.random.default_rng(0)
     with mock.patch.object(cpu, "WORTH_COMPILING", 0), open_cpu(Resources(1, 10**9)) as device:
         best = fit(kernel, X, problem, Settings(), device).model
         if form == "primal":
@@ -199,7 +204,8 @@ def test_corrupted_coefficients_get_a_valid_bound(case, alpha, intercept, damage
             )
         checker.check(a, FIRST, None if sharp else np.inf)
         model, _ = checker.certify(damage)
-        predictions, bounds = model.predict(Z, device), model.error_bound(Z, device)
+        predictions = model.predict(Z, device)
+        bounds = model.error_bound(Z, device)
     name = "precomputed" if form == "matrix" else kernel
     exact = oracle.predictions(name, X, y, Z, alpha, weights, intercept)
     assert np.all(oracle.distance(exact, predictions) <= bounds)
@@ -207,7 +213,8 @@ def test_corrupted_coefficients_get_a_valid_bound(case, alpha, intercept, damage
 
 def test_the_bound_is_attained_when_the_error_lies_at_the_eigenvalue_alpha():
     """One row with k(x, x) = alpha makes every inequality in the proof an equality."""
-    kernel, X = kernels.Polynomial(1.0, degree=1, coef0=0), np.array([[0.5]])
+    kernel = kernels.Polynomial(1.0, degree=1, coef0=0)
+    X = np.array([[0.5]])
     problem = Problem(np.array([[3.0]]), np.ones(1), np.array([0.25]), intercept=False)
     with open_cpu(Resources(1, 10**9)) as device:
         checker = DualChecker(Gram.of(kernel, X), problem, FIRST, device)
@@ -217,7 +224,8 @@ def test_the_bound_is_attained_when_the_error_lies_at_the_eigenvalue_alpha():
 
 
 def test_the_primal_bound_is_attained_with_a_whitening():
-    X, y = np.array([[1.0], [2.0], [2.0]]), np.array([[1.0], [3.0], [1.5]])
+    X = np.array([[1.0], [2.0], [2.0]])
+    y = np.array([[1.0], [3.0], [1.5]])
     checker = PrimalChecker(X, Problem(y, np.ones(3), np.ones(1), False), 1000, [[0.1**0.5]])
     checker.check([[1.1]], FIRST)
     model, _ = checker.certify(1e-3)
@@ -237,12 +245,17 @@ def test_the_bound_holds_across_tiles_with_reordering_and_skipping(
     kind, seed, features, offset, options
 ):
     """Distant clusters make K block diagonal to 1e-200, so the oracle can solve one at a time."""
-    rng, kernel, size, count = np.random.default_rng(seed), kind(1.0), 75, 30
+    rng = np.random.default_rng(seed)
+    kernel = kind(1.0)
+    size = 75
+    count = 30
     clusters = rng.normal(size=(count, size, features)) + offset
     clusters[..., 0] += 500 * np.arange(count)[:, None]
     clusters[:, 1] = clusters[:, 0]
-    y, weights = rng.normal(size=(count, size)), rng.integers(0, 30, (count, size)) / 7
-    X, order = clusters.reshape(-1, features), rng.permutation(count * size)
+    y = rng.normal(size=(count, size))
+    weights = rng.integers(0, 30, (count, size)) / 7
+    X = clusters.reshape(-1, features)
+    order = rng.permutation(count * size)
     options |= {
         "fit_intercept": False,
         "solver": "iterative",
@@ -261,7 +274,9 @@ def test_the_bound_holds_across_tiles_with_reordering_and_skipping(
 @pytest.mark.parametrize("kernel", ["rbf", "precomputed"])
 def test_extended_precision_certifies_past_the_floor_of_doubles(kernel):
     rng = np.random.default_rng(0)
-    X, y, alpha = rng.normal(size=(250, 2)), rng.normal(size=250), {"rbf": 2e-7}.get(kernel, 3e-5)
+    X = rng.normal(size=(250, 2))
+    y = rng.normal(size=250)
+    alpha = {"rbf": 2e-7}.get(kernel, 3e-5)
     rows, name = (X, kernels.RBF(0.5)) if kernel == "rbf" else (kernels.RBF(0.5)(X), kernel)
     with mock.patch("trueridge._solve.refine.needs_finer_product", return_value=False):
         assert fitted(rows, y, None, kernel=kernel, alpha=alpha).certificate_.status == (

@@ -25,9 +25,12 @@ from trueridge.kernels._custom import Function, Precomputed
 from trueridge.kernels._gram import Gram
 
 rng = np.random.default_rng(0)
-X, Z = rng.normal(size=(1600, 3)), rng.normal(size=(70, 3))
+X = rng.normal(size=(1600, 3))
+Z = rng.normal(size=(70, 3))
 X[1::400] = X[0]
-y, KERNEL, FIRST = np.sin(X[:, 0]) + 0.1 * rng.normal(size=1600), kernels.RBF(0.5), np.arange(1)
+y = np.sin(X[:, 0]) + 0.1 * rng.normal(size=1600)
+KERNEL = kernels.RBF(0.5)
+FIRST = np.arange(1)
 EXACT = oracle.dense_predictions(KERNEL(X), KERNEL(Z, X), y, 0.1)
 
 
@@ -99,7 +102,8 @@ def test_a_solver_that_alters_its_product_cannot_touch_the_proof(monkeypatch):
 @pytest.mark.parametrize("storage", [None, *Storage])
 def test_all_that_the_checker_lends_is_read_only(cpu, storage):
     checker = DualChecker(Gram.of(KERNEL, X[2:300]), problem_of(298), np.arange(298), cpu)
-    gram, reduction = checker.store(storage), checker.reduction
+    gram = checker.store(storage)
+    reduction = checker.reduction
     lent = [gram.centres, *vars(reduction.problem).values(), *vars(reduction).values()]
     if storage:
         lent += [part for _, tiles in gram.stored.patches for part in vars(tiles).values()]
@@ -130,7 +134,8 @@ def test_a_solver_that_returns_noise_gets_a_valid_bound(monkeypatch, solver, kin
 
 @pytest.mark.parametrize("factor", [1 + 1e-8, 1.05, np.nan])
 def test_generated_code_that_is_wrong_throughout_is_caught(monkeypatch, factor):
-    model, multiply = fitted(), KernelSweep.multiply
+    model = fitted()
+    multiply = KernelSweep.multiply
     monkeypatch.setattr(
         KernelSweep, "multiply", lambda *given: [factor * sums for sums in multiply(*given)]
     )
@@ -184,7 +189,8 @@ def _bent(rows):
     ids=["sigmoid", "polynomial", "precomputed", "callable"],
 )
 def test_an_indefinite_kernel_handed_straight_to_the_checker_proves_nothing(cpu, kernel, rows):
-    gram, n = Gram.of(kernel, rows), len(rows)
+    gram = Gram.of(kernel, rows)
+    n = len(rows)
     checker = DualChecker(gram, problem_of(n), np.arange(n), cpu)
     a = np.linalg.solve(gram.block(np.s_[:], np.s_[:]) + 0.1 * np.eye(n), y[:n, None])
     assert np.isinf(checker.check(a, FIRST).bound.slope)
@@ -196,7 +202,8 @@ def test_an_indefinite_kernel_handed_straight_to_the_checker_proves_nothing(cpu,
 
 @pytest.mark.parametrize("size", [0.0, 1e-9, 0.7, 1.3, 1e9, np.nan])
 def test_a_wrong_whitening_gets_a_valid_bound(cpu, size):
-    rows, problem = X[2:32] * [1, 1e-3, 1e3], problem_of(30)
+    rows = X[2:32] * [1, 1e-3, 1e3]
+    problem = problem_of(30)
     H = rows.T @ rows + 0.1 * np.eye(3)
     checker = PrimalChecker(rows, problem, 1000, size * np.linalg.inv(np.linalg.cholesky(H)).T)
     checker.check(1.01 * np.linalg.solve(H, rows.T @ problem.y), FIRST)

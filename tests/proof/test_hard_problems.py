@@ -28,13 +28,17 @@ exponents = st.sampled_from([-320, -300, -200, -150, -30, 0, 0, 30, 99])
     precomputed=st.booleans(),
 )
 def test_nothing_is_lost_to_underflow(kernel, x, y, w, alpha, intercept, precomputed):
-    X, Z = np.array(x)[:, None], np.array([[x[0]], [1.0], [1e50]])
-    y, w, alpha = 10.0 ** np.array(y) * [1, -3, 0.7], 10.0 ** np.array(w), 10.0**alpha
+    X = np.array(x)[:, None]
+    Z = np.array([[x[0]], [1.0], [1e50]])
+    y = 10.0 ** np.array(y) * [1, -3, 0.7]
+    w = 10.0 ** np.array(w)
+    alpha = 10.0**alpha
     if precomputed:
         kernel, X, Z = "precomputed", kernel(X), kernel(Z, X)
     with warnings.catch_warnings(action="ignore"), oracle.precision(8000):
         model = KernelRidge(alpha, kernel=kernel, fit_intercept=intercept).fit(X, y, w)
-        found, bounds = model.predict(Z), model.error_bound(Z)
+        found = model.predict(Z)
+        bounds = model.error_bound(Z)
         if np.isfinite(bounds).any():
             exact = oracle.predictions(kernel, X, y, Z, alpha, w, intercept).entries()
             for ball, value, bound in zip(exact, found, bounds, strict=True):
@@ -42,7 +46,8 @@ def test_nothing_is_lost_to_underflow(kernel, x, y, w, alpha, intercept, precomp
 
 
 def test_a_tiny_fraction_of_a_merged_weight_still_counts():
-    y, w = [0.0, 1e100], [1e30, 1e-300]
+    y = [0.0, 1e100]
+    w = [1e30, 1e-300]
     with warnings.catch_warnings(action="ignore"):
         model = KernelRidge(1.0, kernel="rbf").fit([[0.0], [0.0]], y, w)
     exact = Fraction(w[1]) * Fraction(y[1]) / (Fraction(w[0]) + Fraction(w[1]) + 1)
@@ -94,11 +99,14 @@ def test_a_checkpoint_at_the_answer_skips_no_evidence(monkeypatch, tmp_path):
 @pytest.mark.parametrize("kernel", ["poly", "linear", "precomputed"])
 def test_a_row_of_weight_zero_changes_no_bound(kernel):
     rng = np.random.default_rng(0)
-    X, weights = rng.normal(size=(60, 3)), np.minimum(np.arange(60), 1)
-    y, X[0] = np.sin(X[:, 0]), 1e12
+    X = rng.normal(size=(60, 3))
+    weights = np.minimum(np.arange(60), 1)
+    y = np.sin(X[:, 0])
+    X[0] = 1e12
     rest = X[1:]
     if kernel == "precomputed":
-        X, rest = X @ X.T, rest @ rest.T
+        X = X @ X.T
+        rest = rest @ rest.T
     model = KernelRidge(kernel=kernel, fit_intercept=True)
     without = model.fit(rest, y[1:]).certificate_.bound
     certificate = model.fit(X, y, weights).certificate_
@@ -112,7 +120,8 @@ def test_a_row_of_weight_zero_changes_no_bound(kernel):
 def test_a_large_level_in_y_costs_only_its_own_rounding(kernel, solver):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(150, 2))
-    X[1], y = X[0], 1e11 + np.sin(X[:, 0]) + 0.1 * rng.normal(size=150)
+    y = 1e11 + np.sin(X[:, 0]) + 0.1 * rng.normal(size=150)
+    X[1] = X[0]
     model = KernelRidge(1e-3, kernel=kernel, fit_intercept=True, solver=solver).fit(X, y)
     exact = oracle.predictions(kernel, X, y, X[:9], 1e-3, intercept=True)
     assert np.all(oracle.distance(exact, model.predict(X[:9])) <= model.error_bound(X[:9]))
@@ -129,8 +138,10 @@ def exact_linear(X, y, Z, alpha, intercept):
 @pytest.mark.parametrize("alpha", [1.0, 1e-6, 1e-10])
 @pytest.mark.parametrize("columns", [["time"], ["one-hot"], ["time", "one-hot", "copy"]], ids=str)
 def test_raw_columns_certify_with_the_linear_kernel(tmp_path, columns, alpha, intercept):
-    rng, n = np.random.default_rng(0), 5000
-    plain, days = rng.normal(size=(n, 2)), rng.uniform(0, 400, n)
+    rng = np.random.default_rng(0)
+    n = 5000
+    plain = rng.normal(size=(n, 2))
+    days = rng.uniform(0, 400, n)
     extra = {
         "time": 1.7e12 + 8.64e7 * days,
         "one-hot": np.c_[np.eye(7)[rng.integers(7, size=n)], np.eye(12)[rng.integers(12, size=n)]],
@@ -150,7 +161,9 @@ def test_raw_columns_certify_with_the_linear_kernel(tmp_path, columns, alpha, in
 
 def test_balanced_weights_are_the_real_quotients():
     rng = np.random.default_rng(0)
-    X, labels, kernel = rng.normal(size=(22, 2)), np.arange(22) < 7, kernels.RBF()
+    X = rng.normal(size=(22, 2))
+    labels = np.arange(22) < 7
+    kernel = kernels.RBF()
     model = KernelRidgeClassifier(1e-3, kernel=kernel, class_weight="balanced").fit(X, labels)
     assert model._fitted.problem.weight_error > 0
     weights = [arb(11) / (7 if label else 15) for label in labels]

@@ -26,7 +26,8 @@ def enclose(kernel, X, y, weights, n, alpha, intercept, disturb):
     """Train on the first n rows, and judge the solution after `disturb` has spoiled it."""
     problem = Problem(y[:, None], weights * (np.arange(len(y)) < n), np.array([alpha]), intercept)
     with open_cpu(Resources.of(1)) as cpu:
-        gram, test = Gram.of(kernel, X), np.arange(n, len(y))
+        gram = Gram.of(kernel, X)
+        test = np.arange(n, len(y))
         checker = DualChecker(gram, problem, propose_groups(gram, problem.weights), cpu)
         a = disturb(fit(kernel, X, problem, Settings(), cpu).model.coefficients)
         verdict = checker.judge(a, np.arange(1), problem.alpha)
@@ -45,15 +46,21 @@ def enclose(kernel, X, y, weights, n, alpha, intercept, disturb):
     intercept=st.booleans(),
 )
 def test_holds_the_exact_error(seed, kernel, alpha, noise, test_rows, level, intercept):
-    rng, n = np.random.default_rng(seed), 8
+    rng = np.random.default_rng(seed)
+    n = 8
     X = rng.normal(size=(n + test_rows, 2))
     X[1] = X[0]
-    y, weights = level + rng.normal(size=len(X)), 10 ** rng.uniform(-2, 2, len(X))
+    y = level + rng.normal(size=len(X))
+    weights = 10 ** rng.uniform(-2, 2, len(X))
     if kernel == "precomputed":
-        X, ours = kernels.RBF(0.3)(X), Precomputed()
-        train, test = X[:n, :n], X[n:, :n]
+        X = kernels.RBF(0.3)(X)
+        ours = Precomputed()
+        train = X[:n, :n]
+        test = X[n:, :n]
     else:
-        train, test, ours = X[:n], X[n:], kernel
+        train = X[:n]
+        test = X[n:]
+        ours = kernel
 
     def disturb(a):
         return a + noise * rng.normal(size=a.shape)
@@ -69,7 +76,8 @@ def test_holds_the_exact_error(seed, kernel, alpha, noise, test_rows, level, int
 @pytest.mark.parametrize("sign", [-1, 1])
 def test_is_attained_by_the_worst_coefficients(sign):
     """With one point and α = k(x, x), the certificate is an equality."""
-    X, y = np.zeros((2, 1)), np.array([1.0, 3.0])
+    X = np.zeros((2, 1))
+    y = np.array([1.0, 3.0])
     interval, _ = enclose(KERNELS[0], X, y, np.ones(2), 1, 1.0, False, lambda a: a + sign * 0.1)
     assert interval.lower[0] <= 2.5**2 <= interval.upper[0]
     assert (interval.upper if sign > 0 else interval.lower)[0] == pytest.approx(2.5**2, rel=1e-3)

@@ -39,12 +39,16 @@ def cpu():
 
 def exact(process, Z):
     """Return the variances as balls, and the best vectors rounded to doubles."""
-    kernel, X, n = process.gram.kernel, process.gram.centres, process.gram.size
-    A, B = oracle.gram(kernel, X, X).tolist(), oracle.gram(kernel, X, Z).tolist()
+    kernel = process.gram.kernel
+    X = process.gram.centres
+    n = process.gram.size
+    A = oracle.gram(kernel, X, X).tolist()
+    B = oracle.gram(kernel, X, Z).tolist()
     for i, weight in enumerate(process.weights):
         A[i][i] += arb(process.alpha) / arb(weight)
     if process.intercept:
-        A, B = [[*row, 1] for row in A] + [[1] * n + [0]], [*B, [1] * len(Z)]
+        A = [[*row, 1] for row in A] + [[1] * n + [0]]
+        B = [*B, [1] * len(Z)]
     V = arb_mat(A).solve(arb_mat(B))
     left = oracle.gram(kernel, Z, Z) - arb_mat(B).transpose() * V
     return [left[j, j] for j in range(len(Z))], np.array(V.tolist()[:n], dtype=float)
@@ -59,7 +63,8 @@ def assert_encloses(checker, variances, amplitude=1.0):
 
 def small_problem(seed, kernel, alpha, intercept, rows=9):
     rng = np.random.default_rng(seed)
-    X, weights = rng.normal(size=(rows, 3)), 10 ** rng.uniform(-2, 2, rows)
+    X = rng.normal(size=(rows, 3))
+    weights = 10 ** rng.uniform(-2, 2, rows)
     Z = np.vstack([X[:1], X[-1:] + 1e-9, rng.normal(size=(2, 3)) * [[1], [30]]])
     return Process(Gram.of(kernel, X), weights, alpha, intercept, 0.0), Z
 
@@ -91,13 +96,12 @@ def test_bounds_hold_for_any_vectors(cpu, seed, kernel, alpha, intercept, rows):
     process, Z = small_problem(seed, kernel, alpha, intercept, rows)
     with oracle.precision(4000):
         variances, best = exact(process, Z)
-        rng, points, checker = (
-            np.random.default_rng(seed),
-            np.arange(4),
-            VarianceChecker(process, Z),
-        )
+        rng = np.random.default_rng(seed)
+        points = np.arange(4)
+        checker = VarianceChecker(process, Z)
         for fault in FAULTS.values():  # the checker keeps the tightest, so one failure would stay
-            V, some = fault(best, rng), rng.permutation(rows)[: rows // 2 + 1]
+            V = fault(best, rng)
+            some = rng.permutation(rows)[: rows // 2 + 1]
             checker.check(points, V, 0.0, cpu)
             checker.check_above(points, V, cpu)
             checker.check_above(points, V[some], cpu, some)
@@ -111,7 +115,8 @@ def test_the_best_vectors_give_tight_bounds(cpu, intercept, rows):
     process, Z = small_problem(0, kernels.Laplacian(0.3), 1e-3, intercept, rows)
     with oracle.precision(200):
         variances, best = exact(process, Z)
-    both, above = VarianceChecker(process, Z), VarianceChecker(process, Z)
+    both = VarianceChecker(process, Z)
+    above = VarianceChecker(process, Z)
     both.check(np.arange(4), best, 0.0, cpu)
     above.check_above(np.arange(4), best, cpu)
     for checker in (both, above):

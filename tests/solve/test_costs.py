@@ -16,7 +16,8 @@ from trueridge.kernels._gram import Gram
 
 
 def test_the_fitting_script_recovers_constants_and_leaves_the_unmeasured_alone():
-    truth, observations = Constants(fused_pair=25.0, squared_feature=0.7), []
+    truth = Constants(fused_pair=25.0, squared_feature=0.7)
+    observations = []
     with open_cpu(Resources(1, 10**9)) as cpu:
         for features in (1, 3, 10, 30, 100):
             gram = Gram.of(kernels.Matern(), np.random.default_rng(0).random((300, features)))

@@ -46,8 +46,10 @@ def traced():
 @pytest.mark.parametrize("solver", ["direct", "iterative"])
 @pytest.mark.parametrize("alphas", [1, 3, 40])
 def test_many_targets_and_alphas(solver, alphas):
-    (X, Y), kernel = sample(300, targets=40), kernels.Matern()
-    alpha, weights = np.resize(np.logspace(-3, 1, alphas), 40), 1 + np.arange(300) % 3
+    X, Y = sample(300, targets=40)
+    kernel = kernels.Matern()
+    alpha = np.resize(np.logspace(-3, 1, alphas), 40)
+    weights = 1 + np.arange(300) % 3
     model = KernelRidge(alpha, kernel=kernel, solver=solver, fit_intercept=True).fit(X, Y, weights)
     K = kernel(X)
     exact = [oracle.dense_predictions(K, K, Y[:, j], alpha[j], weights, True) for j in range(40)]
@@ -57,8 +59,10 @@ def test_many_targets_and_alphas(solver, alphas):
 @pytest.mark.parametrize("capacity", [6, 200])
 def test_krylov_solves_several_shifts_on_a_hyperplane(capacity):
     rng = np.random.default_rng(0)
-    A, right = np.cov(rng.normal(size=(80, 60))), rng.normal(size=(80, 2))
-    normal, alpha = np.full(80, 80**-0.5), np.array([0.1, 2.0])
+    A = np.cov(rng.normal(size=(80, 60)))
+    right = rng.normal(size=(80, 2))
+    normal = np.full(80, 80**-0.5)
+    alpha = np.array([0.1, 2.0])
     krylov = Krylov(
         lambda V: A @ V, lambda alpha: lambda V: V, normal, (capacity, 80), WorkerPool(1)
     )
@@ -74,14 +78,16 @@ def test_krylov_solves_several_shifts_on_a_hyperplane(capacity):
 
 def test_an_extrapolation_gains_nearly_what_a_step_would_with_no_product():
     rng = np.random.default_rng(0)
-    values, right = rng.uniform(0, 2, (2000, 1)), rng.normal(size=(2000, 1))
+    values = rng.uniform(0, 2, (2000, 1))
+    right = rng.normal(size=(2000, 1))
     multiply = mock.Mock(side_effect=lambda V: values * V)
     krylov = Krylov(multiply, lambda alpha: lambda V: V, None, (20, 2000), WorkerPool(1))
     krylov.start(right, np.ones(1))
     assert krylov.expected_reduction == np.inf
     for _ in range(6):
         krylov.step(np.arange(1))
-    before, promised = np.linalg.norm(krylov.residual), krylov.expected_reduction
+    before = np.linalg.norm(krylov.residual)
+    promised = krylov.expected_reduction
     krylov.extrapolate()
     assert multiply.call_count == 6
     assert np.linalg.norm(right - (values + 1) * krylov.solution) / before < promised < 0.4
@@ -99,7 +105,9 @@ def test_neighbours_cut_the_iterations_of_a_rough_kernel():
 
 
 def test_single_precision_gives_way_to_double_when_it_stalls(monkeypatch):
-    (X, y), plans, iterative = sample(600, 2), [], plan.Planner.iterative
+    X, y = sample(600, 2)
+    plans = []
+    iterative = plan.Planner.iterative
 
     def recorded(*arguments, **options):
         plans.append(iterative(*arguments, **options))
@@ -154,7 +162,8 @@ def test_the_budget_that_a_refusal_names_is_enough():
 
 def test_refits_leave_nothing_for_the_garbage_collector():
     X, y = sample(1600)
-    model, held = KernelRidge(kernel="rbf", solver="iterative"), []
+    model = KernelRidge(kernel="rbf", solver="iterative")
+    held = []
     gc.disable()
     try:
         with traced():
@@ -177,7 +186,8 @@ def test_a_dense_solve_that_cannot_fit_is_refused_with_its_bytes():
 
 def test_more_rows_than_32_bit_offsets_allow():
     X = np.linspace(0, 5000, 47_000)[:, None]
-    y, kernel = np.sin(X[:, 0]), kernels.RBF(5.0)
+    y = np.sin(X[:, 0])
+    kernel = kernels.RBF(5.0)
     model = KernelRidge(kernel=kernel).fit(X, y)
     assert model.certificate_.status == "certified"
     # The last rows feel nothing of those more than a few hundred away.
@@ -189,9 +199,11 @@ def test_more_rows_than_32_bit_offsets_allow():
 def test_the_sketch_stops_at_the_rank_of_the_matrix():
     X = sample(5)[0].repeat(60, axis=0)
     with open_cpu(Resources(1, 10**8)) as cpu:
-        gram, scale = Gram.of(kernels.RBF(), X), np.ones(300)
+        gram = Gram.of(kernels.RBF(), X)
+        scale = np.ones(300)
         for precision in (Precision.SINGLE, Precision.DOUBLE):
-            factor, block = cpu.factor(gram, precision, scale), cpu.product(gram, precision).block
+            factor = cpu.factor(gram, precision, scale)
+            block = cpu.product(gram, precision).block
             pivoting = Pivoting(factor, block, scale, precision, np.random.default_rng(0))
             while pivoting.grow(20, 20):
                 pass
@@ -200,7 +212,8 @@ def test_the_sketch_stops_at_the_rank_of_the_matrix():
 
 @pytest.mark.parametrize("call", [2, 9, 20])
 def test_an_interrupt_leaves_no_thread_and_no_limit_behind(call):
-    calls, original = [], Sweep._run
+    calls = []
+    original = Sweep._run
 
     def interrupting(*arguments):
         if threading.current_thread() is threading.main_thread():
@@ -221,7 +234,8 @@ def test_an_interrupt_leaves_no_thread_and_no_limit_behind(call):
 
 
 def test_an_interrupt_during_the_start_of_a_thread_leaves_none_behind():
-    before, begin = set(threading.enumerate()), threading.Thread._bootstrap_inner
+    before = set(threading.enumerate())
+    begin = threading.Thread._bootstrap_inner
 
     def late(thread):
         time.sleep(0.02)

@@ -40,7 +40,8 @@ def by_refitting(K, y, weights, alpha, intercept):
 def test_scores_and_coefficients_match_refitting(seed, n, intercept, drop_a_row, alpha):
     X, y, weights = problem(seed, n)
     weights[0] *= not drop_a_row
-    K, rows = Matern()(X), np.flatnonzero(weights)
+    K = Matern()(X)
+    rows = np.flatnonzero(weights)
     spectrum = Spectrum.of(K, weights, intercept=intercept)
     scores = spectrum.scores(y, [1, alpha])
     train, loo, dof = by_refitting(K, y, weights, alpha, intercept)
@@ -80,7 +81,8 @@ def test_an_indefinite_kernel_is_scored_as_it_is():
 
 def test_many_targets_are_scored_and_solved_each_on_its_own():
     X, y, _ = problem(targets=700)
-    K, alphas = Matern()(X), np.array([0, 1, 10])
+    K = Matern()(X)
+    alphas = np.array([0, 1, 10])
     spectrum = Spectrum.of(K, intercept=True)
     assert_array_equal(K, Matern()(X))
     assert_allclose(spectrum.scores(y, alphas).loo[:, -1:], spectrum.scores(y[:, -1:], alphas).loo)

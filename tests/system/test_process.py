@@ -25,7 +25,9 @@ def small_panels(monkeypatch):
 
 
 def test_a_large_cholesky_factorisation_goes_by_panels(small_panels, monkeypatch):
-    A, sizes, dpotrf = small_panels.T @ small_panels, [], blas.lapack.dpotrf
+    A = small_panels.T @ small_panels
+    sizes = []
+    dpotrf = blas.lapack.dpotrf
     monkeypatch.setattr(blas.lapack, "dpotrf", lambda a: sizes.append(len(a)) or dpotrf(a))
     factor = np.tril(A)
     assert blas.cholesky(factor)
@@ -40,7 +42,9 @@ def test_a_large_cross_product_goes_by_panels(small_panels):
 
 
 def test_a_large_pivoted_factorisation_takes_one_thread(small_panels, monkeypatch):
-    A, seen, dpstrf = small_panels[:30].T @ small_panels[:30], [], blas.lapack.dpstrf
+    A = small_panels[:30].T @ small_panels[:30]
+    seen = []
+    dpstrf = blas.lapack.dpstrf
 
     def watched(*arguments, **options):
         seen.extend(pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas")

@@ -37,7 +37,9 @@ def test_the_bytes_that_a_refusal_names_are_enough():
 
 
 def test_overlapping_limits_are_restored_in_any_order():
-    before, first, second = limits(), blas_threads(1), blas_threads(2)
+    before = limits()
+    first = blas_threads(1)
+    second = blas_threads(2)
     first.__enter__()
     second.__enter__()
     assert set(limits()) == {1}
@@ -58,7 +60,8 @@ def test_results_keep_their_order_and_an_error_ends_the_threads():
 def test_a_limit_holds_and_ends_whichever_threads_overlap():
     before = limits()
     with ThreadPoolExecutor(1) as first, ThreadPoolExecutor(1) as second:
-        early, late = blas_threads(1), blas_threads(1)
+        early = blas_threads(1)
+        late = blas_threads(1)
         first.submit(early.__enter__).result()
         second.submit(late.__enter__).result()
         first.submit(early.__exit__, None, None, None).result()

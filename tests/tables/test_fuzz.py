@@ -107,7 +107,8 @@ def test_any_text_is_usable_or_refused_in_one_line(read, text, header):
 
 @pytest.mark.parametrize("kind", ["gz", "xlsx", "parquet", "npy", "npz"])
 def test_a_damaged_file_is_usable_or_refused_in_one_line(read, kind):
-    frame, file = pd.DataFrame({"a": [1, 2, 4], "b": [8, 5, 6]}), io.BytesIO()
+    frame = pd.DataFrame({"a": [1, 2, 4], "b": [8, 5, 6]})
+    file = io.BytesIO()
     {
         "gz": lambda: file.write(gzip.compress(frame.to_csv().encode(), mtime=0)),
         "xlsx": lambda: frame.to_excel(file),

@@ -64,7 +64,8 @@ SAME_TABLE = {
 
 
 def assert_same_model(table):
-    actual, expected = prepare(table, ["price"]), prepare(from_frame(FRAME), ["price"])
+    actual = prepare(table, ["price"])
+    expected = prepare(from_frame(FRAME), ["price"])
     assert_array_equal(actual.X, expected.X)
     assert_array_equal(actual.y, expected.y)
 

@@ -87,7 +87,8 @@ def test_a_full_disk_leaves_the_old_file_and_no_litter(save, monkeypatch):
 
 
 def test_a_link_is_written_through(save, tmp_path):
-    path, link = save("old"), tmp_path / "link"
+    path = save("old")
+    link = tmp_path / "link"
     link.symlink_to(path)
     with atomic_write(link) as file:
         file.write(b"new")

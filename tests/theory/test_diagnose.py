@@ -39,7 +39,8 @@ def test_reference_values_on_the_sphere():
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix])
 def test_tiles_give_what_the_whole_matrix_gives(form):
-    X, Z = np.maximum(gaussian(300, 40), 0), gaussian(7, 40, seed=1)
+    X = np.maximum(gaussian(300, 40), 0)
+    Z = gaussian(7, 40, seed=1)
     found = diagnose(form(np.vstack([X, np.zeros((2, 40))])), "softplus", Z=form(Z), degree=3)
     assert (found.n_rows, found.n_zero_rows) == (300, 2)
     assert found.largest_cosine == pytest.approx(np.abs(Cosine()(X) - np.eye(300)).max())
@@ -62,7 +63,8 @@ def test_tiles_give_what_the_whole_matrix_gives(form):
 )
 def test_the_bounds_hold_on_any_rows(activation, rows, dimension, degree):
     X = gaussian(rows, dimension, seed=degree)
-    found, K = diagnose(X, activation, degree=degree), Conjugate(activation)(X)
+    found = diagnose(X, activation, degree=degree)
+    K = Conjugate(activation)(X)
     assert found.frobenius_error <= found.bound + 1e-13
     assert found.bound <= found.paper_bound
     assert found.delta <= rows * found.largest_cosine ** (degree + 1) + 1e-15
@@ -73,7 +75,9 @@ def test_the_bounds_hold_on_any_rows(activation, rows, dimension, degree):
 @pytest.mark.parametrize("degree", [1, 3])
 def test_equiangular_rows_make_the_bound_tight(degree):
     """Remark 2.6 of the paper."""
-    n, cosine, activation = 10, 0.2, [1] * (degree + 1) + [0.5]
+    n = 10
+    cosine = 0.2
+    activation = [1] * (degree + 1) + [0.5]
     X = np.linalg.cholesky((1 - cosine) * np.eye(n) + cosine)
     gap = norm(Conjugate(activation)(X) - Truncation.of(activation, degree).matrix(X), 2)
     found = diagnose(X, activation, degree=degree)

@@ -84,8 +84,10 @@ def test_a_training_bound_does_not_hold_at_a_new_point():
 @settings(max_examples=50, derandomize=True, deadline=None)
 @given(st.integers(0, 1000), st.integers(1, 8), st.integers(1, 10), st.floats(1e-3, 1e2))
 def test_a_sketch_lies_under_its_matrix_and_within_its_bounds(seed, rank, columns, alpha):
-    rng, eye = np.random.default_rng(seed), np.eye(8)
-    K, y = Linear()(rng.normal(size=(8, rank))), rng.normal(size=(8, 2))
+    rng = np.random.default_rng(seed)
+    eye = np.eye(8)
+    K = Linear()(rng.normal(size=(8, rank)))
+    y = rng.normal(size=(8, 2))
     S = rng.normal(size=(8, columns))
     sketched = nystrom(K, S)
     assert min(eigvalsh(sketched)[0], eigvalsh(K - sketched)[0]) > -1e-10
@@ -93,7 +95,8 @@ def test_a_sketch_lies_under_its_matrix_and_within_its_bounds(seed, rank, column
     rescaled = np.hstack([S, S]) * 10.0 ** rng.integers(-50, 50, 2 * columns)
     assert_allclose(nystrom(K, sparse.csr_array(rescaled)), sketched, atol=1e-9)
 
-    a, rough = solve(K + alpha * eye, y), solve(sketched + alpha * eye, y)
+    a = solve(K + alpha * eye, y)
+    rough = solve(sketched + alpha * eye, y)
     bounds = training_bounds(K, sketched, y, alpha)
     assert np.all(norm(K @ a - sketched @ rough, axis=0) <= bounds.fitted_values + 1e-9)
     assert np.all(norm(a - rough, axis=0) <= bounds.coefficients + 1e-6)
@@ -102,8 +105,10 @@ def test_a_sketch_lies_under_its_matrix_and_within_its_bounds(seed, rank, column
 
 def test_the_training_bounds_extend_to_weights_and_an_intercept():
     rng = np.random.default_rng(0)
-    K, y = Conjugate()(rng.normal(size=(20, 3))), rng.normal(size=(20, 1))
-    sketched, weights = nystrom(K, np.eye(20, 6)), rng.uniform(0.1, 5, 20)
+    K = Conjugate()(rng.normal(size=(20, 3)))
+    y = rng.normal(size=(20, 1))
+    sketched = nystrom(K, np.eye(20, 6))
+    weights = rng.uniform(0.1, 5, 20)
     S = np.sqrt(weights)[:, None]
     a, rough = (Spectrum.of(M, weights, intercept=True).coefficients(y, 1) for M in (K, sketched))
     targets = norm(S * (y - np.average(y, 0, weights)))
@@ -113,7 +118,8 @@ def test_the_training_bounds_extend_to_weights_and_an_intercept():
 
 def test_concentration_is_the_tightest_sandwich_and_falls_with_the_width():
     X = unit_rows(np.random.default_rng(0).normal(size=(30, 30)))
-    K, measured = Conjugate("relu")(X), []
+    K = Conjugate("relu")(X)
+    measured = []
     A = K + 0.1 * np.eye(30)
     for width in (500, 8000):
         values = features(X, first_layer(0, slice(0, width), 30), resolve("relu"))

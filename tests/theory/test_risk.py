@@ -15,11 +15,15 @@ def sphere(rows, dimension):
 
 @pytest.mark.parametrize("model", [{}, {"degree": 1}, {"n_components": 1500, "random_state": 5}])
 def test_the_closed_form_matches_monte_carlo(model):
-    rows, rng, draws = sphere(20, 4), np.random.default_rng(1), 100_000
-    K, ridge = Conjugate("relu")(rows), 0.1
+    rows = sphere(20, 4)
+    rng = np.random.default_rng(1)
+    draws = 100_000
+    K = Conjugate("relu")(rows)
+    ridge = 0.1
     if "degree" in model:
         zeta = hermite_coefficients("relu", 1)
-        K, ridge = zeta[0] ** 2 + zeta[1] ** 2 * rows @ rows.T, ridge + 0.5 - zeta @ zeta
+        K = zeta[0] ** 2 + zeta[1] ** 2 * rows @ rows.T
+        ridge = ridge + 0.5 - zeta @ zeta
     if "n_components" in model:
         values = np.maximum(rows @ first_layer(5, slice(0, 1500), 4).T, 0)
         K = values @ values.T / 1500
@@ -33,7 +37,8 @@ def test_the_closed_form_matches_monte_carlo(model):
 
 def test_the_barrier_is_nearly_attained_on_orthogonal_rows():
     X, Z = np.split(np.eye(110), [100])
-    barrier, constant = polynomial_barrier(X, Z, **RELU), 1 / (2 * np.pi)
+    barrier = polynomial_barrier(X, Z, **RELU)
+    constant = 1 / (2 * np.pi)
     assert (barrier.degree, barrier.delta, barrier.teacher_covers) == (0, 0, True)
     assert barrier.bias == pytest.approx(0.5 - constant)
     weight = constant / (100 * constant + barrier.bias + 0.1)

@@ -23,7 +23,8 @@ FIXED = {"alphas": [0.1], "gammas": [0.5], "scaling": "none"}
 def refitted(folds, targets=y):
     errors = np.empty(55)
     for fold in np.unique(folds):
-        a, b = folds != fold, folds == fold
+        a = folds != fold
+        b = folds == fold
         fit = dense_predictions(K[a][:, a], K[b][:, a], targets[a], 0.1, WEIGHTS[a], True)
         errors[b] = targets[b] - fit
     return np.average(errors**2, weights=WEIGHTS)
@@ -32,9 +33,11 @@ def refitted(folds, targets=y):
 @pytest.mark.parametrize(("cv", "folds"), [("auto", ORIGIN), ("loo", ORIGIN), (3, ORIGIN // 10)])
 @pytest.mark.parametrize("form", ["dense", "sparse", "precomputed"])
 def test_the_score_is_that_of_holding_copies_out_together(cv, folds, form):
-    model, rows = KernelRidgeCV(**FIXED, cv=cv), X if form == "dense" else sparse.csr_array(X)
+    model = KernelRidgeCV(**FIXED, cv=cv)
+    rows = X if form == "dense" else sparse.csr_array(X)
     if form == "precomputed":
-        model, rows = KernelRidgeCV([0.1], kernel=form, cv=cv), rbf_kernel(X, gamma=0.5)
+        model = KernelRidgeCV([0.1], kernel=form, cv=cv)
+        rows = rbf_kernel(X, gamma=0.5)
     results = model.fit(rows, y, WEIGHTS).cv_results_
     assert model.cv_mse_ == pytest.approx(refitted(folds))
     assert results["mse_lower"] <= refitted(folds) <= results["mse_upper"]
@@ -50,7 +53,8 @@ def test_the_classifier_holds_copies_out_together():
 @pytest.mark.parametrize("kind", [KernelRidgeCV, KernelRidgeClassifierCV])
 def test_copies_do_not_make_noise_look_predictable(kind, options):
     rng = np.random.default_rng(1)
-    rows, noise = rng.normal(size=(80, 3)), rng.choice([-1, 1], 80)
+    rows = rng.normal(size=(80, 3))
+    noise = rng.choice([-1, 1], 80)
     model = kind([0.01, 1], gammas=[10], **options)
     with pytest.warns(UserWarning, match="edge of the grid"):
         model.fit(np.tile(rows, (3, 1)), np.tile(noise, 3))
@@ -72,7 +76,8 @@ def test_groups_that_share_a_row_are_joined():
 
 def test_repeated_measurements_of_levels_are_learnt():
     rng = np.random.default_rng(2)
-    levels, effects = np.arange(300) % 25, rng.normal(size=25)
+    levels = np.arange(300) % 25
+    effects = rng.normal(size=25)
     model = KernelRidgeCV().fit(np.eye(25)[levels], effects[levels] + rng.normal(0, 0.3, 300))
     assert np.abs(model.predict(np.eye(25)) - effects).max() < 0.4
     with pytest.warns(UserWarning, match="only 10 distinct rows"):

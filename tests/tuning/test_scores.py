@@ -41,7 +41,8 @@ def refits(K, y, w, splits, intercept=True, alphas=ALPHAS):
 
 def assert_encloses(model, exact):
     """The dense solve has a rounding of its own."""
-    table, mean = model.cv_results_, exact.mean(axis=1)
+    table = model.cv_results_
+    mean = exact.mean(axis=1)
     last = np.s_[-len(exact) :]
     assert np.all(table["mse_lower"][last] <= mean * (1 + 1e-9))
     assert np.all(table["mse_upper"][last] >= mean * (1 - 1e-9))
@@ -63,7 +64,8 @@ def test_decomposition_is_exact(cv, kernel, intercept):
 @pytest.mark.parametrize("kernel", [RBF, kernels.Linear()], ids=["dual", "primal"])
 def test_gcv_is_the_training_error_inflated_by_the_degrees_of_freedom(kernel):
     X, y, w = sample(30)
-    model, K = KernelRidgeCV(ALPHAS, kernel=kernel, cv="gcv").fit(X, y, w), kernel(X)
+    model = KernelRidgeCV(ALPHAS, kernel=kernel, cv="gcv").fit(X, y, w)
+    K = kernel(X)
     hats = [dense_predictions(K, K, np.eye(30), alpha, w, True) for alpha in ALPHAS]
     gcv = [(w @ (y - H @ y) ** 2).mean() / w.sum() / (1 - H.trace() / 30) ** 2 for H in hats]
     np.testing.assert_allclose(model.cv_results_["mse"], gcv, rtol=1e-7)
@@ -106,7 +108,8 @@ def test_a_beaten_candidate_is_left_with_a_wide_interval():
 
 def test_intervals_hold_when_the_iterations_run_out():
     X, y, w = sample(600)
-    kernel, splits = kernels.Laplacian(0.3), [(np.arange(500), np.arange(500, 600))]
+    kernel = kernels.Laplacian(0.3)
+    splits = [(np.arange(500), np.arange(500, 600))]
     model = KernelRidgeCV(
         ALPHAS, kernel=kernel, cv=splits, solver="iterative", max_iter=1, max_memory="3MB"
     )
@@ -133,7 +136,8 @@ def test_race_never_chooses_an_alpha_that_it_cannot_score():
 
 def test_an_indefinite_matrix_is_decomposed_and_not_raced():
     X, y, w = sample(60)
-    K, alphas = RBF(X) - 0.3 * np.eye(60), [1.0, 3.0]
+    K = RBF(X) - 0.3 * np.eye(60)
+    alphas = [1.0, 3.0]
     model = KernelRidgeCV(alphas, kernel="precomputed", cv=3, solver="iterative")
     with pytest.warns(ConvergenceWarning, match="negative eigenvalue"):
         model.fit(K, y, w)

@@ -41,17 +41,23 @@ def covered(bounds, y):
 @pytest.mark.parametrize("most_inverted", [0, 100])
 @pytest.mark.parametrize("intercept", [False, True])
 def test_unseen_predictions_are_those_of_a_fit_without_the_group(most_inverted, intercept):
-    rng, kernel = np.random.default_rng(0), kernels.Matern()
-    X, y, w = rng.normal(size=(30, 2)), rng.normal(size=(30, 2)), rng.uniform(0.5, 2, 30)
-    groups, alpha = np.minimum(np.arange(30) // 3, 8), np.array([0.01, 1.0])
-    X[0], w[-1] = X[3], 0.0  # a copy joins the first two groups
+    rng = np.random.default_rng(0)
+    kernel = kernels.Matern()
+    X = rng.normal(size=(30, 2))
+    y = rng.normal(size=(30, 2))
+    w = rng.uniform(0.5, 2, 30)
+    groups = np.minimum(np.arange(30) // 3, 8)
+    alpha = np.array([0.01, 1.0])
+    X[0] = X[3]
+    w[-1] = 0.0  # a copy joins the first two groups
     with open_cpu(Resources.of(1)) as cpu:
         problem = Problem(y, w, alpha, intercept)
         unseen = predict_unseen(kernel, X, problem, groups, most_inverted, Settings(), cpu)
     assert sorted(unseen.rows) == list(range(29))
     for row, found in zip(unseen.rows, unseen.predictions, strict=True):
         rest = (np.maximum(groups, 1) != max(groups[row], 1)) & (w > 0)
-        K, cross = kernel(X[rest]), kernel(X[[row]], X[rest])
+        K = kernel(X[rest])
+        cross = kernel(X[[row]], X[rest])
         for t in range(2):
             wanted = oracle.dense_predictions(K, cross, y[rest, t], alpha[t], w[rest], intercept)
             assert found[t] == pytest.approx(wanted[0], abs=1e-9)
@@ -59,7 +65,8 @@ def test_unseen_predictions_are_those_of_a_fit_without_the_group(most_inverted, 
 
 @pytest.mark.parametrize("rows", [1200, 5000])
 def test_intervals_cover_and_follow_the_noise(rows):
-    (X, y), (Z, truth) = curve(rows, 0), curve(4000, 1)
+    X, y = curve(rows, 0)
+    Z, truth = curve(4000, 1)
     model = tuned(cv=2).fit(X, np.column_stack([y, -1e-150 * y]))
     for coverage in (0.5, 0.9):
         found = covered(model.predict_interval(Z, coverage), np.outer(truth, [1, -1e-150]))
@@ -79,8 +86,10 @@ def test_intervals_are_wider_where_rows_are_sparse():
 @pytest.mark.parametrize("jitter", [0.0, 1e-3])
 def test_copies_and_groups_do_not_vouch_for_each_other(jitter):
     """The model memorises each row's own noise, so its siblings would make intervals tiny."""
-    rng, groups = np.random.default_rng(0), np.repeat(np.arange(200), 3)
-    X, y = rng.uniform(size=(2200, 6)), rng.normal(size=2200)
+    rng = np.random.default_rng(0)
+    groups = np.repeat(np.arange(200), 3)
+    X = rng.uniform(size=(2200, 6))
+    y = rng.normal(size=2200)
     rows = X[groups] + jitter * rng.normal(size=(600, 6))
     model = tuned(1e-3).fit(rows, y[groups], groups=groups if jitter else None)
     assert covered(model.predict_interval(X[200:]), y[200:]) == pytest.approx(0.9, abs=0.05)
@@ -98,9 +107,12 @@ def test_too_few_rows_give_infinite_intervals():
 
 @pytest.mark.parametrize("kind", ["linear", "precomputed", "sparse"])
 def test_every_kind_of_row_has_intervals_that_can_be_saved(kind, tmp_path):
-    (X, y), (Z, truth), model = curve(400, 0), curve(1000, 1), tuned()
+    X, y = curve(400, 0)
+    Z, truth = curve(1000, 1)
+    model = tuned()
     if kind == "sparse":
-        X, Z = sparse.csr_array(X), sparse.csr_array(Z)
+        X = sparse.csr_array(X)
+        Z = sparse.csr_array(Z)
     else:
         model.set_params(kernel=kind)
     if kind == "precomputed":
@@ -126,7 +138,8 @@ def test_the_likeliest_class_is_the_predicted_one():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(2300, 2))
     y = np.where(rng.random(2300) < expit(2 * X[:, 0] - 1), "yes", "no")
-    model, Z = tr.AutoKernelRidgeClassifier().fit(X[:300], y[:300]), X[300:].clip(-2, 2)
+    model = tr.AutoKernelRidgeClassifier().fit(X[:300], y[:300])
+    Z = X[300:].clip(-2, 2)
     found = model.predict_proba(Z)
     np.testing.assert_array_equal(model.classes_[found.argmax(axis=1)], model.predict(Z))
     np.testing.assert_allclose(found.sum(axis=1), 1)
@@ -150,7 +163,8 @@ def test_automatic_models_keep_their_calibration(name, tmp_path):
 
 def test_an_older_file_gives_deviations_and_says_to_refit_for_intervals():
     model = tr.load(FIXTURES / "version-1" / "kernel-ridge-cv.model")
-    Z, fresh = queries(model), MODELS["kernel-ridge-cv"]()
+    Z = queries(model)
+    fresh = MODELS["kernel-ridge-cv"]()
     np.testing.assert_allclose(model.predict(Z, True), fresh.predict(Z, True), rtol=1e-6)
     with pytest.raises(ValueError, match="no calibration for predict_interval"):
         model.predict_interval(Z)

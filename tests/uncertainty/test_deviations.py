@@ -24,9 +24,11 @@ def data(rows, columns=3, points=12):
 
 
 def dense_deviations(kernel, X, Z, alpha, weights=1.0, intercept=False):
-    A, B = kernel(X) + np.diag(alpha / np.broadcast_to(weights, X.shape[0])), kernel(X, Z)
+    A = kernel(X) + np.diag(alpha / np.broadcast_to(weights, X.shape[0]))
+    B = kernel(X, Z)
     if intercept:
-        A, B = np.pad(A, (0, 1), constant_values=1), np.vstack([B, np.ones(B.shape[1])])
+        A = np.pad(A, (0, 1), constant_values=1)
+        B = np.vstack([B, np.ones(B.shape[1])])
         A[-1, -1] = 0
     return np.sqrt(kernel(Z).diagonal() - np.sum(B * np.linalg.solve(A, B), axis=0))
 
@@ -62,7 +64,9 @@ def test_equals_scikit_learn(kernel, alpha):
 @pytest.mark.parametrize("kernel", [kernels.Linear(), kernels.RBF() + kernels.Linear().on([0])])
 def test_weights_repeats_and_targets(kernel, intercept, form):
     X, y, Z, w = data(60)
-    X[:10], w[-5:], alphas = X[10:20], 0.0, [0.1, 2.0, 0.1]
+    X[:10] = X[10:20]
+    w[-5:] = 0.0
+    alphas = [0.1, 2.0, 0.1]
     model = KernelRidge(alphas, kernel=kernel, fit_intercept=intercept)
     model.fit(form(X), np.column_stack([y, y, 1e-170 * y]), w)
     expected = [dense_deviations(kernel, X[:-5], Z, a, w[:-5], intercept) for a in alphas]
@@ -75,7 +79,8 @@ def test_weights_repeats_and_targets(kernel, intercept, form):
 @pytest.mark.parametrize("intercept", [False, True])
 def test_the_amplitude_is_the_most_likely(intercept):
     X, y, _, w = data(50)
-    X[:10], y = X[10:20], y + 100 * intercept
+    X[:10] = X[10:20]
+    y = y + 100 * intercept
     P = np.linalg.inv(kernels.RBF()(X) + np.diag(0.1 / w))
     P -= intercept * np.outer(P.sum(0), P.sum(0)) / P.sum()
     model = KernelRidge(0.1, kernel="rbf", fit_intercept=intercept).fit(X, y, w)
@@ -110,7 +115,9 @@ def test_a_low_rank_factor_serves_the_points_that_it_can(monkeypatch, intercept)
         left.extend(found := low_rank.bound_by_low_rank(*arguments))
         return found
 
-    (X, y, Z, w), left, kernel = data(1000, 4, 60), [], kernels.RBF(0.2)
+    X, y, Z, w = data(1000, 4, 60)
+    left = []
+    kernel = kernels.RBF(0.2)
     Z[-3:] *= 5
     monkeypatch.setattr(deviations, "bound_by_low_rank", spy)
     model = KernelRidge(0.01, kernel=kernel, fit_intercept=intercept, solver="iterative")
@@ -151,7 +158,9 @@ EVERY_KIND = {
 def test_every_kernel_on_both_sides_of_every_threshold(kind, rows, monkeypatch):
     monkeypatch.setattr(exact_model, "FACTORISED_ROWS", 120)
     X, y, Z, _ = data(rows, 2, deviations.PILOTS + 1)
-    X, Z, kernel = np.abs(X), np.abs(Z), EVERY_KIND[kind]
+    X = np.abs(X)
+    Z = np.abs(Z)
+    kernel = EVERY_KIND[kind]
     model = KernelRidge(0.1, kernel=kernel, solver="iterative", amplitude=1.0).fit(X, y)
     exact = dense_deviations(kernel, X, Z, 0.1)
     for count in (1, deviations.PILOTS, deviations.PILOTS + 1):
@@ -243,7 +252,8 @@ def test_memory_stays_within_the_budget():
 def test_work_is_reused_until_a_refit_and_is_never_saved(monkeypatch, tmp_path):
     X, y, Z, _ = data(100)
     model = KernelRidge(kernel="rbf", amplitude=2.0).fit(X, y)
-    size, first = len(pickle.dumps(model)), model.predict(Z, return_std=True)[1]
+    size = len(pickle.dumps(model))
+    first = model.predict(Z, return_std=True)[1]
     with monkeypatch.context() as patch:
         patch.delattr(GrowingCholesky, "extend")
         np.testing.assert_array_equal(model.predict(Z, return_std=True)[1], first)

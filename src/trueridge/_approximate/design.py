@@ -56,7 +56,8 @@ class CrossProduct:
     """The sum of AᵀA over blocks A. Threads take tiles of it, so none needs a copy."""
 
     def __init__(self, width: int, cpu: Cpu) -> None:
-        self._sum, self._workers = np.zeros((width, width)), cpu.pool
+        self._sum = np.zeros((width, width))
+        self._workers = cpu.pool
         side = min(isqrt(cpu.resources.chunk), max(-(-width // (2 * cpu.resources.threads)), 64))
         self._tiles = list(combinations_with_replacement(spans(width, side), 2))
 

@@ -39,7 +39,8 @@ class Truncated(Conjugate):
 
     def design(self, X: Rows) -> Design:
         """Return the explicit features."""
-        zetas, at_zero = self._zetas, self._at_zero
+        zetas = self._zetas
+        at_zero = self._at_zero
         levels = list(_levels(X.shape[1], len(zetas) - 1))
 
         def rows(part: slice) -> Array:
@@ -98,10 +99,12 @@ def _levels(n_features: int, degree: int) -> Iterator[tuple[Array, Array, Array]
 
     Monomials are ordered by their last variable, so those that j may follow come first.
     """
-    last, power = np.zeros(1, dtype=np.intp), np.zeros(1)
+    last = np.zeros(1, dtype=np.intp)
+    power = np.zeros(1)
     for k in range(1, degree + 1):
         counts = np.searchsorted(last, np.arange(n_features), side="right")
         variables = np.repeat(np.arange(n_features), counts)
         parents = np.arange(len(variables)) - np.repeat(np.cumsum(counts) - counts, counts)
-        last, power = variables, np.where(last[parents] == variables, power[parents], 0) + 1
+        power = np.where(last[parents] == variables, power[parents], 0) + 1
+        last = variables
         yield parents, variables, np.sqrt(k / power)

@@ -34,7 +34,8 @@ class Network:
 
     def design(self, X: Rows, cpu: Cpu) -> Design:
         """Return Φ by rows, for which all of W is held."""
-        activation, d = resolve(self.activation), X.shape[1]
+        activation = resolve(self.activation)
+        d = X.shape[1]
         cpu.resources.require(8.0 * self.width * d, "The first layer", ", or lower n_components")
         weights = self._layer(d).whole(cpu)
 
@@ -61,7 +62,8 @@ class Network:
 
     def outputs(self, Z: Rows, theta: Array, cpu: Cpu) -> Array:
         """Return Φ @ theta."""
-        activation, piece = resolve(self.activation), cpu.resources.chunk
+        activation = resolve(self.activation)
+        piece = cpu.resources.chunk
         check_unchanged(self._remembered, activation.apply(_PROBES.copy()), "activation")
         total = np.zeros((Z.shape[0], theta.shape[1]))
         height = min(isqrt(piece), piece // row_width(Z) + 1, max(len(total) // 8, 64))
@@ -98,7 +100,8 @@ class Network:
 
     def _by_neuron(self, X: Rows) -> Design:
         """Return √N·Φᵀ."""
-        activation, unit = resolve(self.activation), unit_rows(X)
+        activation = resolve(self.activation)
+        unit = unit_rows(X)
 
         def rows(neurons: slice) -> Array:
             return features(first_layer(self.seed, neurons, X.shape[1]), unit, activation)

@@ -66,9 +66,11 @@ class Sketcher:
 
     def pivoted(self, count: int, rng: np.random.Generator) -> Basis:
         """Draw each centre in proportion to the weighted variance that the earlier ones leave."""
-        kept, resources = self._kept, self.cpu.resources
+        kept = self._kept
+        resources = self.cpu.resources
         count = min(count, len(kept))
-        per_row, squares = 8.0 * count + 40 * self.gram.width + 64, 8.0 * count**2
+        per_row = 8.0 * count + 40 * self.gram.width + 64
+        squares = 8.0 * count**2
         room = min(POOL_BYTES, 0.8 * (resources.memory - resources.scratch - squares))
         wanted = max(POOL_WORK // count**2, POOL_ROWS * count)
         size = min(max(int(room / per_row), 2 * count), wanted, len(kept))
@@ -78,7 +80,8 @@ class Sketcher:
 
     def _sample(self, size: int, count: int, rng: np.random.Generator) -> Array:
         """Draw rows by the variance that a few centres leave, so as not to miss isolated ones."""
-        kept, pilot = self._kept, self.uniform(min(count, _PANEL), rng)
+        kept = self._kept
+        pilot = self.uniform(min(count, _PANEL), rng)
         left = self._diagonal(kept)
         for rows, block in pilot.design.blocks(self.cpu):
             left[rows] -= np.einsum("ij,ij->i", block, block)
@@ -88,11 +91,14 @@ class Sketcher:
 
     def _pivots(self, pool: Array, count: int, rng: np.random.Generator) -> Array:
         """Single precision picks as well as double, until little variance is left."""
-        scale, gram, cpu = np.sqrt(self.weights[pool]), self.gram.take(pool), self.cpu
+        scale = np.sqrt(self.weights[pool])
+        gram = self.gram.take(pool)
+        cpu = self.cpu
         scale /= scale.max()
 
         def draw(precision: Precision, floor: float) -> Array:
-            factor, block = cpu.factor(gram, precision, scale), cpu.product(gram, precision).block
+            factor = cpu.factor(gram, precision, scale)
+            block = cpu.product(gram, precision).block
             coarser = precision if precision is Precision.SINGLE else self._precision
             pivoting = Pivoting(factor, block, scale, coarser, rng)
             least = floor * pivoting.left().sum()
@@ -172,7 +178,8 @@ class Sketcher:
             return Design(len(rows), 0, lambda part: np.empty((len(rows[part]), 0)))
         X = self.gram.queries()
         against = self.cpu.cross_rows(self.gram.kernel, X, self.points(centres))
-        depth, nbytes = row_width(X), 16 * len(centres) * self.gram.width
+        depth = row_width(X)
+        nbytes = 16 * len(centres) * self.gram.width
         return Design(len(rows), len(centres), lambda part: against(rows[part]), depth, nbytes)
 
     def unexplained(self, explained: float, rank: int) -> float:

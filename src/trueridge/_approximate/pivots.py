@@ -22,7 +22,10 @@ class Pivoting:
         rng: np.random.Generator,
     ) -> None:
         """The factor is of SKS, with S = diag(scale), and `block` gives parts of K."""
-        self.factor, self._block, self._scale, self._rng = factor, block, scale, rng
+        self.factor = factor
+        self._block = block
+        self._scale = scale
+        self._rng = rng
         self.pivots = np.empty(0, dtype=np.intp)
         # Below this, what is left of a row is rounding, and dividing by it would spread noise.
         self._noise = 64 * precision.value * np.abs(factor.residual)
@@ -39,7 +42,8 @@ class Pivoting:
         if not left.any():
             return False
         rows = self._rng.choice(len(left), proposals, p=left / left.sum())
-        known, scale = self.factor.rows(rows), self._scale[rows]
+        known = self.factor.rows(rows)
+        scale = self._scale[rows]
         schur = self._block(rows, rows) * np.outer(scale, scale)
         schur -= (doubles := known.astype(np.float64)) @ doubles.T
         self._spent[rows[schur.diagonal() <= self._noise[rows]]] = True
@@ -57,7 +61,8 @@ class Pivoting:
 def _eliminate(schur: Array, thresholds: Array, most: int) -> tuple[list[int], Array]:
     """Take the rows whose pivot passes its threshold; return them and their Cholesky factor."""
     accepted: list[int] = []
-    columns, pivots = np.zeros_like(schur), schur.diagonal().copy()
+    columns = np.zeros_like(schur)
+    pivots = schur.diagonal().copy()
     for i in range(len(schur)):
         if pivots[i] > thresholds[i] and (k := len(accepted)) < most:
             columns[k, i:] = (schur[i, i:] - columns[:k, i] @ columns[:k, i:]) / np.sqrt(pivots[i])

@@ -38,7 +38,8 @@ class Truncation:
     @classmethod
     def of(cls, activation: ActivationLike, degree: int) -> "Truncation":
         """Cut the activation's Hermite series after the given degree."""
-        resolved, degree = resolve(activation), whole_number(degree, "degree", 0, 200)
+        resolved = resolve(activation)
+        degree = whole_number(degree, "degree", 0, 200)
         return cls(Conjugate(resolved.coefficients(degree)), resolved.tail(degree))
 
     def matrix(self, X: Rows) -> Array:
@@ -60,7 +61,8 @@ class Orthogonality:
     @classmethod
     def of(cls, left: Rows, right: Rows, degrees: int = DEGREES) -> "Orthogonality":
         """Measure the cosines `left @ right.T`. For unit rows, give them as both."""
-        largest, sums = 0.0, np.zeros(degrees)
+        largest = 0.0
+        sums = np.zeros(degrees)
         for cosines in pairs(left, right):
             squares = power = cosines * cosines
             largest = max(largest, squares.max(initial=0.0))

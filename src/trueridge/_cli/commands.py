@@ -146,7 +146,8 @@ def predict(
     from trueridge._cli.options.compute import ComputeOptions
     from trueridge._cli.predicting import run_predict
 
-    options, compute = _from_flags(ReadOptions, context), _from_flags(ComputeOptions, context)
+    options = _from_flags(ReadOptions, context)
+    compute = _from_flags(ComputeOptions, context)
     run_predict(model, data, output, interval, options, compute)
 
 
@@ -171,7 +172,8 @@ def score(
     from trueridge._cli.options.compute import ComputeOptions
     from trueridge._cli.scoring import run_score
 
-    options, compute = _from_flags(ReadOptions, context), _from_flags(ComputeOptions, context)
+    options = _from_flags(ReadOptions, context)
+    compute = _from_flags(ComputeOptions, context)
     run_score(model, data, options, compute, as_json=json)
 
 
@@ -213,7 +215,8 @@ def diagnose(
     from trueridge._cli.diagnosing import run_diagnose
     from trueridge._cli.options.data import DataOptions
 
-    data_options, options = _from_flags(DataOptions, context), _from_flags(ReadOptions, context)
+    data_options = _from_flags(DataOptions, context)
+    options = _from_flags(ReadOptions, context)
     run_diagnose(data_options, options, activation or "relu", degree, as_json=json)
 
 

@@ -29,7 +29,8 @@ Cycle = Literal["year", "week", "day"]
 Finite = Annotated[float, Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
 
 MAX_CATEGORIES = 100_000
-_MAX_UNGROUPED_LEVELS, _KEPT_LEVELS = 100, 50
+_MAX_UNGROUPED_LEVELS = 100
+_KEPT_LEVELS = 50
 _PERIODS: dict[Cycle, float] = {"year": 365.2425, "week": 7.0, "day": 1.0}
 
 Anomalies = Counter[Literal["missing", "unseen", "out_of_range"]]
@@ -49,12 +50,14 @@ class Scale(Struct, frozen=True, forbid_unknown_fields=True):
     @classmethod
     def fit(cls, values: Array) -> "Scale":
         known = values[~np.isnan(values)]
-        low, high = float(known.min()), float(known.max())
+        low = float(known.min())
+        high = float(known.max())
         if ((known == low) | (known == high)).all():  # Put two values as far apart as categories.
             spread = (high - low) / math.sqrt(2)
         else:  # Dividing first keeps the squares from overflowing or underflowing.
             spread = (high - low) * float(np.std(known / (high - low)))
-        median, mean = float(np.median(known)), float(known.mean())
+        median = float(np.median(known))
+        mean = float(known.mean())
         return cls(low, high, median, mean, spread or 1.0, len(values) - len(known))
 
     @property
@@ -132,7 +135,8 @@ class Date(_Encoder, frozen=True, tag="date"):
 
     @classmethod
     def fit(cls, name: str, days: Array) -> "Date":
-        scale, known = Scale.fit(days), np.unique(days[~np.isnan(days)])
+        scale = Scale.fit(days)
+        known = np.unique(days[~np.isnan(days)])
         step = np.median(np.diff(known)) if len(known) > 1 else math.inf
         # A cycle shows only in data sampled within it: monthly rows have no weekdays to learn.
         sampled = {cycle: step < 0.9 * period for cycle, period in _PERIODS.items()}
@@ -198,7 +202,8 @@ class Category(_Encoder, frozen=True, tag="category"):
 
     def encode(self, column: Column, out: Array) -> Anomalies:
         codes = categories.read_codes(column, self.levels + self.rare)
-        missing, unseen = codes == categories.MISSING, codes == categories.UNSEEN
+        missing = codes == categories.MISSING
+        unseen = codes == categories.UNSEEN
         kept = len(self.levels)
         common = (codes >= 0) & (codes < kept)
         out[np.flatnonzero(common), codes[common]] = 1

@@ -151,7 +151,8 @@ def prepare(
             raise column.error("it is named twice among --target, --weight, --group and --drop.")
 
     found = [fit_target(c, categorical=c.name in coded, case=case) for c in target_columns]
-    fitted, y = tuple(target for target, _ in found), None
+    fitted = tuple(target for target, _ in found)
+    y = None
     notes = [*(Note("reading", text) for text in table.notes), *(note for _, note in found)]
     if fitted:
         y, complete = read_targets(fitted, target_columns)
@@ -160,10 +161,12 @@ def prepare(
         if n_incomplete := int((~complete).sum()):
             finding = f"Left out {pluralize(n_incomplete, 'row')} with no target."
             notes.append(Note("no target", finding))
-            table, y = table.take(np.flatnonzero(complete)), y[complete]
+            table = table.take(np.flatnonzero(complete))
+            y = y[complete]
     weights = None if weight is None else read_weights(table.column(weight))
 
-    taken, encoders = {column.name for column in reserved}, list[Encoder]()
+    taken = {column.name for column in reserved}
+    encoders = list[Encoder]()
     first = counters and len(table.columns) > len(taken | dropped) + 1
     for position, column in enumerate(table.columns, start=1):
         if not (name := column.name).strip() and column.filled.any():

@@ -15,7 +15,8 @@ _IDENTIFIER = re.compile(r"id .*|(.* )?(id|key)|.* (no|nr)|index|row ?(id|n\w+|i
 
 def is_identifier(column: Column, values: Array, *, first: bool) -> bool:
     """Tell whether numbers only name the rows. Being distinct is not enough: years are too."""
-    name, distinct = column.name.strip(), np.unique(values[values % 1 == 0])
+    name = column.name.strip()
+    distinct = np.unique(values[values % 1 == 0])
     if _WRITTEN_INDEX.fullmatch(name) or len(distinct) <= 0.9 * len(values):
         return bool(_WRITTEN_INDEX.fullmatch(name))
     words = re.findall(r"[^\W_]+|[#№]", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower())

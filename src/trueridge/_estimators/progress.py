@@ -37,7 +37,8 @@ class _Display:
             self._finish = (time.monotonic() - self._start) / progress.done
 
     def line(self) -> str:
-        elapsed, now = time.monotonic() - self._start, self._latest
+        elapsed = time.monotonic() - self._start
+        now = self._latest
         parts = [now.stage + (f", iteration {now.iteration}" if now.iteration else "")]
         parts.append(f"{timedelta(seconds=round(elapsed))} elapsed")
         if self._finish is not None:
@@ -80,7 +81,8 @@ def watching(verbose: object) -> Iterator[Observer]:
     if not verbose or (verbose == "auto" and not _watched()):
         yield ignore
         return
-    display, ended = _Display(), threading.Event()
+    display = _Display()
+    ended = threading.Event()
     delay = PATIENCE if verbose == "auto" else 0.0
     thread = threading.Thread(target=display.run, args=(delay, ended), name="trueridge-progress")
     try:

@@ -40,8 +40,10 @@ class Sample:
         _, first, copy_of = np.unique(
             np.column_stack(keys)[kept], axis=0, return_index=True, return_inverse=True
         )
-        rows, weights = kept[first], np.bincount(copy_of.ravel(), given.weights[kept])
-        y, mean_weight = given.y[rows], float(weights.mean())
+        rows = kept[first]
+        weights = np.bincount(copy_of.ravel(), given.weights[kept])
+        y = given.y[rows]
+        mean_weight = float(weights.mean())
         y = y - np.median(y, axis=0) * given.intercept
         y /= np.where(y.any(axis=0), np.abs(y).max(axis=0), 1.0)  # or its squares might underflow
         y /= np.where(y.std(axis=0) > 0, y.std(axis=0), 1.0)
@@ -60,7 +62,9 @@ class Blocks:
     """
 
     def __init__(self, targets: Targets, size: int, seed: int) -> None:
-        self._count, self._groups, self._size = len(targets.y), targets.groups, size
+        self._count = len(targets.y)
+        self._groups = targets.groups
+        self._size = size
         self._random = np.random.default_rng(seed)
         self._points: Array | None = None
 

@@ -29,7 +29,8 @@ FARTHEST = 25.0
 
 FIRST_ALPHA = 0.3
 
-MOST_JUMPS, JUMP_GAIN = 64, 0.75
+MOST_JUMPS = 64
+JUMP_GAIN = 0.75
 """So many jumps are tried at most, and one is kept if it leaves this fraction of the error."""
 
 FEWEST_FOR_JUMPS = 100
@@ -93,17 +94,21 @@ class _Adam:
     """Kingma and Ba (2015), with short memories, since there are only a few hundred steps."""
 
     def __init__(self, parameters: dict[str, Parameter], rows: int) -> None:
-        self._parameters, self._rows, self._count = parameters, rows, 0
+        self._parameters = parameters
+        self._rows = rows
+        self._count = 0
         self.values = {name: each.start() for name, each in parameters.items()}
         self._moments = {name: np.zeros((2, *each.shape)) for name, each in parameters.items()}
 
     def step(self, gradients: list[Values], length: float) -> None:
         self._count += 1
         for name, parameter in self._parameters.items():
-            value, moments = self.values[name], self._moments[name]
+            value = self.values[name]
+            moments = self._moments[name]
             g = sum(each[name] for each in gradients) + 2 * parameter.precision / self._rows * value
             moments += [0.2 * (g - moments[0]), 0.05 * (g * g - moments[1])]
-            mean, square = moments[0] / (1 - 0.8**self._count), moments[1] / (1 - 0.95**self._count)
+            mean = moments[0] / (1 - 0.8**self._count)
+            square = moments[1] / (1 - 0.95**self._count)
             value -= length * parameter.speed * mean / (np.sqrt(square) + 1e-7)
             np.clip(value, parameter.lowest, parameter.highest, out=value)
 
@@ -121,8 +126,10 @@ def _jump(parameters: dict[str, Parameter], values: Values, loss: Callable[[], f
     ]
 
     def loss_after(value: Array, index: tuple[int, ...], length: float) -> float:
-        before, value[index] = value[index], value[index] + length
-        found, value[index] = loss(), before
+        before = value[index]
+        value[index] = value[index] + length
+        found = loss()
+        value[index] = before
         return found
 
     while 0 < len(jumps) <= MOST_JUMPS:
@@ -138,12 +145,14 @@ def descend(
 ) -> tuple[Values, float]:
     """Return the parameters and alpha. They depend on the seed, but not on the threads."""
     adam = _Adam(family.parameters | {"alpha": Parameter(())}, len(targets.y))
-    values, blocks = adam.values, Blocks(targets, schedule.block_size, settings.seed)
+    values = adam.values
+    blocks = Blocks(targets, schedule.block_size, settings.seed)
     # The likelihood takes rows to be independent, which the rows of a group are not.
     likelihood = schedule.likelihood if targets.groups is None else 0.0
 
     def fit(rows: Array) -> tuple[BlockFit, Chain]:
-        (A, chain), own = family.block(values, rows), targets.take(rows)
+        A, chain = family.block(values, rows)
+        own = targets.take(rows)
         size = A.diagonal().mean() or 1.0
         learnt = size * FIRST_ALPHA * np.exp(values["alpha"]) / own.weights
         noise = learnt + size * schedule.least_alpha / np.minimum(own.weights, 1.0)

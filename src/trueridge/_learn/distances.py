@@ -27,7 +27,8 @@ class Absolute:
     """The L1 distance. In a column of two values, such as an indicator, |Δ| = Δ²/gap."""
 
     def __init__(self, U: Array) -> None:
-        low, high = U.min(axis=0), U.max(axis=0)
+        low = U.min(axis=0)
+        high = U.max(axis=0)
         self._binary = np.all((low == U) | (high == U), axis=0)
         self._indicators = (low < U)[:, self._binary].astype(float)
         self._gaps = (high - low)[self._binary]
@@ -43,8 +44,10 @@ class Absolute:
         """Equal values add nothing, which is right as long as they move together."""
         found = np.empty((len(S), len(self._binary)))
         found[:, self._binary] = squared_derivative(S, self._indicators) / 2
-        S, columns = S.astype(np.float32), np.ascontiguousarray(self._others.T)
-        by_others, ones = np.empty_like(columns), np.ones(len(S), np.float32)
+        S = S.astype(np.float32)
+        columns = np.ascontiguousarray(self._others.T)
+        by_others = np.empty_like(columns)
+        ones = np.ones(len(S), np.float32)
         for some in spans(len(columns), 2**17 // S.size + 1):
             above = S * (columns[some, :, None] > columns[some, None])
             by_others[some] = 2 * (above @ ones - ones @ above)

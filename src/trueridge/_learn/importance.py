@@ -21,10 +21,12 @@ def importances(
     Feature j belongs to column `columns[j]`. If the columns are independent, this is in proportion
     to Sobol's total effect. The result has a value for each distinct column, in increasing order.
     """
-    distinct, (n, d) = np.unique(columns), X.shape
+    distinct = np.unique(columns)
+    n, d = X.shape
     count = int(np.clip(6000 // len(distinct), 8, 500))
     own, other = X[np.random.default_rng(seed).choice(n, (2, count), p=weights / weights.sum())]
-    before, changes = predict(own).reshape(count, -1), np.zeros(len(distinct))
+    before = predict(own).reshape(count, -1)
+    changes = np.zeros(len(distinct))
     size = np.ptp(before) or 1.0
     for some in spans(len(distinct), min(2**20, resources.memory // 256) // (count * d) + 1):
         mixed = np.where(columns == distinct[some, None, None], other, own)

@@ -52,12 +52,16 @@ class BlockFit:
     """The exact fit to one block. It overwrites A, and raises LinAlgError unless A is definite."""
 
     def __init__(self, A: Array, targets: Targets) -> None:
-        P, y, weights = inverse(A), targets.y, targets.weights[:, None]
+        P = inverse(A)
+        y = targets.y
+        weights = targets.weights[:, None]
         if targets.intercept:
             sums = P.sum(axis=1)
             P -= np.outer(sums, sums / sums.sum())
             y = y - y[0]  # so that constant targets give exactly 0
-        self._P, self._a, self._together = P, P @ y, None
+        self._P = P
+        self._a = P @ y
+        self._together = None
         if targets.groups is None:
             self._r = self._a / P.diagonal()[:, None]
             self._s = weights * self._r / P.diagonal()[:, None]
@@ -72,7 +76,9 @@ class BlockFit:
 
     def derivative(self, totals: Totals, likelihood: float) -> Array:
         """Return the objective's derivative by A, if the likelihood has this weight in it."""
-        P, a, r = self._P, self._a, self._r
+        P = self._P
+        a = self._a
+        r = self._r
         s = self._s * (2 * (1 - likelihood) / totals.loss)
         if self._together is None:
             half = P * np.sqrt(np.einsum("ij,ij->i", s, r))

@@ -158,7 +158,9 @@ class ScaledFamily:
         return rebuilt(self._start, leaf, lambda number: _in_range(number * next(changes)))
 
     def block(self, values: Values, rows: Array) -> tuple[Array, Chain]:
-        X, blocks, numbers = self._X[rows], [], []
+        X = self._X[rows]
+        blocks = []
+        numbers = []
 
         def leaf(term: Term) -> Partials:
             blocks.append(_TermBlock(term, X))
@@ -190,20 +192,26 @@ class _TermBlock:
     """One term between some rows, and its derivative by the logarithms of its gammas."""
 
     def __init__(self, term: Term, X: Rows) -> None:
-        self._term, kernel, rows = term, term.kernel, term.rows(X)
+        self._term = term
+        kernel = term.kernel
+        rows = term.rows(X)
         if not isinstance(kernel, ScaledKernel):
             self.values = kernel.block(rows, rows)
             return
-        measure, gamma = kernel.measure, kernel.weights(rows.shape[1])
+        measure = kernel.measure
+        gamma = kernel.weights(rows.shape[1])
         root = np.sqrt(gamma) if measure in (Measure.SQUARED, Measure.INNER) else gamma
         self._U = U = dense(rows) * root
         wide = measure is Measure.SQUARED and U.shape[1] > MANY_FEATURES
         t = distances.squared(U) if wide else measure.between(U, U, 1.0)
         profile = Dual.of(kernel.profile(Dual(t, 1.0), DUALS))
-        self.values, self._slopes = profile.value, profile.slope
+        self.values = profile.value
+        self._slopes = profile.slope
 
     def by_gamma(self, W: Array) -> Array:
-        U, S, measure = self._U, W * self._slopes, self._term.kernel.measure
+        U = self._U
+        S = W * self._slopes
+        measure = self._term.kernel.measure
         if measure is Measure.INNER:
             found = np.sum(U * (S @ U), axis=0)
         elif measure is Measure.CHI2:

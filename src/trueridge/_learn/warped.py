@@ -110,9 +110,13 @@ class WarpedFamily:
         return np.eye(len(values["metric"])) + values["metric"] if "metric" in values else None
 
     def block(self, values: Values, rows: Array) -> tuple[Array, Chain]:
-        located, rises, metric = self._rows.take(rows), self._rises(values), self._metric(values)
-        U, warped = distances.Absolute(located.warped(rises[0])), located.warped(rises[1])
-        V, weight = warped if metric is None else warped @ metric, expit(values["balance"])
+        located = self._rows.take(rows)
+        rises = self._rises(values)
+        metric = self._metric(values)
+        U = distances.Absolute(located.warped(rises[0]))
+        warped = located.warped(rises[1])
+        V = warped if metric is None else warped @ metric
+        weight = expit(values["balance"])
         laplacian = np.exp(np.log(weight) - U.distances())
         squares = distances.squared(np.sqrt(5) * V)
         r = np.sqrt(squares)
@@ -141,7 +145,8 @@ class WarpedFamily:
 
     def points(self, values: Values) -> Array:
         U, V = map(self._rows.warped, self._rises(values))
-        weight, metric = expit(values["balance"]), self._metric(values)
+        weight = expit(values["balance"])
+        metric = self._metric(values)
         V = V if metric is None else V @ metric
         return np.hstack([np.sqrt(weight) * U, np.sqrt(1 - weight) * V])
 
@@ -149,8 +154,10 @@ class WarpedFamily:
         return Embedding(self._knots.positions, heights(self._rises(values)), self._metric(values))
 
     def kernel(self, values: Values) -> Kernel:
-        d, weight = len(self._columns), float(expit(values["balance"]))
-        laplacian, matern = Laplacian(1.0).on(range(d)), Matern(1.0, 2.5).on(range(d, 2 * d))
+        d = len(self._columns)
+        weight = float(expit(values["balance"]))
+        laplacian = Laplacian(1.0).on(range(d))
+        matern = Matern(1.0, 2.5).on(range(d, 2 * d))
         return weight * laplacian + (1 - weight) * matern
 
 
@@ -159,7 +166,8 @@ def learn_embedding(
 ) -> Learnt:
     """Learn from encoded features, each of which comes from one of the table's columns."""
     sample = Sample.of(X, targets)
-    family, n = WarpedFamily(X[sample.rows], columns), len(sample.rows)
+    family = WarpedFamily(X[sample.rows], columns)
+    n = len(sample.rows)
     schedule = Schedule(
         steps=int(np.clip(n / 20, 100, 800)),
         block_size=block_size(n, X.shape[1], 2, cpu.resources),

@@ -28,12 +28,14 @@ class Knots:
         quantiles = np.linspace(0, 1, pieces - 1)
         for j, column in enumerate(X.T):
             values, counts = np.unique(column, return_counts=True)
-            chosen, bulk = np.arange(len(values)), _bulk(values, counts)
+            chosen = np.arange(len(values))
+            bulk = _bulk(values, counts)
             if len(values) > pieces + 1:
                 # The root keeps one common value, such as 0, from taking all the knots.
                 mass = np.cumsum(np.sqrt(counts))
                 chosen = np.union1d(np.searchsorted(mass, quantiles * mass[-1]), bulk)
-            knots, used = values[chosen], len(chosen) - 1
+            knots = values[chosen]
+            used = len(chosen) - 1
             positions[j] = np.pad(knots, (0, pieces - used), mode="edge")
             if used < 2:  # indicators are left as they are, however rare
                 by_rank[j, :used] = 1.0
@@ -47,12 +49,14 @@ class Knots:
 
     def locate(self, X: Array) -> "Located":
         pieces = self.by_rank.shape[1]
-        piece, fraction = np.empty(X.shape, np.int32), np.empty(X.shape)
+        piece = np.empty(X.shape, np.int32)
+        fraction = np.empty(X.shape)
         for j, knots in enumerate(self.positions):
             knots = np.unique(knots)
             place = np.interp(X[:, j], knots, np.arange(len(knots)))
             whole = np.minimum(place.astype(np.int32), pieces - 1)
-            piece[:, j], fraction[:, j] = j * pieces + whole, place - whole
+            piece[:, j] = j * pieces + whole
+            fraction[:, j] = place - whole
         return Located(piece, fraction)
 
 

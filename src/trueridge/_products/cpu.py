@@ -62,7 +62,8 @@ class Cpu:
 
     def _far(self, gram: Gram, shapes: dict[int, Shape]) -> Any:
         """Return K with a far field if that is quicker than taking every entry, or else None."""
-        X, whole = gram.centres, self.partition is None and gram.stored is None
+        X = gram.centres
+        whole = self.partition is None and gram.stored is None
         if not (whole and (parts := worthwhile(gram.kernel, X, shapes, self.resources))):
             return None
         return _with_llvm("far.matrix").FarMatrix(parts, X, shapes, self.pool, self.resources)
@@ -125,15 +126,18 @@ class Cpu:
         self, gram: Gram, precision: Precision, scale: Array, rows: slice = EVERYTHING
     ) -> PartialCholesky:
         """Return an empty factor, or only some consecutive rows of it."""
-        block, height = self.product(gram, precision).block, len(scale[rows])
+        block = self.product(gram, precision).block
+        height = len(scale[rows])
         block(np.s_[:1], np.s_[:1])  # the rows are packed here, and not by each thread
-        pool, resources = self.pool_for(gram.kernel), self.resources
+        pool = self.pool_for(gram.kernel)
+        resources = self.resources
         F = TallMatrix(height, precision, pool, resources.memory, resources.chunk, Arrays())
         return PartialCholesky(gram, block, F, scale, rows, pool, resources)
 
     def vecchia(self, gram: Gram, scale: Array, size: int, block: int) -> Any:
         """Return the pattern of a sparse factor of SKS + αI, for a kernel of the far field."""
-        pool, chunk = self.pool, self.resources.chunk
+        pool = self.pool
+        chunk = self.resources.chunk
         return _with_llvm("lowrank.vecchia").Vecchia(gram, scale, size, block, pool, chunk)
 
     def matrix(self, gram: Gram) -> Array:

@@ -16,7 +16,8 @@ LISTED_FEATURES = 2**14
 
 def fuses(kernel: Kernel, left: Rows, right: Rows) -> bool:
     """Tell whether generated code can compute the kernel between these rows."""
-    terms, sides = terms_of(kernel), (left,) if left is right else (left, right)
+    terms = terms_of(kernel)
+    sides = (left,) if left is right else (left, right)
     return bool(terms) and all(_term_fuses(term, X) for term in terms for X in sides)
 
 

@@ -79,7 +79,8 @@ class ValueEncloser:
     def enclose(self, V: Array, allowance: Array | float) -> Enclosure:
         expected = SUM_ROUNDINGS * UNIT * self.magnitude.max() * (self.magnitude @ np.abs(V))
         extended = np.any(expected > allowance)
-        total, error = np.zeros((2, *V.shape)), np.full(V.shape, 4 * len(V) * UNDERFLOW)
+        total = np.zeros((2, *V.shape))
+        error = np.full(V.shape, 4 * len(V) * UNDERFLOW)
 
         def add(rows: slice, columns: slice, tile: Array) -> None:
             for some in spans(V.shape[1], RUN):

@@ -40,7 +40,8 @@ class Boxes:
     def __init__(self, kernel: ProfileKernel, X: Array, side: int, negligible: float) -> None:
         starts = np.arange(0, len(X), side)
         self._kernel = kernel
-        self._low, self._high = np.minimum.reduceat(X, starts), np.maximum.reduceat(X, starts)
+        self._low = np.minimum.reduceat(X, starts)
+        self._high = np.maximum.reduceat(X, starts)
         self._gamma = np.broadcast_to(kernel.weights(X.shape[1]), X.shape[1])
         self._cutoff = np.inf
         if kernel.profile(1e4, NUMPY) < negligible:
@@ -48,7 +49,8 @@ class Boxes:
 
     def near(self, rows: slice, columns: slice) -> Array:
         """Tell, for each of some panels and each of others, whether an entry may matter."""
-        low, high = self._low, self._high
+        low = self._low
+        high = self._high
         gap = np.maximum(low[rows, None] - high[columns], low[columns] - high[rows, None])
         np.maximum(gap, 0.0, out=gap)
         if self._kernel.measure is Measure.SQUARED:

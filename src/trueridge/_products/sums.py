@@ -41,8 +41,10 @@ def split_sums(A: Array, B: Array) -> Enclosure:
     rounding (21 + 21 + 11 = 53), which leaves only small terms to be rounded (Ozaki,
     Ogita, Oishi and Rump, 2012).
     """
-    A1, B1 = _leading(A, axis=1), _leading(B, axis=0)
-    A2, B2 = A - A1, B - B1
+    A1 = _leading(A, axis=1)
+    B1 = _leading(B, axis=0)
+    A2 = A - A1
+    B2 = B - B1
     high, low = two_sum(A1 @ B1, A1 @ B2 + A2 @ B)
     error = (len(B) + 1) * UNIT * (np.abs(A1) @ np.abs(B2) + np.abs(A2) @ np.abs(B))
     return Enclosure(high, low, error)

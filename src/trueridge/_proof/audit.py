@@ -80,7 +80,8 @@ def certain_labels(scores: Array, bound: Array, rounding: Array) -> Array:
     if scores.ndim == 1:
         return np.asarray(np.abs(scores) > margin)
     top = np.arange(len(scores)), scores.argmax(axis=1)
-    least, most = scores[top] - margin[top], scores + margin
+    least = scores[top] - margin[top]
+    most = scores + margin
     most[top] = -np.inf
     # Rounding is monotonic, so a strict inequality between rounded sums holds unrounded.
     return np.asarray(least > most.max(axis=1))

@@ -44,14 +44,17 @@ class Checker(ABC):
         """A column of coefficients has `unknowns` entries, or else one for each group."""
         self.reduction = Reduction.of(gram, original, groups)
         self.problem = self.reduction.problem
-        self._spread, targets = original.spread(), len(original.alpha)
+        self._spread = original.spread()
+        targets = len(original.alpha)
         self._drops_rows = not original.weights.all()
         self._zero: Array = np.logical_not(original.y[original.weights > 0].any(axis=0))
         self._coefficients = np.zeros((unknowns or len(self.problem.y), targets))
-        self._intercept, self._checked = np.zeros(targets), np.zeros(targets, dtype=bool)
+        self._intercept = np.zeros(targets)
+        self._checked = np.zeros(targets, dtype=bool)
         self._bound = Bound(np.full(targets, np.inf), np.zeros(targets))
         self._energy = Bounds(np.zeros(targets), np.full(targets, np.inf))
-        self._reason, self._hopeless = "", np.zeros(targets, dtype=bool)
+        self._reason = ""
+        self._hopeless = np.zeros(targets, dtype=bool)
         self._rule_out("alpha is 0", self.problem.alpha == 0)
 
     def _rule_out(self, reason: str, targets: Array | bool = True) -> None:
@@ -110,11 +113,10 @@ class Checker(ABC):
         lower = bound.at(self.largest_norm) <= self._bound.at(self.largest_norm)[targets]
         (better,) = np.nonzero(lower & np.isfinite(a).all(axis=0) & np.isfinite(verdict.intercept))
         kept = targets[better]
-        self._coefficients[:, kept], self._intercept[kept] = a[:, better], verdict.intercept[better]
-        self._bound.slope[kept], self._bound.offset[kept] = (
-            bound.slope[better],
-            bound.offset[better],
-        )
+        self._coefficients[:, kept] = a[:, better]
+        self._intercept[kept] = verdict.intercept[better]
+        self._bound.slope[kept] = bound.slope[better]
+        self._bound.offset[kept] = bound.offset[better]
         self._checked[kept] = True
         self._energy.lower[targets] = np.fmax(self._energy.lower[targets], verdict.energy.lower)
         self._energy.upper[targets] = np.fmin(self._energy.upper[targets], verdict.energy.upper)
@@ -129,7 +131,8 @@ class Checker(ABC):
         """
         if len(unchecked := np.flatnonzero(~self._checked)):
             self.check(self._coefficients[:, unchecked], unchecked)
-        tolerance, best = self.tolerance(tol), Bound(*map(np.copy, vars(self._bound).values()))
+        tolerance = self.tolerance(tol)
+        best = Bound(*map(np.copy, vars(self._bound).values()))
         model, bound, scope = self._model(
             self.coefficients, self._intercept.copy(), best, tolerance
         )

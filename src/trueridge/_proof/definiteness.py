@@ -44,12 +44,15 @@ class Assumption:
     @np.errstate(over="ignore", invalid="ignore")
     def test_entries(self, cpu: Cpu) -> tuple[str, float]:
         """Test every pair of rows. Also return the largest weighted norm of a row or a column."""
-        gram, scale, found = self.gram, self.scale, set()
+        gram = self.gram
+        scale = self.scale
+        found = set()
         roots = np.sqrt(np.maximum(scale**2 * gram.diagonal(), 0.0) + 3 * self.eta)
         norms = np.zeros((2, gram.size))
 
         def visit(rows: slice, columns: slice, tile: Array) -> None:
-            across, down = tile.T * scale[columns, None], gram.block(columns, rows)
+            across = tile.T * scale[columns, None]
+            down = gram.block(columns, rows)
             down = down * scale[columns, None]
             norms[:, rows] = np.hypot(norms[:, rows], [norm(across), norm(down)])
             if np.any(np.abs(across - down).max(axis=0) * scale[rows] > 2 * self.eta):
@@ -66,11 +69,13 @@ class Assumption:
     def test_block(self, most: int, chunk: int) -> str:
         """Factorise the matrix between evenly spaced rows, which settles it if they are all."""
         rows = np.arange(0, self.gram.size, -(-self.gram.size // most))
-        block, scale = np.empty((len(rows),) * 2), self.scale[rows]
+        block = np.empty((len(rows),) * 2)
+        scale = self.scale[rows]
         for part in spans(len(rows), chunk // len(rows) + 1):
             block[part] = self.gram.block(rows[part], rows) * scale[part, None] * scale
         for part in spans(len(rows), 64):
-            across, down = block[part, part.start :], block[part.start :, part]
+            across = block[part, part.start :]
+            down = block[part.start :, part]
             if np.abs(across.T - down).max() > 2 * self.eta:
                 return _ASYMMETRIC
             down[:] = (across.T + down) / 2  # small asymmetries can add up, so both halves count

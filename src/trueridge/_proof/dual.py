@@ -33,11 +33,14 @@ class DualChecker(Checker):
     ) -> None:
         """With `store`, the host computes K once for all later use, as suits a slow callable."""
         super().__init__(gram, original, groups, None)
-        self._device, self._cpu = device, Cpu(device.resources, device.pool)
-        self._random, self._factorised = np.random.default_rng(0), 0
+        self._device = device
+        self._cpu = Cpu(device.resources, device.pool)
+        self._random = np.random.default_rng(0)
+        self._factorised = 0
         gram = gram.take(self.reduction.rows)
         self.gram = self._cpu.store(gram, Storage.DOUBLE) if store else gram
-        self._encloser, self._magnitude = device.encloser(self.gram), self.gram.magnitude()
+        self._encloser = device.encloser(self.gram)
+        self._magnitude = self.gram.magnitude()
         self.largest_norm = float(self._magnitude.max())
         self.assumption: Assumption | None = None
         self.indefinite = False
@@ -53,9 +56,11 @@ class DualChecker(Checker):
         self.indefinite |= bool(evidence)
 
     def _assume_definite(self) -> None:
-        weights, alpha = self.problem.weights, self.problem.alpha
+        weights = self.problem.weights
+        alpha = self.problem.alpha
         trace = float(times(weights, self._magnitude, self._magnitude).sum())
-        least, single = alpha[alpha > 0].min(initial=inf), self.gram.value_type == np.float32
+        least = alpha[alpha > 0].min(initial=inf)
+        single = self.gram.value_type == np.float32
         eta = eigenvalue_allowance(trace, least, single=single)
         self.assumption = Assumption(self.gram, np.sqrt(weights), eta)
         self._rule_out("alpha is lost in the rounding of the kernel matrix", alpha <= eta)
@@ -137,7 +142,9 @@ class DualChecker(Checker):
 
     def _product(self, a: Array, alpha: Array, allowance: Array | float | None) -> Enclosure:
         """Return Ka from the device, once some of its rows have been confirmed."""
-        gram, weights, zero = self.gram, self.problem.weights, np.zeros(len(alpha))
+        gram = self.gram
+        weights = self.problem.weights
+        zero = np.zeros(len(alpha))
         plain = prediction_rounding(gram, weights, a, zero)
         # The allowance only chooses a method. The enclosure says what that method's error is.
         per_entry: Array | float = 0.0
@@ -152,7 +159,8 @@ class DualChecker(Checker):
     def _model(
         self, coefficients: Array, intercept: Array, bound: Bound, tolerance: Array
     ) -> tuple[DualModel, Array, str]:
-        kernel, weights = self.gram.kernel, self.problem.weights
+        kernel = self.gram.kernel
+        weights = self.problem.weights
         model = DualModel(kernel, self.gram.centres, weights, coefficients, intercept, bound)
         far = worthwhile(kernel, self.gram.centres, QUICK, self._cpu.resources)
         if far and self.gram.size > PROVEN[far.dimensions].break_even:
@@ -181,7 +189,9 @@ def _intercept_error(
     """Bound the |ρ| of equation (5), which is the mean residual plus αΣa/W."""
     if not problem.intercept:
         return 0.0
-    n, weight, sizes = len(residual), problem.weights.sum(), np.abs(residual)
+    n = len(residual)
+    weight = problem.weights.sum()
+    sizes = np.abs(residual)
     error = error + (2 * problem.weight_error + (n + 4) * UNIT) * sizes
     mean_error = times(over(problem.weights, weight)[:, None], error).sum(axis=0)
     mean_error += UNDERFLOW * (sizes.sum(axis=0) + n)  # a row's fraction of W may underflow

@@ -41,17 +41,23 @@ class HeldOut:
         self, checker: DualChecker, whole: Gram, rows: Array, weights: Array, device: Device
     ) -> None:
         """`weights` are those of the held-out `rows`."""
-        self._trained, self._scale = checker.gram, np.sqrt(checker.problem.weights)
-        self._X, self._rows, self._weights, self._device = whole.queries(), rows, weights, device
+        self._trained = checker.gram
+        self._scale = np.sqrt(checker.problem.weights)
+        self._X = whole.queries()
+        self._rows = rows
+        self._weights = weights
+        self._device = device
         self._by_values = checker.assumption is not None
         self.gram = whole.take(rows)
         self._encloser = device.encloser(self.gram)
-        self._random, self._cpu = np.random.default_rng(0), Cpu(device.resources, device.pool)
+        self._random = np.random.default_rng(0)
+        self._cpu = Cpu(device.resources, device.pool)
 
     @np.errstate(over="ignore", invalid="ignore", divide="ignore")
     def errors(self, y: Array, coefficients: Array, verdict: Verdict) -> Interval:
         """Enclose the squared errors of the exact models that a verdict is about."""
-        m, roots = len(y), np.sqrt(self._weights)
+        m = len(y)
+        roots = np.sqrt(self._weights)
         e = y - (self._predict(coefficients) + verdict.intercept)
         size = norm(e, roots)
         v = roots[:, None] * (roots[:, None] * e / np.where(size > 0, size, 1.0))
@@ -71,7 +77,8 @@ class HeldOut:
         return Interval(size**2, np.maximum(lower, 0.0), np.fmin(upper, np.inf))
 
     def _predict(self, a: Array) -> Array:
-        device, trained = self._device, self._trained
+        device = self._device
+        trained = self._trained
         width = self._X.shape[1]
         parts = spans(len(self._rows), max(device.resources.scratch // (32 * width), 1))
         queries = (self._X[self._rows[part]] for part in parts)
@@ -79,7 +86,8 @@ class HeldOut:
 
     def _image(self, v: Array) -> tuple[Array, Array]:
         """Return each row's feature norm, and a bound on √(vᵀKv)."""
-        product, m = self._encloser.enclose(v.copy(), np.inf), len(v)
+        product = self._encloser.enclose(v.copy(), np.inf)
+        m = len(v)
         product = confirmed(self.gram, v, product, self._random, self._cpu)
         error = product.error + np.abs(product.low) + times((m + 2) * UNIT, np.abs(product.high))
         form = np.sum(v * product.high, axis=0) + times(np.abs(v), error).sum(axis=0)
@@ -87,8 +95,10 @@ class HeldOut:
 
     def _image_by_values(self, v: Array) -> tuple[Array, Array]:
         """Likewise where g(z) is linear in k(X, z): the norm of k(X, Z)v stands for √(vᵀKv)."""
-        trained, m = self._trained, len(v)
-        norms, image = np.empty(m), np.zeros((trained.size, v.shape[1]))
+        trained = self._trained
+        m = len(v)
+        norms = np.empty(m)
+        image = np.zeros((trained.size, v.shape[1]))
         for part in spans(m, self._device.resources.chunk // self._X.shape[0] + 1):
             block = trained.kernel.block(self._X[self._rows[part]], trained.centres).T
             norms[part] = norm(block, self._scale)

@@ -59,7 +59,8 @@ def feature_norm(kernel: Kernel, centres: Rows, weights: Array, Z: Rows, cpu: Cp
     """Return √k(z, z), or the weighted norm of k(centres, z) for a kernel known by its values."""
     if kernel.definiteness is not Definiteness.ASSUMED:
         return Gram(kernel, Z).magnitude()
-    norms, scale = np.zeros(Z.shape[0]), np.sqrt(weights)
+    norms = np.zeros(Z.shape[0])
+    scale = np.sqrt(weights)
 
     def add(rows: slice, columns: slice, tile: Array) -> None:
         norms[rows] = np.hypot(norms[rows], norm(tile.T, scale[columns]))
@@ -110,14 +111,16 @@ class DualModel:
     """For each target, the part of the bound's offset that `predict` may spend on the far field."""
 
     def predict(self, Z: Rows, device: Device) -> Array:
-        kernel, a = self.kernel, self.coefficients
+        kernel = self.kernel
+        a = self.coefficients
         sums = np.empty((Z.shape[0], a.shape[1]))
         height = device.resources.scratch // (64 * a.shape[1]) + 1
         for rows in spans(len(sums), height):
             some = Z if height >= len(sums) else Z[rows]
             sums[rows] = device.evaluate(kernel, some, self.centres, a, self.allowance)
         if len(sums) >= CHECKED_BATCH and kernel.definiteness is Definiteness.PROVEN:
-            cpu, last = Cpu(device.resources, device.pool), Z[-1:]
+            cpu = Cpu(device.resources, device.pool)
+            last = Z[-1:]
             error = 2 * self.rounding_bound(last, cpu)
             spot_check(Gram(kernel, self.centres), last, a, sums[-1:], error, cpu)
         sums += self.intercept

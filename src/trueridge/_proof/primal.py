@@ -79,8 +79,11 @@ class PrimalChecker(Checker):
 
     def _gradient(self, a: Array, targets: Array, alpha: Array) -> tuple[Array, ...]:
         """Equation (10): return g and a bound on its error, then the residual and one on its."""
-        problem, design, (p, n) = self.problem, self.design, (len(a), len(self.problem.y))
-        y, sums = problem.y[:, targets], np.zeros((2, *a.shape))
+        problem = self.problem
+        design = self.design
+        p, n = (len(a), len(self.problem.y))
+        y = problem.y[:, targets]
+        sums = np.zeros((2, *a.shape))
         residual, error = np.empty((2, *y.shape))
         for part, A in design.blocks():
             residual[part] = y[part] - A @ a

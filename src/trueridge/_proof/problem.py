@@ -65,28 +65,29 @@ class Reduction:
         (kept,) = np.nonzero(original.weights)
         if groups.shape != (gram.size,) or not np.array_equal(np.flatnonzero(groups >= 0), kept):
             raise ProofError("the rows kept are not exactly those of positive weight")
-        groups, weights = groups[kept], original.weights[kept]
+        groups = groups[kept]
+        weights = original.weights[kept]
         rows = np.full(groups.max() + 1, -1)
         rows[groups[::-1]] = kept[::-1]
         if rows.min() < 0 or not gram.equal(kept, rows[groups]).all():
             raise ProofError("rows that differ were merged, or a place in the order is empty")
 
         level = weights @ original.y[kept] / weights.sum() * original.intercept
-        y, y_error, error = (
-            original.y[rows] - level,
-            np.zeros((1, len(level))),
-            original.weight_error,
-        )
+        y = original.y[rows] - level
+        y_error = np.zeros((1, len(level)))
+        error = original.weight_error
         scatter = Bounds(np.zeros(len(level)), np.zeros(len(level)))
         if len(rows) == len(kept):
             weights = original.weights[rows]
         else:
             members = sparse.csr_array((np.ones(len(kept)), (groups, np.arange(len(kept)))))
-            counts, totals = np.diff(members.indptr), members @ weights
+            counts = np.diff(members.indptr)
+            totals = members @ weights
             whole = np.all(weights % 1 == 0) and totals.max() < 2**53
             error += 0.0 if whole else counts.max() * UNIT
             # Each group's mean is its first target plus the weighted mean of the differences.
-            away, fractions = original.y[kept] - original.y[rows][groups], weights / totals[groups]
+            away = original.y[kept] - original.y[rows][groups]
+            fractions = weights / totals[groups]
             terms = fractions[:, None] * away
             relative = (counts[:, None] + 3) * UNIT + 2 * error
             y_error = relative * (members @ np.abs(terms)) + UNIT * np.abs(y)

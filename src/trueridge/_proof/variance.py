@@ -37,14 +37,17 @@ class VarianceChecker:
     """Holds some points, and for each the best bounds so far on the process's variance there."""
 
     def __init__(self, process: Process, Z: Rows) -> None:
-        kernel, X = process.gram.kernel, process.gram.centres
-        self.process, self._random = process, np.random.default_rng(0)
+        kernel = process.gram.kernel
+        X = process.gram.centres
+        self.process = process
+        self._random = np.random.default_rng(0)
         self.points = Z = read_only(compressed(Z) if sparse.issparse(X) else dense(Z))
         blocks = (kernel.block(Z[some], Z[some]) for some in spans(Z.shape[0], 16))
         self.prior = read_only(np.concatenate([block.diagonal() for block in blocks]))
         """k(z, z), from `block`, since only that states its error."""
         self._entry_error = kernel.block_error(X, X.shape[1])
-        self._lower, self._upper = np.zeros(Z.shape[0]), np.full(Z.shape[0], np.inf)
+        self._lower = np.zeros(Z.shape[0])
+        self._upper = np.full(Z.shape[0], np.inf)
 
     def deviations(self) -> Bounds:
         """Return bounds on σ(z), but for the rounding of a root, which `in_units_of_y` covers."""
@@ -57,12 +60,16 @@ class VarianceChecker:
         V is for `rows`, or else for all the rows. Return how much of each bound is rounding.
         """
         process = self.process if rows is None else self.process.take(rows)
-        gram, Z, v = process.gram, self.points[points], _copied(V, process, points)
-        n, magnitude = gram.size, gram.magnitude()
+        gram = process.gram
+        Z = self.points[points]
+        v = _copied(V, process, points)
+        n = gram.size
+        magnitude = gram.magnitude()
         sums: dict[int, Array] = {}
 
         def add(rows: slice, columns: slice, tile: Array) -> None:
-            own, sum_ = v[rows], sums.setdefault(rows.start, np.zeros((3, len(points))))
+            own = v[rows]
+            sum_ = sums.setdefault(rows.start, np.zeros((3, len(points))))
             # An entry left of this strip's own square also stands for its mirror image.
             twice = np.arange(columns.start, columns.stop) < rows.start
             image = (tile * (1.0 + twice)) @ v[columns]
@@ -75,7 +82,8 @@ class VarianceChecker:
 
         cpu.tiling(gram).walk(add, lower=True)
         form, squares, size = np.sum([sums[start] for start in sorted(sums)], axis=0)
-        ridge, size = times(squares, process.alpha), size + gram.kernel.magnitude(Z)
+        ridge = times(squares, process.alpha)
+        size = size + gram.kernel.magnitude(Z)
         roundings = (2 * n + 8) * UNIT  # equation (16)
         error = times(roundings + self._entry_error, size, size)
         error += times(roundings + process.weight_error, ridge)
@@ -89,9 +97,14 @@ class VarianceChecker:
 
         To save time, rounding may take about `allowance` of a variance. That only chooses a method.
         """
-        process, gram, weights = self.process, self.process.gram, self.process.weights[:, None]
-        Z, v = self.points[points], _copied(V, process, points)
-        size, prior, magnitude = np.abs(v), self.prior[points], gram.kernel.magnitude(Z)
+        process = self.process
+        gram = self.process.gram
+        weights = self.process.weights[:, None]
+        Z = self.points[points]
+        v = _copied(V, process, points)
+        size = np.abs(v)
+        prior = self.prior[points]
+        magnitude = gram.kernel.magnitude(Z)
         k = cpu.cross_tiling(gram.kernel, Z, gram.centres).filled().T
         k_error = times(self._entry_error, gram.magnitude()[:, None], magnitude)
         product = cpu.encloser(gram).enclose(v.copy(), allowance / (size.sum(axis=0) + 1))

@@ -80,14 +80,19 @@ class CostModel:
 
     def product(self, precision: Precision, columns: int, *, stored: bool = False) -> float:
         """Return the cost of one product with so many columns."""
-        pairs, density = self.device.far_pairs, self.device.density.get(precision, 1.0)
+        pairs = self.device.far_pairs
+        density = self.device.density.get(precision, 1.0)
         fraction = 1.0 if pairs is None else pairs / (self.gram.size**2 / 2 * density)
         return fraction * self.entries(precision, columns, stored=stored)
 
     def entries(self, precision: Precision, columns: int, *, stored: bool = False) -> float:
         """Return the cost of a product that takes K entry by entry."""
-        c, engine, n, X = self.constants, self.device.engine, self.gram.size, self.gram.centres
-        double, size = precision is Precision.DOUBLE, precision.dtype.itemsize
+        c = self.constants
+        engine = self.device.engine
+        n = self.gram.size
+        X = self.gram.centres
+        double = precision is Precision.DOUBLE
+        size = precision.dtype.itemsize
         terms = terms_of(self.gram.kernel)
         if engine in ("torch", "triton") and stored:
             return n**2 * (c.gpu_byte * size + 2.0 * columns)
@@ -123,7 +128,9 @@ class CostModel:
 
     def _fused_pair(self, term: Term, factors: bool) -> float:
         """Return the cost of one term for a pair of rows, in compiled code."""
-        c, X, measure = self.constants, self.gram.centres, term.kernel.measure
+        c = self.constants
+        X = self.gram.centres
+        measure = term.kernel.measure
         d = term.stored(X)
         if measure is Measure.OVERLAP:
             mean = X.nnz / X.shape[0] if sparse.issparse(X) else np.count_nonzero(X[:16]) / 16
@@ -135,13 +142,16 @@ class CostModel:
         return c.fused_pair + features.get(measure, c.squared_feature) * d
 
     def storing(self, storage: Storage) -> float:
-        c, on_host = self.constants, self.device.memory is None
+        c = self.constants
+        on_host = self.device.memory is None
         touching = c.fresh_byte * self.device.storage[storage] * on_host
         return c.fill * self.entries(storage.precision, 0) + touching
 
     def factorisation(self) -> float:
         """Return the cost of Cholesky's method on all of K."""
-        c, n, device = self.constants, self.gram.size, self.device
+        c = self.constants
+        n = self.gram.size
+        device = self.device
         if (
             device.engine in ("torch", "triton")
             and device.memory
@@ -158,7 +168,8 @@ class CostModel:
 
     def factor(self, precision: Precision, rank: int) -> float:
         """Return the cost of a low-rank factor and of the preconditioner that is made from it."""
-        c, n = self.constants, self.gram.size
+        c = self.constants
+        n = self.gram.size
         columns = c.factor_column * self.entries(precision, 0) * rank / n
         updates = c.factor_update * self._operation(precision) * n * rank
         core = c.factor_core * rank**3 * self.device.double_cost / 2
@@ -181,7 +192,8 @@ class CostModel:
         A random pivot removes, on average, a typical eigenvalue of what the factor leaves, and
         iterations grow as the root of that over alpha.
         """
-        (start, rank), (before, left) = decay.ranks, decay.traces
+        start, rank = decay.ranks
+        before, left = decay.traces
         typical = min(max(before - left, 0.0) / (rank - start), 8 * left / rank) if rank else left
         condition = typical / (alpha + 1e-3 * left / self.gram.size)
         return 1 + self.constants.iterations * sqrt(condition)
@@ -202,5 +214,6 @@ class Decay:
     @property
     def power(self) -> float:
         """Iterations are expected to fall like the rank to this power."""
-        (start, rank), (before, left) = self.ranks, self.traces
+        start, rank = self.ranks
+        before, left = self.traces
         return 0.4 * (1 + max(log(before / left), 0.0) / log(rank / start))

@@ -43,7 +43,10 @@ class SymmetricSystem:
         reserve: Callable[[], None] = ignore,
         device: Device | None = None,
     ) -> None:
-        self._build, self._observer, self._reserve, self._device = build, observer, reserve, device
+        self._build = build
+        self._observer = observer
+        self._reserve = reserve
+        self._device = device
         self._factor: tuple[float, Array] | None = None
         self._spectrum: tuple[Array, Array] | None = None
 
@@ -96,7 +99,8 @@ class DirectSolver(Factorisation):
         self._system = SymmetricSystem(build, observer, reserve, device)
 
     def solve(self, B: Array, alpha: Array, goal: Array, keep: Keeper = ignore) -> Array:
-        scale, normal = self._scale[:, None], self._normal
+        scale = self._scale[:, None]
+        normal = self._normal
         X = self._system.solve(orthogonal_to(normal, scale * B), alpha)
         return np.asarray(scale * orthogonal_to(normal, X))
 

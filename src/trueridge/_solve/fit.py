@@ -56,7 +56,9 @@ class _DualFit:
     """One fit of coefficients for the training rows."""
 
     def __init__(self, gram: Gram, original: Problem, settings: Settings, device: Device) -> None:
-        self._original, self._settings, self._device = original, settings, device
+        self._original = original
+        self._settings = settings
+        self._device = device
         self._groups = propose_groups(gram, original.weights)
         store = plan.stores_values(gram, original, device)
         self._checker = checker = DualChecker(gram, original, self._groups, device, store=store)
@@ -77,7 +79,8 @@ class _DualFit:
         return self._factorise()
 
     def _factorise(self) -> Solution:
-        checker, observer = self._checker, self._settings.observer
+        checker = self._checker
+        observer = self._settings.observer
         chosen = self._planner.direct(checker.problem.alpha)
         checker.test_block(checker.gram.size)
         gram = checker.store(chosen.storage) if chosen.storage else checker.gram
@@ -89,7 +92,9 @@ class _DualFit:
 
     def _iterate(self, direct_cost: float) -> Solution | None:
         """Return None if the kernel turns out to be indefinite."""
-        checker, problem, settings = self._checker, self._checker.problem, self._settings
+        checker = self._checker
+        problem = self._checker.problem
+        settings = self._settings
         start = self._start()
         if not len(start.targets) and checker.assumption is None:
             return self._solution("iterative", 1)
@@ -102,7 +107,8 @@ class _DualFit:
         refinement = Refinement(checker, self._aim, self._planner.proof_allowance)
         refinement.keep = lambda coefficients: settings.keep(lambda: self._by_row(coefficients()))
         by_alpha = np.argsort(problem.alpha[start.targets], kind="stable")
-        interrupted, most = np.zeros(len(problem.alpha), dtype=bool), 1
+        interrupted = np.zeros(len(problem.alpha), dtype=bool)
+        most = 1
         for group in spans(len(by_alpha), solver.plan.group):
             if checker.provable:
                 interrupted[refinement.run(solver, start.select(by_alpha[group]))] = not hopeless
@@ -116,7 +122,8 @@ class _DualFit:
 
         A small problem is left to the direct solver, which gets as near as rounding allows.
         """
-        checker, cpu = self._checker, Cpu(self._device.resources, self._device.pool)
+        checker = self._checker
+        cpu = Cpu(self._device.resources, self._device.pool)
         small = direct_cost < np.inf and checker.gram.size <= 4 * plan.ALWAYS_DIRECT
         if small or self._settings.max_iter or self._planner.condition(checker.problem) < SUSPECT:
             return False
@@ -125,7 +132,9 @@ class _DualFit:
     @np.errstate(over="ignore", invalid="ignore")
     def _start(self) -> Start:
         """Return the targets that need work, each from the given start if that beats zero."""
-        checker, problem, zero = self._checker, self._checker.problem, self._zero
+        checker = self._checker
+        problem = self._checker.problem
+        zero = self._zero
         if self._settings.start is None:
             return zero
         a = gathered(self._settings.start, self._groups)

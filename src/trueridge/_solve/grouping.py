@@ -52,7 +52,8 @@ def gathered(coefficients: Array, groups: Array) -> Array:
 
 def scattered(coefficients: Array, groups: Array, original: Problem, merged: Reduction) -> Array:
     """Turn coefficients for the groups into coefficients for the rows as given."""
-    w, problem = original.weights[:, None], merged.problem
+    w = original.weights[:, None]
+    problem = merged.problem
     own = (original.y - merged.level) - problem.y[groups]
     # With alpha = 0 the repeats' differences cannot be fitted, and the least norm drops them.
     own = np.divide(own, original.alpha, out=np.zeros_like(own), where=original.alpha > 0)

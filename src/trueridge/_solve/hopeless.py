@@ -27,7 +27,8 @@ def is_hopeless(checker: DualChecker, aim: Array, cpu: Cpu) -> bool:
     of rows cannot decide. A tight `tol` does not count, since a fit that stops at the precision
     floor may still be very accurate.
     """
-    n, aim = checker.gram.size, np.maximum(aim, checker.tolerance(Settings.tol))
+    n = checker.gram.size
+    aim = np.maximum(aim, checker.tolerance(Settings.tol))
     size = min(n // 2, _ROWS)
     if size < 100 or not cpu.resources.fits(8 * size * (4 * size + 16 * len(aim))):
         return False
@@ -37,7 +38,8 @@ def is_hopeless(checker: DualChecker, aim: Array, cpu: Cpu) -> bool:
 
 def _floor(checker: DualChecker, rows: Array, cpu: Cpu) -> Array:
     """Return each target's precision floor on these rows alone, or 0 if there is none to tell."""
-    whole, targets = checker.problem, np.arange(len(checker.problem.alpha))
+    whole = checker.problem
+    targets = np.arange(len(checker.problem.alpha))
     problem = replace(whole, y=whole.y[rows], weights=whole.weights[rows])
     part = DualChecker(checker.gram.take(rows), problem, np.arange(len(rows)), cpu, store=False)
     if not part.provable:

@@ -43,9 +43,14 @@ class IterativeSolver:
         settings: Settings,
         direct_cost: float = inf,
     ) -> None:
-        self._matrix, self._problem, self._planner, self._device = matrix, problem, planner, device
-        self._settings, self._direct_cost = settings, direct_cost
-        self._scale, self._passes = np.sqrt(problem.weights), 0
+        self._matrix = matrix
+        self._problem = problem
+        self._planner = planner
+        self._device = device
+        self._settings = settings
+        self._direct_cost = direct_cost
+        self._scale = np.sqrt(problem.weights)
+        self._passes = 0
         self.planned_alpha = problem.alpha.min(keepdims=True)
         self.iterations = 0
         """Since the last `reset`. They count against `max_iter`."""
@@ -54,7 +59,8 @@ class IterativeSolver:
     def _prepare(self, *, single: bool, sparse: bool) -> None:
         for held in ("_krylov", "_sketch", "_product"):  # their memory is needed for the next
             vars(self).pop(held, None)
-        problem, scale = self._problem, self._scale
+        problem = self._problem
+        scale = self._scale
         plan = self._planner.iterative(problem, single=single, sparse=sparse)
         if earlier := vars(self).get("plan"):  # callers go on with groups of its size
             directions = max(plan.directions, 2 * earlier.group)
@@ -82,7 +88,8 @@ class IterativeSolver:
         self._new_basis()
 
     def _new_basis(self) -> None:
-        scale, product = self._scale[:, None], self._product
+        scale = self._scale[:, None]
+        product = self._product
         vars(self).pop("_krylov", None)  # its memory is needed for the next
         self._krylov = Krylov(
             lambda V: scale * product.apply(scale * V),
@@ -116,7 +123,8 @@ class IterativeSolver:
         return True
 
     def solve(self, B: Array, alpha: Array, goal: Array, keep: Keeper = ignore) -> Array:
-        scale, krylov = self._scale[:, None], self._krylov
+        scale = self._scale[:, None]
+        krylov = self._krylov
         for value in np.unique(alpha[goal < norm(B, self._scale)]):
             self._sketch.preconditioner(float(value))  # here it may use all of BLAS's threads
         try:
@@ -124,7 +132,8 @@ class IterativeSolver:
                 krylov.start(scale * B, alpha)
                 finished = self._iterate(UNDERSHOOT * goal, alpha, keep)
         except BreakdownError:
-            solution, suspects = krylov.solution, self.negative_directions(0.0)
+            solution = krylov.solution
+            suspects = self.negative_directions(0.0)
             del krylov
             self._new_basis()
             self._suspects = suspects
@@ -139,12 +148,14 @@ class IterativeSolver:
 
     def _iterate(self, goal: Array, alpha: Array, keep: Keeper) -> bool:
         """Return False if it is time for sparse factors to give way to a sketch."""
-        krylov, sparse = self._krylov, self.plan.sparse
+        krylov = self._krylov
+        sparse = self.plan.sparse
         last = self.iterations + sparse.patience if sparse else inf
         # An extrapolated step may fall short, which matters least after a long way.
         extrapolates = self._may_extrapolate and len(goal) == 1 and norm(krylov.residual) > 8 * goal
         while not self.exhausted:
-            size, enough = norm(krylov.residual), self._stopping_size(goal, alpha)
+            size = norm(krylov.residual)
+            enough = self._stopping_size(goal, alpha)
             (unmet,) = np.nonzero(size > enough)
             with np.errstate(divide="ignore", invalid="ignore"):
                 self._report(float(np.nan_to_num(UNDERSHOOT * size / goal).max()))

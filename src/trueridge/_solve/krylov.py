@@ -52,9 +52,12 @@ class Krylov:
         pool: WorkerPool,
     ) -> None:
         """`shape` is the most directions to keep, and the number of rows."""
-        self._multiply, self._preconditioner, self._normal = multiply, preconditioner, normal
+        self._multiply = multiply
+        self._preconditioner = preconditioner
+        self._normal = normal
         self._pool = pool
-        self._basis, self._images = np.empty(shape), np.empty(shape)
+        self._basis = np.empty(shape)
+        self._images = np.empty(shape)
         self._projection = np.empty((0, 0))
         """A, seen from the basis."""
         self._steps: deque[_Step] = deque(maxlen=2)
@@ -90,7 +93,8 @@ class Krylov:
         new = self._orthonormal(directions)
         if not new.size:
             return False
-        known, size = len(self._projection), len(self._projection) + new.shape[1]
+        known = len(self._projection)
+        size = len(self._projection) + new.shape[1]
         self._basis[known:size] = new.T
         self._images[known:size] = images = orthogonal_to(self._normal, self._multiply(new)).T
         border = self._dots(self._basis[:size], images.T)
@@ -99,7 +103,8 @@ class Krylov:
             [[self._projection, border[:known]], [border[:known].T, corner]]
         )
         before = self._solution[:, 0].copy(), self._residual[:, 0].copy(), norm(self._smoothed[1])
-        smoothing, self._stepped = self._minimise(columns), True
+        smoothing = self._minimise(columns)
+        self._stepped = True
         if len(self._alpha) == 1:
             solution, residual, size = before
             length = (self._solution[:, 0] - solution) @ residual / (directions[:, 0] @ residual)
@@ -122,8 +127,11 @@ class Krylov:
 
         The residual is then unknown, until `start` is called again.
         """
-        size, alpha, step = len(self._projection), float(self._alpha[0]), self._steps[-1]
-        basis, shifted = self._basis[:size], self._projection + alpha * np.eye(size)
+        size = len(self._projection)
+        alpha = float(self._alpha[0])
+        step = self._steps[-1]
+        basis = self._basis[:size]
+        shifted = self._projection + alpha * np.eye(size)
         z = self._precondition(self._preconditioner(alpha), self._residual)
         z -= basis.T @ np.linalg.solve(shifted, self._images[:size] @ z + alpha * (basis @ z))
         iterate = self._solution + step.length * norm(self._residual) * z
@@ -163,7 +171,8 @@ class Krylov:
         """Return an orthonormal basis for what V adds to the span. Twice is enough."""
         if not np.isfinite(V).all():
             raise BreakdownError
-        basis, size = self._basis[: len(self._projection)], norm(V)
+        basis = self._basis[: len(self._projection)]
+        size = norm(V)
         V = V[:, size > 0] / size[size > 0]
         for least in (1e-24, 0.25):
             V = orthogonal_to(self._normal, V - self._combined(basis, self._dots(basis, V)))
@@ -177,7 +186,8 @@ class Krylov:
     def _minimise(self, columns: Array) -> Array:
         """Move the columns to the best point in the span. Return how far the answers followed."""
         size = len(self._projection)
-        basis, alphas = self._basis[:size], self._alpha[columns]
+        basis = self._basis[:size]
+        alphas = self._alpha[columns]
         C = self._dots(basis, self._residual[:, columns])
         for alpha in np.unique(alphas) if size else ():
             shifted = self._projection + alpha * np.eye(size)

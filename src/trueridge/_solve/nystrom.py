@@ -23,7 +23,9 @@ def basis_moments(
     Mixing the sums once, in place of every row, halves the work. But it magnifies the sums'
     rounding by the square of the mixing, so it serves only well separated centres.
     """
-    K, lower, spectral = basis.unmixed, basis.lower, needs_spectrum(problem.alpha)
+    K = basis.unmixed
+    lower = basis.lower
+    spectral = needs_spectrum(problem.alpha)
     if K is not None and lower is not None and K.height * K.width**2 > LARGE_WORK:
         sample = K.rows(slice(0, K.height, K.height // _SAMPLE + 1))
         diagonal = problem.weights.sum() * np.mean(sample**2, axis=0)

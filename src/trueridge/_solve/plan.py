@@ -65,10 +65,13 @@ GREAT_GAIN = 5.0
 SPARSE_PASSES = 15
 """What a Matérn kernel typically needs with a sparse factor."""
 
-PLANE_SETS, SPACE_SETS, SMALL_SETS = (128, 32), (192, 32), (64, 8)
+PLANE_SETS = (128, 32)
+SPACE_SETS = (192, 32)
+SMALL_SETS = (64, 8)
 """The `size` and `block` of a `SparsePlan`: in the plane, in space, and where memory is short."""
 
-SINGLE, DOUBLE = Precision.SINGLE, Precision.DOUBLE
+SINGLE = Precision.SINGLE
+DOUBLE = Precision.DOUBLE
 
 
 def vector_bytes(rows: int, targets: int) -> float:
@@ -92,7 +95,8 @@ def densified(kernel: Kernel, X: Rows, memory: int) -> Rows:
 
 def stores_values(gram: Gram, problem: Problem, device: Device) -> bool:
     """Tell whether to call a user's kernel just once for each pair of rows, before all else."""
-    n, slow = int(np.count_nonzero(problem.weights)), gram.definiteness is Definiteness.ASSUMED
+    n = int(np.count_nonzero(problem.weights))
+    slow = gram.definiteness is Definiteness.ASSUMED
     fits = device.resources.fits(32.0 * n**2 + vector_bytes(n, len(problem.alpha)))
     return slow and fits and not gram.in_memory and isinstance(device, Cpu)
 
@@ -176,7 +180,8 @@ class IterativePlan:
         self, last: Forecast, decay: Decay, trace: float, alpha: float, screen: Callable[[], float]
     ) -> Forecast:
         """Update a forecast for a factor that has grown. `screen` measures `Factor.screening`."""
-        rank, plain = decay.ranks[1], self.costs.iterations(decay, alpha)
+        rank = decay.ranks[1]
+        plain = self.costs.iterations(decay, alpha)
         now = replace(last, rank=rank, iterations=plain, neighbours=False)
         # What a factor leaves of a smooth kernel is small, and is not local.
         if plain <= 15 or rank < min(256, self.largest_rank) or decay.traces[1] <= 0.01 * trace:
@@ -190,7 +195,8 @@ class IterativePlan:
 
     def worth_growing(self, forecast: Forecast, decay: Decay) -> bool:
         """Tell whether a larger factor would save more than it costs."""
-        rank, iterations = forecast.rank, forecast.iterations
+        rank = forecast.rank
+        iterations = forecast.iterations
         if rank >= self.largest_rank or iterations < 2:
             return False
         if not decay.ranks[0] or rank < (256 if forecast.neighbours or iterations > 15 else 128):
@@ -217,7 +223,9 @@ class Planner:
     """Chooses between the solvers for one matrix on one device, and divides the budget."""
 
     def __init__(self, gram: Gram, device: Capabilities, resources: Resources) -> None:
-        self.costs, self._device, self._resources = CostModel(gram, device), device, resources
+        self.costs = CostModel(gram, device)
+        self._device = device
+        self._resources = resources
         self._rows = gram.size
 
     def direct_cost(self, alpha: Array, solver: str) -> float:
@@ -257,7 +265,8 @@ class Planner:
 
     def direct(self, alpha: Array) -> DirectPlan:
         self.require_direct(len(alpha))
-        spectral, fits = self._direct_bytes(len(alpha), spectral=True), self._resources.fits
+        spectral = self._direct_bytes(len(alpha), spectral=True)
+        fits = self._resources.fits
         computing, reading = (self.costs.product(DOUBLE, 1, stored=s) for s in (False, True))
         size = self._device.storage.get(Storage.DOUBLE, inf)
         expensive = computing > max(8 * reading, 1e7) and self._device.memory is None
@@ -270,7 +279,9 @@ class Planner:
         self, problem: Problem, *, single: bool = True, sparse: bool = True
     ) -> IterativePlan:
         """Choose the precisions and the storage, and divide what is left of the budget."""
-        n, targets, resources = self._rows, len(problem.alpha), self._resources
+        n = self._rows
+        targets = len(problem.alpha)
+        resources = self._resources
         least = self._device.host_bytes + vector_bytes(n, targets) + 8.0 * n * 64
         # The extra fifth is for the factor's overhead.
         resources.require(1.2 * least, f"Fitting {n:,} rows", ", or fit fewer targets at once")
@@ -283,9 +294,12 @@ class Planner:
         return plan
 
     def _low_rank(self, problem: Problem, on_host: float, *, single: bool) -> IterativePlan:
-        n, targets, resources = self._rows, len(problem.alpha), self._resources
+        n = self._rows
+        targets = len(problem.alpha)
+        resources = self._resources
         factor = SINGLE if single and self.condition(problem) < SINGLE_CONDITION else DOUBLE
-        apart, group = self._device.memory, min(targets, GROUP)
+        apart = self._device.memory
+        group = min(targets, GROUP)
         for_matrices = (
             apart.places * (apart.free - vector_bytes(n, group) / 2) if apart else on_host
         )
@@ -309,7 +323,9 @@ class Planner:
         self, plan: IterativePlan, problem: Problem, free: float, *, single: bool
     ) -> IterativePlan:
         """Add sparse factors to a plan, unless they do not fit or its low-rank factor is cheap."""
-        gram, n, targets = self.costs.gram, self._rows, len(problem.alpha)
+        gram = self.costs.gram
+        n = self._rows
+        targets = len(problem.alpha)
         size, block = PLANE_SETS if survey.dimensions(gram) <= 2 else SPACE_SETS
         size, block = (size, block) if 8 * size * n < free else SMALL_SETS
         factor_bytes = 4.0 * size * n
@@ -377,7 +393,8 @@ class Planner:
         self, products: Precision, storage: Storage | None, targets: int
     ) -> tuple[float, float]:
         """Return the cost of one iteration's products, and that of storing K and of the proofs."""
-        costs, proofs = self.costs, 2 if products is SINGLE else 1
+        costs = self.costs
+        proofs = 2 if products is SINGLE else 1
         read = storage in (Storage.SPLIT, Storage.DOUBLE) and self._device.memory is None
         fixed = proofs * costs.product(DOUBLE, targets, stored=read)
         each = costs.product(products, min(targets, GROUP), stored=storage is not None)

@@ -23,7 +23,8 @@ class _NewtonSolver(Factorisation):
     """
 
     def __init__(self, gram: Array, features: int, alpha: float, observer: Observer) -> None:
-        self._gram, self._features = gram, features
+        self._gram = gram
+        self._features = features
         diagonal = gram.diagonal()[:features] + alpha
         self._scale = scale = np.sqrt(np.where(diagonal > 0, diagonal, 1.0))[:, None]
 
@@ -44,14 +45,16 @@ class _NewtonSolver(Factorisation):
         return np.asarray(X)
 
     def solve(self, B: Array, alpha: Array, goal: Array, keep: Keeper = ignore) -> Array:
-        d, gram = self._features, self._gram
+        d = self._features
+        gram = self._gram
         theta = self.least_norm(B[:d])
         return np.vstack([theta, (B[d:] - gram[d:, :d] @ theta) / gram.diagonal()[d:, None]])
 
 
 def fit_primal(X: Rows, problem: Problem, settings: Settings, resources: Resources) -> Solution:
     """Fit the linear kernel in memory that grows with the features, not with the rows."""
-    checker, d = PrimalChecker(X, problem, resources.chunk), X.shape[1]
+    checker = PrimalChecker(X, problem, resources.chunk)
+    d = X.shape[1]
     design = checker.design
     aim = checker.tolerance(settings.tol) if settings.aim is None else settings.aim
     with np.errstate(over="ignore", invalid="ignore"):
@@ -75,7 +78,9 @@ def fit_primal(X: Rows, problem: Problem, settings: Settings, resources: Resourc
         model, certificate = checker.certify(settings.tol)
 
     # The dual coefficients are w(y - fit)/α. With α = 0, they are those of least norm with Xᵀa = θ.
-    a, zero, dual = checker.coefficients, problem.alpha == 0, np.zeros(problem.y.shape)
+    a = checker.coefficients
+    zero = problem.alpha == 0
+    dual = np.zeros(problem.y.shape)
     least = a[:d, zero]
     if zero.any():
         least = _NewtonSolver(gram, d, 0.0, settings.observer).least_norm(least)
@@ -93,7 +98,9 @@ def whitening(design: DesignMatrix, gram: Array, alpha: float, closeness: float)
 
     `gram` is the Hessian without its ridge.
     """
-    H, T, p = gram + np.diag(alpha * design.penalised), np.eye(len(gram)), len(gram)
+    H = gram + np.diag(alpha * design.penalised)
+    T = np.eye(len(gram))
+    p = len(gram)
     shift = 16 * p * np.sqrt(len(design.rows)) * UNIT
     for _ in range(4):
         scale = np.sqrt(H.diagonal())

@@ -61,10 +61,13 @@ class Refinement:
 
     def run(self, solver: Solver, start: Start) -> Array:
         """Return the targets that were still improving when the solver's iterations ran out."""
-        checker, state = self.checker, start
-        best, floor = np.full(len(start.targets), np.inf), np.zeros(len(start.targets))
+        checker = self.checker
+        state = start
+        best = np.full(len(start.targets), np.inf)
+        floor = np.zeros(len(start.targets))
         while len(state.targets) and not solver.exhausted:
-            aim, alpha = self.aim[state.targets], checker.problem.alpha[state.targets]
+            aim = self.aim[state.targets]
+            alpha = checker.problem.alpha[state.targets]
             with np.errstate(divide="ignore", invalid="ignore"):
                 goal = np.where(floor < aim, aim - floor, floor / 4) / checker.sensitivity(alpha)
             a = state.coefficients + solver.solve(state.residual, alpha, goal, self._keeper(state))
@@ -78,7 +81,8 @@ class Refinement:
                 action[action == Action.STRENGTHEN] = Action.STOP
             going = action != Action.STOP
             state = Start(state.targets, a, verdict.residual).select(going)
-            best, floor = np.minimum(best, bound)[going], floor[going]
+            best = np.minimum(best, bound)[going]
+            floor = floor[going]
         return state.targets
 
     def _check(self, a: Array, targets: Array) -> Verdict:

@@ -19,11 +19,13 @@ def by_usefulness(basis: Basis, moments: Moments, alpha: float, scales: Array) -
     normal = L @ (moments.gram @ L.T + alpha * L.T)
     right = L @ moments.cross / np.where(scales > 0, scales, 1.0)
     left = normal.diagonal().copy()
-    noise, columns = 1024 * UNIT * left, np.empty(normal.shape)
+    noise = 1024 * UNIT * left
+    columns = np.empty(normal.shape)
     chosen: list[int] = []
     while (candidates := np.flatnonzero(left > noise)).size:
         gains = np.square(right[candidates]).sum(axis=1) / left[candidates]
-        best, k = candidates[gains.argmax()], len(chosen)
+        best = candidates[gains.argmax()]
+        k = len(chosen)
         root = np.sqrt(left[best])
         columns[k] = (normal[best] - columns[:k, best] @ columns[:k]) / root
         right -= np.outer(columns[k], right[best] / root)

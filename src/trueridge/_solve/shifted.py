@@ -35,10 +35,13 @@ class ShiftedSolver(Factorisation):
     """Takes positive alphas, and factorises again only when they move out of reach."""
 
     def __init__(self, direct: DirectSolver, problem: Problem) -> None:
-        self._direct, self._problem, self._shift = direct, problem, np.inf
+        self._direct = direct
+        self._problem = problem
+        self._shift = np.inf
 
     def solve(self, B: Array, alpha: Array, goal: Array, keep: Keeper = ignore) -> Array:
-        X, left = np.empty(B.shape), np.ones(len(alpha), dtype=bool)
+        X = np.empty(B.shape)
+        left = np.ones(len(alpha), dtype=bool)
         while left.any():
             near = left & (alpha <= REACH * self._shift) & (self._shift <= REACH * alpha)
             if not near.any():
@@ -49,12 +52,15 @@ class ShiftedSolver(Factorisation):
         return X
 
     def _conjugate_gradients(self, B: Array, alpha: Array, goal: Array) -> Array:
-        problem, w = self._problem, self._problem.weights
+        problem = self._problem
+        w = self._problem.weights
         residual = B - problem.mean(B) * problem.intercept
         unit = np.where((size := problem.norm(residual)) > 0, size, 1.0)
         residual = residual / unit
         enough = np.clip(SPARE * goal / unit, 1000 * UNIT, 0.01) ** 2
-        X, direction, square = np.zeros(B.shape), residual.copy(), w @ residual**2
+        X = np.zeros(B.shape)
+        direction = residual.copy()
+        square = w @ residual**2
         for _ in range(STEPS):
             if not (unmet := square > enough).any():
                 break
@@ -64,6 +70,7 @@ class ShiftedSolver(Factorisation):
             length = square[unmet] / (w @ (p * image))
             X[:, unmet] += length * x
             residual[:, unmet] -= length * image
-            before, square[unmet] = square[unmet], w @ residual[:, unmet] ** 2
+            before = square[unmet]
+            square[unmet] = w @ residual[:, unmet] ** 2
             direction[:, unmet] = residual[:, unmet] + square[unmet] / before * p
         return np.asarray(X * unit)

@@ -32,8 +32,11 @@ class Sketch:
     def __init__(
         self, gram: Gram, problem: Problem, plan: IterativePlan, device: Device, seed: int
     ) -> None:
-        scale, rng = np.sqrt(problem.weights), np.random.default_rng(seed)
-        self._plan, self._device, self._alpha = plan, device, problem.alpha
+        scale = np.sqrt(problem.weights)
+        rng = np.random.default_rng(seed)
+        self._plan = plan
+        self._device = device
+        self._alpha = problem.alpha
         self._factor = device.factor(gram, plan.factor, scale)
         block = device.product(gram, plan.factor).block
         self._pivoting = Pivoting(self._factor, block, scale, plan.factor, rng)
@@ -43,13 +46,16 @@ class Sketch:
     @blas_threads(1)
     def grow(self, observer: Observer, direct_cost: float) -> None:
         """Grow to the rank that the plan finds best, or raise `TooSlowError`."""
-        factor, plan = self._factor, self._plan
+        factor = self._factor
+        plan = self._plan
         # Small alphas take the most iterations, so the factor is sized for a smallish one.
         alpha = float(np.exp((np.log(self._alpha).mean() + log(self._alpha.min())) / 2))
         trace = float(self._pivoting.left().sum())
-        history, growing = [(0, trace)], True
+        history = [(0, trace)]
+        growing = True
         while growing:
-            room, proposals = plan.largest_rank - factor.rank, np.clip(factor.rank // 3, 96, 512)
+            room = plan.largest_rank - factor.rank
+            proposals = np.clip(factor.rank // 3, 96, 512)
             growing = room > 0 and self._pivoting.grow(int(proposals), room)
             left = float(self._pivoting.left().sum())
             start, before = next(point for point in history[::-1] if point[0] <= factor.rank / 1.3)
@@ -66,7 +72,8 @@ class Sketch:
 
     def preconditioner(self, alpha: float) -> Preconditioner:
         """Return a preconditioner that suits an alpha."""
-        planned, middle = np.unique(self._alpha), shared_alpha(alpha, self._alpha)
+        planned = np.unique(self._alpha)
+        middle = shared_alpha(alpha, self._alpha)
         if middle not in self._made:
             only_one = alpha in planned and planned[-1] < 10 * planned[0]
             plain = Whitening.DIAGONAL if only_one else Whitening.SCALAR

@@ -18,9 +18,11 @@ class SparseFactors:
     forecast = Forecast(iterations=SPARSE_PASSES)
 
     def __init__(self, gram: Gram, problem: Problem, plan: SparsePlan, device: Device) -> None:
-        cpu, scale = Cpu(device.resources, device.pool), np.sqrt(problem.weights)
+        cpu = Cpu(device.resources, device.pool)
+        scale = np.sqrt(problem.weights)
         self._pattern = cpu.vecchia(gram, scale, plan.size, plan.block)
-        self._alpha, self._most = problem.alpha, plan.factors
+        self._alpha = problem.alpha
+        self._most = plan.factors
         self._made: dict[float, Preconditioner] = {}
 
     def preconditioner(self, alpha: float) -> Preconditioner:

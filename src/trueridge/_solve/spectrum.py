@@ -92,7 +92,8 @@ class Spectrum:
     def scores(self, y: Array, alphas: ArrayLike) -> Scores:
         """Score each target at each alpha."""
         alphas = np.asarray(alphas, dtype=np.float64)
-        projected, total = self._project(y), self.roots @ self.roots
+        projected = self._project(y)
+        total = self.roots @ self.roots
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
             gains = self._gains(alphas)
             # α/(λ + α) is the share of each direction that stays in the residual.
@@ -112,7 +113,8 @@ class Spectrum:
     def _doubt(self, alphas: Array) -> Array:
         """Compare the rounding of the eigenvalues with the smallest |λ + α|."""
         # `noise` is a worst case. In practice the error does not grow with the rows.
-        error, null = 8 * self.noise / max(len(self.roots), 16), self._null
+        error = 8 * self.noise / max(len(self.roots), 16)
+        null = self._null
         with np.errstate(divide="ignore", over="ignore"):
             doubt = error * np.abs(self._gains(alphas)).max(axis=0, initial=0)
         if null.any() and (ridgeless := alphas == 0).any():
@@ -156,7 +158,8 @@ class Spectrum:
                 # A row that has no share in the null space is interpolated, as if K were regular.
                 first = alpha[limit][0]
                 regular = diagonals[:, first] < _NO_SHARE
-                rows_of, gain = self.vectors[regular], gains[:, [first]]
+                rows_of = self.vectors[regular]
+                gain = gains[:, [first]]
                 interpolated = rows_of @ (gain * projected[:, target[limit]]) / (rows_of**2 @ gain)
                 errors[np.ix_(regular, limit)] = interpolated
             sums[alpha, target] = np.einsum("ij,ij->j", errors, errors)

@@ -63,10 +63,12 @@ class Moments:
             raise MemoryError(f"{purpose} passes the limit that LAPACK's 32-bit offsets set.")
         cpu.resources.require(needed + design.nbytes, purpose, ", or use fewer components")
 
-        roots, total = np.sqrt(problem.weights)[:, None], problem.weights.sum()
+        roots = np.sqrt(problem.weights)[:, None]
+        total = problem.weights.sum()
         level = problem.mean(problem.y) if problem.intercept else np.zeros(len(problem.alpha))
         targets = np.hstack([roots * (problem.y - level), roots])
-        gram, sums = CrossProduct(design.width, cpu), np.zeros((design.width, targets.shape[1]))
+        gram = CrossProduct(design.width, cpu)
+        sums = np.zeros((design.width, targets.shape[1]))
         shift = np.zeros(design.width)
         for rows, block in design.blocks(cpu):
             observer(Progress("summing features", done=rows.start / design.height))

@@ -26,7 +26,8 @@ def rank(gram: Gram, weights: Array, alpha: float, most: int) -> int:
 
     The rows are cut into ever more runs, until a sample can resolve the middle one.
     """
-    n, runs = gram.size, 1
+    n = gram.size
+    runs = 1
     while n >= runs * SAMPLED_ROWS:
         start = runs // 2 * (n // runs)
         values = np.linalg.eigvalsh(_miniature(gram, weights, start, start + n // runs))

@@ -46,7 +46,8 @@ def cholesky(A: Array, report: Callable[[float], None] = lambda done: None) -> b
     if n <= LARGEST_CALL:
         return bool(lapack.dpotrf(A.T, overwrite_a=True, clean=False)[1] == 0)
     for panel in spans(n, PANEL):
-        done, width = panel.start, panel.stop - panel.start
+        done = panel.start
+        width = panel.stop - panel.start
         report((done / n) ** 2 * (3 - 2 * done / n))
         columns = A[done:, panel] - A[done:, :done] @ A[panel, :done].T
         upper, failed = lapack.dpotrf(columns[:width].T)

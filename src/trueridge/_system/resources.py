@@ -32,7 +32,8 @@ class Resources:
     @staticmethod
     def of(n_jobs: object = None, max_memory: object = None) -> "Resources":
         """Translate the parameters of an estimator."""
-        (threads, limit), memory = within_limits(_threads(n_jobs)), _bytes(max_memory)
+        threads, limit = within_limits(_threads(n_jobs))
+        memory = _bytes(max_memory)
         return Resources(threads, int(min(memory, limit)), max_memory is not None, limit < memory)
 
     @property

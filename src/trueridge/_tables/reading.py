@@ -82,8 +82,11 @@ class TableReader:
     def __init__(self, source: Source, filename: str, options: ReadOptions) -> None:
         check_width(len(source.names), filename)
         self.names = _unique_names(source.names, filename, options)
-        self.notes, self.n_rows = source.notes, 0
-        self._source, self._label, self._options = source, filename, options
+        self.notes = source.notes
+        self.n_rows = 0
+        self._source = source
+        self._label = filename
+        self._options = options
 
     def __iter__(self) -> Iterator[Table]:
         return map(self.table, self.blocks())
@@ -159,7 +162,9 @@ def _translate_errors(filename: str) -> Iterator[None]:
 
 
 def _unique_names(names: Sequence[str], filename: str, options: ReadOptions) -> tuple[str, ...]:
-    taken, seen, unique = {name.strip() for name in names}, Counter[str](), []
+    taken = {name.strip() for name in names}
+    seen = Counter[str]()
+    unique = []
     for name in names:
         seen[bare := name.strip()] += 1
         if bare and seen[bare] > 1:

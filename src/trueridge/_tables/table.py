@@ -111,7 +111,8 @@ class Table:
         return tuple(column.name for column in self.columns)
 
     def take(self, indices: Indices) -> "Table":
-        rows, picks = self.rows[indices], pa.array(indices)
+        rows = self.rows[indices]
+        picks = pa.array(indices)
         columns = (replace(c, cells=pc.take(c.cells, picks), rows=rows) for c in self.columns)
         return replace(self, columns=tuple(columns), rows=rows)
 

@@ -11,7 +11,8 @@ from trueridge._tables.cells.patterns import normalize
 from trueridge._tables.options import ReadOptions, TableError, pluralize, quote
 from trueridge._tables.table import Indices, Table
 
-_MAX_CELLS, _MAX_COLUMNS = 5_000_000, 50
+_MAX_CELLS = 5_000_000
+_MAX_COLUMNS = 50
 _SUMMARY = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt|average|mean):?")
 
 
@@ -21,7 +22,8 @@ def without_totals(
     """Return the numbers of the other rows, and a note if there were totals."""
     if options.skip_footer == 0:
         return rows, ()
-    width, parts = min(max(_MAX_CELLS // len(rows), 1), _MAX_COLUMNS), []
+    width = min(max(_MAX_CELLS // len(rows), 1), _MAX_COLUMNS)
+    parts = []
     for chunk in chunks:
         parts.append(np.transpose([likely_numbers(column) for column in chunk.columns[-width:]]))
     values = np.nan_to_num(np.concatenate(parts), posinf=0, neginf=0)
@@ -30,7 +32,8 @@ def without_totals(
     for step in (1, 1, -1, -1):
         ahead = np.flatnonzero(~totals)[::step]
         while found := _first_total(values[ahead[:500]]) or _first_total(values[ahead]):
-            totals[ahead[found]], ahead = True, ahead[found + 1 :]
+            totals[ahead[found]] = True
+            ahead = ahead[found + 1 :]
     label = next(filter(str.strip, (str(column.cells[-1]) for column in chunk.columns)), "")
     if options.skip_footer is None and not totals[-1] and _SUMMARY.fullmatch(normalize(label)):
         raise TableError(
@@ -43,7 +46,8 @@ def without_totals(
 
 def _first_total(values: Array) -> int:
     """Return the position of the first row that sums all those before it, or 0 if none does."""
-    above, below = values[:-1], values[1:]
+    above = values[:-1]
+    below = values[1:]
     # The tolerance allows for rounded cells. A series that doubles is always near its own sum.
     sums = np.abs(np.cumsum(above, axis=0) - below) < 1e-4 * np.abs(below)
     if not sums.any():

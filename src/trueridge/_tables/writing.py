@@ -30,7 +30,9 @@ class TableWriter:
     """Appends rows to UTF-8 text, with the header before the first."""
 
     def __init__(self, file: IO[bytes] | gzip.GzipFile, delimiter: str) -> None:
-        self._file, self._delimiter, self._started = file, delimiter, False
+        self._file = file
+        self._delimiter = delimiter
+        self._started = False
 
     def write(self, table: Table, added: Mapping[str, NDArray[Any]]) -> None:
         """Write the table's cells as they were, then the `added` columns, each of shape (n,)."""

@@ -13,7 +13,8 @@ from trueridge._warnings import warn
 FEWEST_LEVELS = 5
 """With fewer distinct rows, X is a set of levels, and to remember each is the right model."""
 
-FEW_LEVELS, MANY_REPEATS = 20, 5
+FEW_LEVELS = 20
+MANY_REPEATS = 5
 """With fewer than the first, each repeated as often as the second, X may be such a set."""
 
 _SPLIT = "so equal rows are scored on both sides of a split, which may favour memorising."
@@ -21,7 +22,8 @@ _SPLIT = "so equal rows are scored on both sides of a split, which may favour me
 
 def first_copies(X: Rows, weights: Array, *, precomputed: bool = False) -> Array:
     """Return the number of the first row that equals each row. One of weight 0 stands alone."""
-    first, (rows,) = np.arange(X.shape[0]), np.nonzero(weights)
+    first = np.arange(X.shape[0])
+    (rows,) = np.nonzero(weights)
     if precomputed and not sparse.issparse(X):
         # Rounding may part the kernel values of equal rows, but their sums stay adjacent.
         sums = np.einsum("ij,j->i", X, np.sin(first + 1.0))
@@ -53,7 +55,8 @@ def merge_copies(first: Array, y: Array, weights: Array) -> tuple[Array, Array, 
     """
     totals = np.bincount(first, weights, len(first))
     fractions = (weights / np.where(totals > 0, totals, 1.0)[first])[:, None]
-    means, scatter = y.copy(), np.zeros(y.shape)
+    means = y.copy()
+    scatter = np.zeros(y.shape)
     np.add.at(means, first, fractions * (y - y[first]))
     np.add.at(scatter, first, fractions * (y - means[first]) ** 2)
     return means, totals, scatter

@@ -47,7 +47,8 @@ def is_primal(task: Task, kernel: Kernel, rows: int) -> bool:
 
 def decomposed(task: Task, kernel: Kernel, grid: Alphas, stage: Stage) -> Curve:
     """Score a kernel exactly, but for rounding. The intervals allow for that."""
-    alphas, primal = grid.values, is_primal(task, kernel, stage.size)
+    alphas = grid.values
+    primal = is_primal(task, kernel, stage.size)
     if not primal:
         task.device.resources.require(
             decomposition_bytes(task, stage.size),
@@ -82,7 +83,8 @@ def decomposed(task: Task, kernel: Kernel, grid: Alphas, stage: Stage) -> Curve:
 def _dual(task: Task, kernel: Kernel, alphas: Array, split: Split, criterion: Criterion) -> _Scored:
     K = np.tril(task.device.matrix(trained := Gram.of(kernel, task.X).take(split.train)))
     K += np.tril(K, -1).T
-    y, weights = task.y[split.train], task.weights[split.train]
+    y = task.y[split.train]
+    weights = task.weights[split.train]
     spectrum = Spectrum.of(K, weights, intercept=task.intercept)
     del K
     gaps = np.abs(np.add.outer(alphas, spectrum.values)).min(axis=1, initial=np.inf)
@@ -93,7 +95,8 @@ def _dual(task: Task, kernel: Kernel, alphas: Array, split: Split, criterion: Cr
 
     cpu = Cpu(task.device.resources, task.device.pool)
     cross_rows = cpu.cross_rows(kernel, task.X, trained.centres)
-    n, shares = len(y), task.weights[split.test] / task.weights[split.test].sum()
+    n = len(y)
+    shares = task.weights[split.test] / task.weights[split.test].sum()
     test, train = np.zeros((2, len(alphas), y.shape[1]))
     for pairs in spans(test.size, min(_TILE, n)):
         alpha, target = np.divmod(np.arange(pairs.start, pairs.stop), y.shape[1])
@@ -109,15 +112,20 @@ def _dual(task: Task, kernel: Kernel, alphas: Array, split: Split, criterion: Cr
 
 def _primal(task: Task, alphas: Array, split: Split, criterion: Criterion) -> _Scored:
     """With √w X = UΣVᵀ, the hat matrix is U·diag(σ²/(σ² + α))·Uᵀ, plus that of the mean."""
-    X, y, weights = dense(task.X[split.train]), task.y[split.train], task.weights[split.train]
-    total, roots = weights.sum(), np.sqrt(weights)[:, None]
+    X = dense(task.X[split.train])
+    y = task.y[split.train]
+    weights = task.weights[split.train]
+    total = weights.sum()
+    roots = np.sqrt(weights)[:, None]
     mean = weights / total * task.intercept
-    centre, level = mean @ X, mean @ y
+    centre = mean @ X
+    level = mean @ y
     y = roots * (y - level)
     U, values, Vt = linalg.svd(roots * (X - centre), full_matrices=False, overwrite_a=True)
     noise = 2 * UNIT * max(len(values), 16) * values[0]
     values[values <= noise] = 0.0
-    projected, squares = U.T @ y, U**2
+    projected = U.T @ y
+    squares = U**2
     test, train = np.empty((2, len(alphas), y.shape[1]))
     sensitivity = noise / np.sqrt(values[-1] ** 2 + alphas + 1e-300)
     for i, alpha in enumerate(alphas):

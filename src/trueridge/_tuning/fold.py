@@ -65,7 +65,10 @@ class Fold:
 
     def __init__(self, task: Task, kernel: Kernel, split: Split, focus: float, span: float) -> None:
         self._factors = factors_needed(span)
-        self._task, self._kernel, self._split, self._focus = task, kernel, split, focus
+        self._task = task
+        self._kernel = kernel
+        self._split = split
+        self._focus = focus
         self._limit = task.settings.max_iter or MAX_ITER
         self._columns: dict[tuple[float, int], _Column] = {}
         self.is_open = self.factorised = False
@@ -76,15 +79,16 @@ class Fold:
 
         With `factorise`, a split like this one has already found a sketch too slow.
         """
-        task, device, test = self._task, self._task.device, self._split.test
-        gram, lowest = Gram.of(self._kernel, task.X), self._focus / LOOKAHEAD
+        task = self._task
+        device = self._task.device
+        test = self._split.test
+        gram = Gram.of(self._kernel, task.X)
+        lowest = self._focus / LOOKAHEAD
         weights = task.weights * np.bincount(self._split.train, minlength=len(task.weights))
         problem = Problem(task.y, weights, np.full(task.y.shape[1], lowest), task.intercept)
         alone = memory > device.resources.memory / 2
-        store, groups = (
-            alone and stores_values(gram, problem, device),
-            propose_groups(gram, weights),
-        )
+        store = alone and stores_values(gram, problem, device)
+        groups = propose_groups(gram, weights)
         self._checker = checker = DualChecker(gram, problem, groups, device, store=store)
         if checker.indefinite:
             raise NotDefiniteError
@@ -102,7 +106,8 @@ class Fold:
         alphas = np.full(min(columns, GROUP), max(lowest, min(least_single, self._focus)))
         typical = replace(checker.problem.select(np.zeros(len(alphas), int)), alpha=alphas)
         settings = replace(task.settings, max_iter=min(ROUND, self._limit))
-        self._planner, self.is_open = planner, True
+        self._planner = planner
+        self.is_open = True
         # An assumed kernel needs the directions of an iteration, to look for negative curvature.
         direct_cost = np.inf
         if checker.assumption is None and settings.solver == "auto":
@@ -119,12 +124,14 @@ class Fold:
 
     def _factorise(self) -> None:
         """Give up iterating for a Cholesky factor."""
-        checker, task = self._checker, self._task
+        checker = self._checker
+        task = self._task
         gram = checker.store(self._planner.direct(np.array([self._focus])).storage)
         direct = DirectSolver(
             gram, checker.problem, self._planner, task.device, task.settings.observer
         )
-        self._solver, self._width = ShiftedSolver(direct, checker.problem), GROUP
+        self._solver = ShiftedSolver(direct, checker.problem)
+        self._width = GROUP
         self.factorised = True
 
     def close(self) -> None:
@@ -153,7 +160,8 @@ class Fold:
         return Scores(*(np.concatenate(field, axis=-1)[..., order.argsort()] for field in fields))
 
     def _advance(self, alphas: Array, targets: Array, goals: Array) -> Scores:
-        checker, problem = self._checker, self._checker.problem
+        checker = self._checker
+        problem = self._checker.problem
         start = problem.y[:, targets]
         columns = [
             self._columns.setdefault((alpha, target), _Column(np.zeros(len(y)), y))
@@ -174,8 +182,10 @@ class Fold:
         stuck = ~(bound > 2 * floor)
         stalled = ~(stuck | (bound < 0.7 * before) | (bound <= goals) | self._solver.exhausted)
         for i, column in enumerate(columns):
-            column.coefficients, column.residual = a[:, i].copy(), verdict.residual[:, i].copy()
-            column.bound, column.floor = bound[i], floor[i]
+            column.coefficients = a[:, i].copy()
+            column.residual = verdict.residual[:, i].copy()
+            column.bound = bound[i]
+            column.floor = floor[i]
             column.passes += passes
             column.stalls += stalled[i]
             stuck[i] |= column.passes >= self._limit or column.stalls > 1

@@ -152,7 +152,8 @@ def alpha_grid(task: Task, kernel: Kernel, alphas: Array | None, *, primal: bool
     so the default grid has no edge to extend. The kernel's own white noise is added to each.
     """
     diagonal = Gram.of(kernel, task.X).magnitude() ** 2
-    trace, decades = float(task.weights @ diagonal) or 1.0, 13.0
+    trace = float(task.weights @ diagonal) or 1.0
+    decades = 13.0
     if alphas is not None:
         return Alphas(alphas + task.noise, False, trace, np.full((len(alphas), 1), np.inf))
     if primal:

@@ -31,7 +31,8 @@ def is_narrow(width: int, problem: Problem) -> bool:
 
 def reserve_matrix(rows: int, resources: Resources) -> None:
     """Refuse at once if `matrix_scores` cannot take a matrix of so many rows."""
-    purpose, advice = f"A ridge path on {rows:,} rows", "fewer rows or a NystromRidge"
+    purpose = f"A ridge path on {rows:,} rows"
+    advice = "fewer rows or a NystromRidge"
     resources.require(8.0 * rows * (4 * rows + 2048), purpose, f", or use {advice}")
     if rows > LARGEST_SPECTRAL:
         raise MemoryError(f"{purpose} passes LAPACK's limit of {LARGEST_SPECTRAL:,}. Use {advice}.")
@@ -66,7 +67,8 @@ def _expected_rank(kernel: Kernel, X: Rows, kept: Array) -> int:
     """Return the rank of K for rows in general position, or 0 if nothing is known of it."""
     if isinstance(kernel, GivenKernel):
         return 0
-    rank, d = len(np.unique(first_copies(X[kept], np.ones(len(kept))))), X.shape[1]
+    rank = len(np.unique(first_copies(X[kept], np.ones(len(kept)))))
+    d = X.shape[1]
     if isinstance(kernel, Polynomial):
         return min(rank, comb(d + int(kernel.degree) - (kernel.coef0 == 0), int(kernel.degree)))
     return min(rank, d) if isinstance(kernel, Linear | Cosine) else rank
@@ -85,8 +87,10 @@ def feature_scores(
     moments = Moments.of(design, problem, cpu, observer, spectral=True)
     observer(Progress("decomposing"))
     values, vectors = moments.spectrum(float(alphas.min()))
-    projected, gains = vectors.T @ moments.cross, 1 / np.add.outer(values, alphas)
-    roots, total = np.sqrt(problem.weights)[:, None], problem.weights.sum()
+    projected = vectors.T @ moments.cross
+    gains = 1 / np.add.outer(values, alphas)
+    roots = np.sqrt(problem.weights)[:, None]
+    total = problem.weights.sum()
     targets = problem.y.shape[1]
     sums = np.zeros((2, len(alphas), targets))
     # An entry of the Gram matrix is rounded relative to its two columns, and a singular value
@@ -95,12 +99,14 @@ def feature_scores(
     conditioning = moments.gram.diagonal() @ vectors**2 @ gains
     span = trace * gains.max(axis=0, initial=0)
     error = 4 * UNIT * (conditioning + np.sqrt(span))
-    doubt, lost = error.copy(), 0.0
+    doubt = error.copy()
+    lost = 0.0
     for rows, block in design.blocks(cpu):
         observer(Progress("scoring", done=rows.start / design.height))
         block -= moments.mean
         block *= roots[rows]
-        P, y = block @ vectors, roots[rows] * (problem.y[rows] - moments.level)
+        P = block @ vectors
+        y = roots[rows] * (problem.y[rows] - moments.level)
         if len(values) < design.width:
             block -= P @ vectors.T
             lost += np.einsum("ij,ij->", block, block)
@@ -144,5 +150,6 @@ def with_implicit_ridge(scores: Scores, alphas: Array, implicit: float, rows: in
     if not implicit:
         return scores
     share = alphas / (alphas + implicit)
-    train, dof = scores.train * share[:, None] ** 2, rows - (rows - scores.dof) * share
+    train = scores.train * share[:, None] ** 2
+    dof = rows - (rows - scores.dof) * share
     return replace(scores, train=train, dof=dof)

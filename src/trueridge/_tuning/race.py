@@ -49,12 +49,18 @@ class Race:
     def __init__(
         self, task: Task, kernel: Kernel, grid: Alphas, stage: Stage, expected: Expectation
     ) -> None:
-        self._task, self._grid, self._stage, self._rival = task, grid, stage, expected.rival
-        self._preference, self._pooled = task.preference, task.preference.pooled
+        self._task = task
+        self._grid = grid
+        self._stage = stage
+        self._rival = expected.rival
+        self._preference = task.preference
+        self._pooled = task.preference.pooled
         shape = (len(grid.values), task.y.shape[1])
         self._mse, self._train = np.full((2, *shape), np.nan)
-        self._lower, self._upper = np.zeros(shape), np.full(shape, np.inf)
-        self._bound, self._stuck = np.full(shape, np.inf), np.zeros(shape, dtype=bool)
+        self._lower = np.zeros(shape)
+        self._upper = np.full(shape, np.inf)
+        self._bound = np.full(shape, np.inf)
+        self._stuck = np.zeros(shape, dtype=bool)
 
         self._positive = np.broadcast_to(grid.values[:, None] > 0, self._pooled(self._mse).shape)
         self._logs = np.log(np.maximum(grid.values, grid.values[grid.values > 0][0]))[:, None]
@@ -143,20 +149,24 @@ class Race:
     def _narrow(self, running: Array) -> None:
         """Aim to beat each candidate or to resolve it, whichever takes less."""
         mse, lower, upper = map(self._pooled, (self._mse, self._lower, self._upper))
-        best, resolution = self._best(self._mse), self._resolution()
+        best = self._best(self._mse)
+        resolution = self._resolution()
         # Some wait only for the leader's upper bound to come down.
         if (needed := running & ~(lower > best + resolution / 2)).any():
             running = needed
         with np.errstate(divide="ignore", invalid="ignore"):
             # Below the score the interval shrinks like the bound, and above like its square.
-            below, above = mse - lower, np.maximum(upper - 2 * mse + lower, 0.0)
+            below = mse - lower
+            above = np.maximum(upper - 2 * mse + lower, 0.0)
             to_resolve = np.fmin(resolution / (6 * below), np.sqrt(resolution / (2 * above)))
             shrink = np.fmax(0.5 * (mse - best - resolution / 2) / below, to_resolve)
             goals = self._bound * np.clip(np.nan_to_num(shrink), 1e-3, 0.5)
         self._advance(running, np.where(lower > 0, goals, np.fmin(goals, self._rough)))
 
     def _advance(self, running: Array, goals: Array) -> None:
-        task, alphas, folds = self._task, self._grid.values, self._folds
+        task = self._task
+        alphas = self._grid.values
+        folds = self._folds
         # In order of target, so that the alphas of each share their directions.
         target, alpha = np.nonzero((running & ~self._stuck).T)
         kept = np.nonzero((running | self._open() & (self._bound < np.inf)) & ~self._stuck)
@@ -170,7 +180,8 @@ class Race:
             if not together:
                 fold.close()
 
-        at, weight = (alpha, target), sum(task.weights[s.test].sum() for s in self._stage.splits)
+        at = (alpha, target)
+        weight = sum(task.weights[s.test].sum() for s in self._stage.splits)
         mse, lower, upper = np.sum([scores.squares for scores in passed], axis=0) / weight
         # Every interval is valid, so their intersection is.
         self._lower[at] = np.maximum(self._lower[at], lower / MARGIN - UNDERFLOW)
@@ -182,7 +193,9 @@ class Race:
 
     def _budget(self, columns: int) -> tuple[int, bool]:
         """Return a split's bytes, and whether all keep their solvers between rounds."""
-        resources, rows, count = self._task.device.resources, self._stage.size, len(self._folds)
+        resources = self._task.device.resources
+        rows = self._stage.size
+        count = len(self._folds)
         held = 16 * rows * columns * count
         resources.require(held, f"Scoring {columns:,} solutions on each of {count:,} splits")
         width = ROOMY + 4 * row_width(self._task.X)

@@ -57,7 +57,8 @@ def _table(task: Task, trials: list[Trial], winner: Trial, *, stands_in: bool) -
     """
     parts = []
     for trial in trials:
-        curve, count = trial.curve, len(trial.curve.alphas)
+        curve = trial.curve
+        count = len(trial.curve.alphas)
         estimate = stands_in or trial.stage is not winner.stage
         rounding = 2 * (curve.mse.shape[1] + 1) * UNIT
         shift = task.unexplained(trial.stage).mean()

@@ -59,7 +59,9 @@ class Search:
     """Scores kernels as they are needed, and keeps the record."""
 
     def __init__(self, task: Task, alphas: Array | None, whole: Stage) -> None:
-        self._task, self._alphas, self._whole = task, alphas, whole
+        self._task = task
+        self._alphas = alphas
+        self._whole = whole
         self.trials: list[Trial] = []
 
     def tune(self, kernel: Kernel, gammas: Array | None, scaling: str) -> Trial:
@@ -74,7 +76,8 @@ class Search:
 
     def run(self, scalings: list[Gammas]) -> Trial:
         """Return the winner, which was scored on the whole stage."""
-        task, whole = self._task, self._whole
+        task = self._task
+        whole = self._whole
         stages = subsamples(whole, task.settings.seed)
         if len(scalings) == len(scalings[0].values) == 1:
             # Only iteration needs to be told where among the alphas to begin.
@@ -152,10 +155,12 @@ class Search:
         self, gammas: Gammas, position: int, stage: Stage, guide: Trial | None
     ) -> Trial | None:
         """Score a kernel, once. Return None past the end of the grid."""
-        task, peers = self._task, self.peers(gammas, stage)
+        task = self._task
+        peers = self.peers(gammas, stage)
         if position in peers or not 0 <= position < len(gammas.values):
             return peers.get(position)
-        kernel, gamma = gammas.kernel(position), gammas.values[position]
+        kernel = gammas.kernel(position)
+        gamma = gammas.values[position]
         try:
             kernel.check(task.X)
         except ValueError:
@@ -172,7 +177,8 @@ class Search:
         rival = min((trial.curve.upper.mean(axis=1).min() for trial in peers.values()), default=inf)
         labelled = replace(task, settings=replace(task.settings, observer=observe))
         curve = self._score(labelled, kernel, stage, guide, rival)
-        merit, choice = task.preference.merit(curve), task.preference.choose(curve)
+        merit = task.preference.merit(curve)
+        choice = task.preference.choose(curve)
         self.trials.append(Trial(gammas, position, stage, curve, merit, choice))
         return self.trials[-1]
 

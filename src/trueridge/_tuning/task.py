@@ -57,7 +57,8 @@ class Stage:
     @staticmethod
     def held_out(pairs: Iterable[tuple[Array, Array]], weights: Array) -> "Stage":
         """Take splits as scikit-learn gives them, and leave out the rows of no weight."""
-        rows, splits = np.arange(len(weights)), []
+        rows = np.arange(len(weights))
+        splits = []
         for pair in pairs:
             try:
                 train, test = (rows[np.asarray(part)] if len(part) else rows[:0] for part in pair)

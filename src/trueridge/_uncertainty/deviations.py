@@ -56,7 +56,9 @@ class KernelPosterior:
 
     def __init__(self, process: Process, noise: float, most_factorised: int) -> None:
         """`noise` is the variance of a typical observation."""
-        self.process, self._noise, self._most_factorised = process, noise, most_factorised
+        self.process = process
+        self._noise = noise
+        self._most_factorised = most_factorised
         self._factor: GrowingCholesky | None = None
 
     def deviations(self, Z: Rows, tol: float | None, settings: Settings, cpu: Cpu) -> Deviations:
@@ -72,7 +74,8 @@ class KernelPosterior:
         if factor := self._factorised(cpu):
             self._solve_directly(factor, checker, cpu, both=False)
             return np.ones(len(checker.prior), dtype=bool)
-        search, points = GreedySearch(checker, self._noise, cpu), np.arange(len(checker.prior))
+        search = GreedySearch(checker, self._noise, cpu)
+        points = np.arange(len(checker.prior))
         pilots, rest = np.split(np.random.default_rng(0).permutation(points), [PILOTS])
         search.run(pilots)
         each = GREEDY_COST * np.mean(search.rows_used[pilots] ** 2)
@@ -98,14 +101,16 @@ class KernelPosterior:
     def _factorised(self, cpu: Cpu) -> GrowingCholesky | None:
         gram = self.process.gram
         # A callable is slow, so its values are kept too.
-        n, stores = gram.size, gram.definiteness is Definiteness.ASSUMED
+        n = gram.size
+        stores = gram.definiteness is Definiteness.ASSUMED
         needed = (4 + 8 * stores) * n * (n + 128) + cpu.resources.memory / 4 + 4 * gram.nbytes
         if n > self._most_factorised or not cpu.resources.fits(needed):
             return None
         if self._factor is None:
             if stores:
                 self.process = replace(self.process, gram=(gram := cpu.store(gram, Storage.DOUBLE)))
-            factor, noise = GrowingCholesky(), self.process.alpha / self.process.weights
+            factor = GrowingCholesky()
+            noise = self.process.alpha / self.process.weights
             block = cpu.product(gram, Storage.DOUBLE.precision).block
             for rows in spans(n, 128):
                 factor.extend(block(rows, slice(0, rows.stop)), noise[rows])
@@ -117,10 +122,12 @@ class KernelPosterior:
         self, factor: GrowingCholesky, checker: VarianceChecker, cpu: Cpu, *, both: bool
     ) -> None:
         """The quicker check serves for an upper bound alone, if its rounding is small."""
-        gram, count = self.process.gram, len(checker.prior)
+        gram = self.process.gram
+        count = len(checker.prior)
         to_rows = cpu.cross_rows(gram.kernel, checker.points, gram.centres)
         for some in spans(count, min(_affordable(gram.size, cpu), 512)):
-            points, prior = np.arange(some.start, some.stop), checker.prior[some]
+            points = np.arange(some.start, some.stop)
+            prior = checker.prior[some]
             best = factor.krige(to_rows(points).T, intercept=self.process.intercept)
             allowance = ROUNDING * np.sqrt(np.abs(prior)) * np.sqrt(np.abs(prior - best.explained))
             rough = ~(checker.check_above(points, best.vectors, cpu) <= allowance) | both
@@ -132,7 +139,8 @@ class KernelPosterior:
         (unmet,) = np.nonzero(~self._within(checker, tol))
         if not len(unmet):
             return
-        gram, weights = self.process.gram, self.process.weights
+        gram = self.process.gram
+        weights = self.process.weights
         width = min(len(unmet), GROUP, _affordable(gram.size, cpu))
         alpha = np.full(width, self.process.alpha)
         problem = Problem(np.empty((gram.size, width)), weights, alpha, self.process.intercept)
@@ -144,7 +152,8 @@ class KernelPosterior:
         start = weights[:, None] / weights.sum() * self.process.intercept
         for some in spans(len(unmet), solver.plan.group):
             points = unmet[some]
-            V, gap = np.tile(start, len(points)), self._allowed_gap(checker, tol)[points]
+            V = np.tile(start, len(points))
+            gap = self._allowed_gap(checker, tol)[points]
             residual = checker.check(points, V, np.inf, cpu)
             for _ in range(ROUNDS):
                 goal = np.sqrt(gap * self.process.alpha)  # by equation (13)
@@ -156,7 +165,9 @@ class KernelPosterior:
                 stalled = np.all((problem.norm(residual) > before / 2)[left])
                 if not left.any() or solver.exhausted or (stalled and not solver.strengthen()):
                     break
-                points, V, residual = points[left], V[:, left], residual[:, left]
+                points = points[left]
+                V = V[:, left]
+                residual = residual[:, left]
                 gap = np.fmin(gap[left], self._allowed_gap(checker, tol)[points]) / 4
             solver.reset()
 

@@ -33,8 +33,12 @@ class GreedySearch:
     """Lowers the upper bounds of one checker. `noise` is the variance of a typical observation."""
 
     def __init__(self, checker: VarianceChecker, noise: float, cpu: Cpu) -> None:
-        self._checker, self._process, self._noise = checker, checker.process, noise
-        gram, Z, resources = checker.process.gram, checker.points, cpu.resources
+        self._checker = checker
+        self._process = checker.process
+        self._noise = noise
+        gram = checker.process.gram
+        Z = checker.points
+        resources = cpu.resources
         self._row_noise = self._process.alpha / self._process.weights
         self._magnitude = np.maximum(gram.magnitude(), 1e-150)
 
@@ -56,13 +60,17 @@ class GreedySearch:
 
     def _groups(self, points: Array) -> Iterator[Array]:
         """Group each point with those that are closer to it than all but a few rows are."""
-        kernel, Z = self._process.gram.kernel, self._checker.points[points]
-        magnitude, free = np.maximum(kernel.magnitude(Z), 1e-150), np.ones(Z.shape[0], dtype=bool)
-        X, few = self._process.gram.centres, min(GROUP[-1], self._candidates)
+        kernel = self._process.gram.kernel
+        Z = self._checker.points[points]
+        magnitude = np.maximum(kernel.magnitude(Z), 1e-150)
+        free = np.ones(Z.shape[0], dtype=bool)
+        X = self._process.gram.centres
+        few = min(GROUP[-1], self._candidates)
         for first in np.arange(len(free))[:, None]:
             if free[first]:
                 edge = np.partition(kernel.block(Z[first], X)[0] / self._magnitude, -few)[-few]
-                closeness, free[first] = kernel.block(Z[first], Z)[0] / magnitude, False
+                closeness = kernel.block(Z[first], Z)[0] / magnitude
+                free[first] = False
                 (near,) = np.nonzero(free & (closeness > edge))
                 near = near[np.argsort(-closeness[near])[: GROUP[-1] - 1]]
                 group = np.append(first, near) if len(near) + 1 in GROUP else first
@@ -79,7 +87,8 @@ class GreedySearch:
 
     def _nearest(self, points: Array) -> Array:
         """Return the rows that tell the most about some point, and a few from all over."""
-        gram, Z = self._process.gram, self._checker.points[points]
+        gram = self._process.gram
+        Z = self._checker.points[points]
         if len(points) == 1:
             total = gram.kernel.block(Z, gram.centres)
         else:
@@ -91,11 +100,17 @@ class GreedySearch:
     @np.errstate(over="ignore", invalid="ignore", divide="ignore")
     def _search(self, points: Array, most: int) -> float:
         """Choose up to `most` rows and have them checked. Return the excess that is expected."""
-        checker, kernel, rows = self._checker, self._process.gram.kernel, self._nearest(points)
-        X, noise = self._process.gram.centres[rows], self._row_noise[rows]
+        checker = self._checker
+        kernel = self._process.gram.kernel
+        rows = self._nearest(points)
+        X = self._process.gram.centres[rows]
+        noise = self._row_noise[rows]
         k = kernel.block(checker.points[points], X).T
-        chosen, factor = np.empty(0, dtype=np.intp), GrowingCholesky()
-        residual, variance, excess = k, checker.prior[points], np.inf
+        chosen = np.empty(0, dtype=np.intp)
+        factor = GrowingCholesky()
+        residual = k
+        variance = checker.prior[points]
+        excess = np.inf
         history: list[tuple[int, Array]] = []
         while True:
             gain = residual**2 @ (1 / (variance + self._noise)) / (noise + variance.mean())

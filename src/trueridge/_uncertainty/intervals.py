@@ -117,7 +117,8 @@ class Scale:
 
         A row's prediction must not give away its own residual.
         """
-        relative, centred = sizes / (sizes.mean() or 1.0), sparsity - sparsity.mean()
+        relative = sizes / (sizes.mean() or 1.0)
+        centred = sparsity - sparsity.mean()
         slope = centred @ np.log(relative + FLOOR) / (centred @ centred + 1e-9)
         power = float(np.clip(slope, *POWERS))
         relative = relative / np.exp(power * centred)
@@ -165,8 +166,10 @@ def _cross_fit(design: Array, sizes: Array, folds: Array) -> tuple[Array, Array]
 
     Return each row's fit by the other folds, and the mean of the folds' coefficients.
     """
-    gram, held_out = design.T @ design, members(folds)
-    fitted, mean = np.empty((len(sizes), len(PENALTIES))), np.zeros((len(gram), len(PENALTIES)))
+    gram = design.T @ design
+    held_out = members(folds)
+    fitted = np.empty((len(sizes), len(PENALTIES)))
+    mean = np.zeros((len(gram), len(PENALTIES)))
     for held in held_out:
         others = gram - (part := design[held]).T @ part
         factors = [linalg.cho_factor(others + each * np.eye(len(gram))) for each in PENALTIES]
@@ -218,7 +221,8 @@ def calibrate_intervals(
 
     `learnt_columns` counts the columns for which the kernel was learnt on these rows.
     """
-    rng, (kept,) = np.random.default_rng(seed), np.nonzero(problem.weights)
+    rng = np.random.default_rng(seed)
+    (kept,) = np.nonzero(problem.weights)
     affordable = resources.memory // (128 * (len(unseen.rows) + LANDMARKS)) + 1
     chosen = np.sort(rng.permutation(kept)[: min(LANDMARKS, affordable)])
     own = gram.take(chosen)
@@ -228,8 +232,11 @@ def calibrate_intervals(
     positive = eigenvalues > least
     landmarks = Landmarks(own.centres, eigenvalues[positive], eigenvectors[:, positive], noise)
 
-    rows, groups, X = unseen.rows, unseen.groups, gram.queries()
-    values, variance = np.empty((len(rows), positive.sum())), np.empty(len(rows))
+    rows = unseen.rows
+    groups = unseen.groups
+    X = gram.queries()
+    values = np.empty((len(rows), positive.sum()))
+    variance = np.empty(len(rows))
     for some in spans(len(rows), resources.chunk // max(LANDMARKS, X.shape[1]) + 1):
         values[some], variance[some] = landmarks.describe(gram.kernel, X[rows[some]])
     if not isinstance(gram.kernel, Precomputed):

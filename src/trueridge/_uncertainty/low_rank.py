@@ -35,14 +35,16 @@ def bound_by_low_rank(
 
     The `pilots` have their bounds already. `budget` is the operations that the factor may take.
     """
-    process, Z = checker.process, checker.points
+    process = checker.process
+    Z = checker.points
     model = _LowRank.of(process, budget, cpu)
     if model is None:
         return points
     trial = VarianceChecker(process, Z[pilots])
     V = model.vectors(model.features(trial.points))
     trial.check(np.arange(len(pilots)), V, np.inf, cpu)
-    found, known = trial.deviations()[1], checker.deviations()[1][pilots]
+    found = trial.deviations()[1]
+    known = checker.deviations()[1][pilots]
     if not np.median((found**2 + noise) / (known**2 + noise)) <= SLACK**2:
         return points
 
@@ -60,8 +62,10 @@ class _LowRank:
     """The process whose √w K √w is FFᵀ, and whose noise is raised by what F leaves."""
 
     def __init__(self, process: Process, pivoting: Pivoting) -> None:
-        self._process, self._scale = process, np.sqrt(process.weights)[:, None]
-        self._pivots, factor = pivoting.pivots, pivoting.factor
+        self._process = process
+        self._scale = np.sqrt(process.weights)[:, None]
+        self._pivots = pivoting.pivots
+        factor = pivoting.factor
         self._lower = factor.rows(self._pivots).astype(np.float64)
         with blas_threads(1):
             self._whitened = factor.whiten(process.alpha, Whitening.SCALAR)
@@ -71,11 +75,14 @@ class _LowRank:
     @staticmethod
     def of(process: Process, budget: float, cpu: Cpu) -> "_LowRank | None":
         """Return None if no factor within the budgets of time and memory leaves little enough."""
-        gram, scale, alpha = process.gram, np.sqrt(process.weights), np.array([process.alpha])
+        gram = process.gram
+        scale = np.sqrt(process.weights)
+        alpha = np.array([process.alpha])
         problem = Problem(scale[:, None], process.weights, alpha, process.intercept)
         plan = Planner(gram, cpu.capabilities(gram), cpu.resources).iterative(problem)
         most = min(plan.largest_rank // 2, isqrt(int(budget / (2 * gram.size))))
-        factor, block = cpu.factor(gram, plan.factor, scale), cpu.product(gram, plan.factor).block
+        factor = cpu.factor(gram, plan.factor, scale)
+        block = cpu.product(gram, plan.factor).block
         pivoting = Pivoting(factor, block, scale, plan.factor, np.random.default_rng(0))
         with blas_threads(1):
             while not factor.rank or factor.residual.mean() > LEFT * process.alpha:
@@ -92,8 +99,10 @@ class _LowRank:
 
     def vectors(self, features: Array) -> Array:
         """Return this process's best v, by Woodbury's identity."""
-        scale, whitened = self._scale, self._whitened
-        V, C = np.empty((len(scale), features.shape[1])), self._solve(features)
+        scale = self._scale
+        whitened = self._whitened
+        V = np.empty((len(scale), features.shape[1]))
+        C = self._solve(features)
         for some in spans(V.shape[1], 128):
             V[:, some] = scale * whitened.remainder(np.zeros((1, 1)), -C[:, some])
         if self._process.intercept:

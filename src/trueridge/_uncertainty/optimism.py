@@ -4,7 +4,7 @@ The two rules are fitted to simulations and to small samples of real tables, and
 `python -m benchmarks.uncertainty DATA small` measures the coverage that they give.
 """
 
-from math import exp, sqrt
+from math import exp, hypot, sqrt
 
 import numpy as np
 
@@ -18,7 +18,7 @@ def optimism(rows: float, learnt_columns: int) -> float:
     """Return the factor by which new errors exceed held-out ones, for so many independent rows."""
     of_tuning = 12 / (rows + 6)
     of_learning = 1.3 * sqrt(min(learnt_columns, MOST_COLUMNS)) / rows**0.6
-    return exp(max(of_tuning, of_learning))
+    return exp(hypot(of_tuning, of_learning))
 
 
 def independent_rows(residuals: Array, groups: Array) -> float:

@@ -46,19 +46,23 @@ def calibrate_slopes(scores: Array, targets: Array, weights: Array) -> Array:
 
     The weights should add up to the number of independent rows.
     """
-    scores, truth = _with_all_classes(scores), _with_all_classes(targets)
+    scores = _with_all_classes(scores)
+    truth = _with_all_classes(targets)
     # As in Platt's method, one more row of each class keeps a perfect fit from being certain.
-    count, classes = weights.sum(), truth.shape[1]
+    count = weights.sum()
+    classes = truth.shape[1]
     truth = (count * np.eye(classes)[truth.argmax(axis=1)] + 1) / (count + classes)
     pieces = range(len(KNOTS) - 1)
 
     def objective(logs: Array) -> tuple[float, Array]:
-        logged, steps = log_softmax(_logits(np.exp(logs), scores), axis=1), np.diff(logs)
+        logged = log_softmax(_logits(np.exp(logs), scores), axis=1)
+        steps = np.diff(logs)
         excess = weights[:, None] * (np.exp(logged) - truth)
         gradient = np.exp(logs) * [np.vdot(excess, _piece(scores, i)) for i in pieces]
         gradient -= 2 * SMOOTHNESS * np.diff(steps, prepend=0, append=0)
         return SMOOTHNESS * steps @ steps - weights @ np.sum(truth * logged, axis=1), gradient
 
-    start, bounds = np.ones(len(pieces)), [(-5, 5)] * len(pieces)
+    start = np.ones(len(pieces))
+    bounds = [(-5, 5)] * len(pieces)
     options = {"ftol": 1e-14, "gtol": 1e-9}
     return np.exp(minimize(objective, start, jac=True, bounds=bounds, options=options).x)

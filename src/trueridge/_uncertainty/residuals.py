@@ -74,7 +74,8 @@ def predict_unseen(
     device: Device,
 ) -> Unseen:
     """Leave out each group in turn if one inverse can do that, or else hold out folds."""
-    (rows,), groups = np.nonzero(problem.weights), _inseparable(kernel, X, problem, groups)
+    (rows,) = np.nonzero(problem.weights)
+    groups = _inseparable(kernel, X, problem, groups)
     sets = [rows[each] for each in members(groups[rows])]
     folds = _large_folds(groups[rows], settings.seed)
     widest = max(64, *map(len, sets), *(np.bincount(folds) // 2 if folds.any() else ()))
@@ -109,7 +110,8 @@ def _left_out(
     """
     residuals = np.empty((len(partitions), *problem.y.shape))
     for alpha in np.unique(problem.alpha):
-        A, targets = device.matrix(gram), problem.alpha == alpha
+        A = device.matrix(gram)
+        targets = problem.alpha == alpha
         A.flat[:: len(A) + 1] += alpha / problem.weights
         if not cholesky(A):
             return None
@@ -118,7 +120,8 @@ def _left_out(
             W[some] = np.tril(W[some], some.start)
         y = problem.y[:, targets]
         if problem.intercept:  # then P is still WᵀW
-            y, level = y - y[0], W.sum(axis=1)
+            y = y - y[0]
+            level = W.sum(axis=1)
             level /= np.linalg.norm(level)
             along = level @ W
             for some in spans(len(W), 256):
@@ -142,7 +145,9 @@ def _refitted(
     """Hold out random folds of the sets, and return their rows and predictions."""
     count = min(max(FOLDS, -(-sum(map(len, sets)) // LARGEST_FOLD)), len(sets))
     order = np.random.default_rng(settings.seed).permutation(len(sets))
-    rough, rows, predictions = replace(settings, tol=max(settings.tol, ROUGH)), [], []
+    rough = replace(settings, tol=max(settings.tol, ROUGH))
+    rows = []
+    predictions = []
     for fold in np.array_split(order, count):
         rows.append(held := np.concatenate([sets[each] for each in fold]))
         weights = problem.weights.copy()

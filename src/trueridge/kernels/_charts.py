@@ -102,9 +102,12 @@ def paired_points(chart: Chart, X: Array) -> tuple[Array, Array]:
     with localcontext(Context(prec=38)):
         for rows in spans(len(X), 2048 // X.shape[1] + 1):
             radians = _decimals(_reduced(X[rows], period)) / _decimals(period) * (2 * _PI)
-            square, cos, sin = radians * radians, Decimal(1), Decimal(1)
+            square = radians * radians
+            cos = Decimal(1)
+            sin = Decimal(1)
             for k in range(46, 0, -2):
-                cos, sin = 1 - square * cos / (k * (k - 1)), 1 - square * sin / (k * (k + 1))
+                cos = 1 - square * cos / (k * (k - 1))
+                sin = 1 - square * sin / (k * (k + 1))
             exact = chart.place(np.asarray(cos), sin * radians)
             high[rows] = exact
             low[rows] = exact - _decimals(high[rows])

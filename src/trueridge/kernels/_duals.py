@@ -84,7 +84,8 @@ class _Duals:
         return self.where(x > limit, x, limit)
 
     def where(self, condition: Any, yes: Dual | float, no: Dual | float) -> Dual:
-        a, b = Dual.of(yes), Dual.of(no)
+        a = Dual.of(yes)
+        b = Dual.of(no)
         return Dual(np.where(condition, a.value, b.value), np.where(condition, a.slope, b.slope))
 
 

@@ -77,7 +77,9 @@ def polynomial(coefficients: tuple[float, ...], variance: Decimal, degree: int) 
     with localcontext(prec=PRECISE.prec + len(coefficients)):  # the sums cancel
         roots = [Decimal(factorial(n)).sqrt() for n in range(len(coefficients))]
         scaled = [Decimal(c) * root for c, root in zip(coefficients, roots, strict=True)]
-        power, scale, excess = Decimal(1), variance.sqrt(), (variance - 1) / 2
+        power = Decimal(1)
+        scale = variance.sqrt()
+        excess = (variance - 1) / 2
         for k, root in enumerate(roots):
             total = _ZERO
             for j, term in reversed(list(enumerate(scaled[k::2]))):
@@ -157,7 +159,8 @@ def _analytic(
     by_parity = values[0] + values[1], values[0] - values[1]
 
     series = np.full(degree + 1, _ZERO)
-    previous, current = 0 * weights, weights
+    previous = 0 * weights
+    current = weights
     for k in range(degree + 1):
         if abs(total := current @ by_parity[k % 2]) > Decimal("1e-24"):
             series[k] = total

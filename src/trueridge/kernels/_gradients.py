@@ -68,13 +68,18 @@ class _TermTile:
     """One term between some queries and some centres."""
 
     def __init__(self, term: Term, Z: Array, X: Array) -> None:
-        self.term, kernel, self._given = term, term.kernel, term.selected(Z)
-        queries, centres = term.rows(Z), term.rows(X)
-        self._z, self._x = kernel.embed(queries), kernel.embed(centres)
+        self.term = term
+        kernel = term.kernel
+        self._given = term.selected(Z)
+        queries = term.rows(Z)
+        centres = term.rows(X)
+        self._z = kernel.embed(queries)
+        self._x = kernel.embed(centres)
         self._gamma = kernel.weights(queries.shape[1])
         self._t = kernel.measure.between(self._z, self._x, self._gamma)
         profile = Dual.of(kernel.profile(Dual(self._t, 1.0), DUALS))
-        self.values, self._slopes = profile.value, np.broadcast_to(profile.slope, self._t.shape)
+        self.values = profile.value
+        self._slopes = np.broadcast_to(profile.slope, self._t.shape)
         if isinstance(kernel, NetworkKernel):  # its profile does not hold for zero rows
             self.values = kernel.block(queries, centres)
 
@@ -89,7 +94,10 @@ class _TermTile:
 
     def _through_measure(self, S: Array, a: Array) -> Array:
         """Return Σᵢ Sᵢ·aᵢ·∂tᵢ/∂z, without the factor gamma."""
-        measure, t, z, x = self.term.kernel.measure, self._t, self._z, self._x
+        measure = self.term.kernel.measure
+        t = self._t
+        z = self._z
+        x = self._x
         if measure is Measure.INNER:
             return _weighted_sums(S, x, a)
         if measure is Measure.ANGLE:  # on unit rows, t = (1 - xz)/(1 + xz)
@@ -104,7 +112,8 @@ class _TermTile:
 
         # Points that coincide, as far as a chart can tell, add nothing.
         apart = t > self.term.chart_error(z.shape[1]) ** 2
-        S, centre = S * apart, np.median(z, axis=0)
+        S = S * apart
+        centre = np.median(z, axis=0)
         near = z - centre
         found = 2 * (near[:, :, None] * (S @ a)[:, None] - _weighted_sums(S, x - centre, a))
         close = (apart & (t < _CLOSE * squared_norms(near, self._gamma)[:, None])).any(axis=1)
@@ -148,12 +157,14 @@ def through_scaling(Z: Array, unit: Array, found: Array) -> Array:
 
 def _through_chart(chart: Chart, Z: Array, found: Array) -> Array:
     radians = angles(chart, Z)[:, :, None]
-    cos, sin = np.cos(radians), np.sin(radians)
+    cos = np.cos(radians)
+    sin = np.sin(radians)
     if isinstance(chart, Circles):
         by_cos, by_sin = np.split(found, 2, axis=1)
         by_angle = (by_sin * cos - by_cos * sin) * np.sqrt(0.5)
     else:
         by_x, by_y, by_z = found.swapaxes(0, 1)
-        east, outward = by_y * cos[:, 0] - by_x * sin[:, 0], by_x * cos[:, 0] + by_y * sin[:, 0]
+        east = by_y * cos[:, 0] - by_x * sin[:, 0]
+        outward = by_x * cos[:, 0] + by_y * sin[:, 0]
         by_angle = np.stack([east * cos[:, 1], by_z * cos[:, 1] - outward * sin[:, 1]], axis=1)
     return np.asarray(by_angle * (2 * np.pi / np.reshape(chart.period, (-1, 1))))

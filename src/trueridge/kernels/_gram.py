@@ -93,7 +93,8 @@ class Gram:
 
     def equal(self, rows: Array, others: Array) -> Array:
         """Tell, pair by pair, whether two rows are known to be the same point."""
-        same, X = rows == others, self.centres
+        same = rows == others
+        X = self.centres
         (unknown,) = np.nonzero(~same)
         if X.ndim == 2 and not sparse.issparse(X):
             for part in spans(len(unknown), _AT_ONCE // X.shape[1] + 1):

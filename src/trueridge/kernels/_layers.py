@@ -58,7 +58,8 @@ class Rectifiers:
         return (self._tangent if self.tangent else self._conjugate)(t, xp) * self._variance
 
     def error(self, rounding: Rounding) -> float:
-        unit, layers = rounding.unit, self.depth - 1
+        unit = rounding.unit
+        layers = self.depth - 1
         start = _embedding_error(rounding) + rounding.measure
         if not self.tangent:
             return self.peak * (start + (16 * layers + 1) * unit)
@@ -89,7 +90,8 @@ class Rectifiers:
         return cosine
 
     def _tangent(self, t: Number, xp: Arithmetic) -> Number:
-        acute, gap = t < 1.0, xp.minimum(t, 1.0) * 2.0 / (t + 1.0)
+        acute = t < 1.0
+        gap = xp.minimum(t, 1.0) * 2.0 / (t + 1.0)
         total = xp.where(acute, 1.0 - gap, gap - 1.0)
         for _ in range(self.depth - 1):
             root = xp.sqrt(gap + gap)
@@ -155,7 +157,9 @@ class Expanded:
         cls, activation: Activation, depth: int, *, tangent: bool, lengths: tuple[int, int] = (1, 1)
     ) -> "Expanded":
         """Expand the layers for two rows of the given lengths, each 0 or 1."""
-        layers, drift, resolution = [], 0.0, 0.0
+        layers = []
+        drift = 0.0
+        resolution = 0.0
         with localcontext(PRECISE):
             variances = [Decimal(length) for length in lengths]
             for _ in range(depth - 1):

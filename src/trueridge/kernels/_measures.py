@@ -119,7 +119,8 @@ def _weigh(X: Rows, gamma: float | Array) -> Rows:
 def _chi2(X: Array, Z: Array, gamma: float | Array) -> Array:
     total = np.zeros((len(X), len(Z)))
     for x, z, weight in zip(X.T, Z.T, np.broadcast_to(gamma, X.shape[1]), strict=True):
-        gap, mass = np.subtract.outer(x, z), np.add.outer(x, z)
+        gap = np.subtract.outer(x, z)
+        mass = np.add.outer(x, z)
         total += weight * gap * np.divide(gap, mass, out=np.zeros_like(gap), where=mass > 0)
     return total
 
@@ -129,7 +130,8 @@ def _sparse_squared(X: Rows, Z: Rows, gamma: float | Array) -> Array:
     distances: Array = norms - 2 * dense(_weigh(X, gamma) @ Z.T)
     rows, columns = np.nonzero(distances * CANCELLATION < norms)
     for part in spans(len(rows), X.shape[0] + Z.shape[0]):
-        i, j = rows[part], columns[part]
+        i = rows[part]
+        j = columns[part]
         distances[i, j] = squared_norms(X[i] - Z[j], gamma)
     return distances
 

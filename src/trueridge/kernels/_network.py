@@ -58,7 +58,8 @@ class NetworkKernel(ProfileKernel):
         """The layers for a zero row against any other row, and against a zero row."""
 
     def __post_init__(self) -> None:
-        activation, depth = freeze(self.activation), whole_number(self.depth, "depth", 1, _DEEPEST)
+        activation = freeze(self.activation)
+        depth = whole_number(self.depth, "depth", 1, _DEEPEST)
         expand = _expand if callable(activation) else _expand_known
         layers, zero = expand(activation, depth, self._tangent)
         vars(self).update(activation=activation, depth=depth, _layers=layers, _zero_layers=zero)
@@ -114,7 +115,8 @@ class NetworkKernel(ProfileKernel):
         values = self.measure.between(self.embed(X), self.embed(Z), 1.0)
         for rows in spans(len(values), max(1, CHUNK // Z.shape[0])):
             values[rows] = self.profile(values[rows], NUMPY)
-        left, right = zero_rows(X), zero_rows(Z)
+        left = zero_rows(X)
+        right = zero_rows(Z)
         if left.any() or right.any():
             one, both = (layers.profile(0.0, NUMPY) for layers in self._zero_layers)
             values[left] = values[:, right] = one

@@ -57,7 +57,9 @@ class Samples:
         """Return the Hermite expansion, with estimates for its errors."""
         # Each factor takes the root of the density, so that neither can overflow.
         root = np.exp(-(self.nodes**2) / 4)
-        damped, previous, current = self.values * root, 0 * root, root
+        damped = self.values * root
+        previous = 0 * root
+        current = root
         series = []
         for k in range(degree + 1):
             series.append(Decimal(self._integrals(damped * current).sum()))
@@ -89,7 +91,9 @@ class Samples:
 def sample(function: Callable[[Array], Array], scale: float = 1.0) -> Samples:
     """Sample function(scale·x) finely enough to average it to nearly double precision."""
     centres = np.arange(-_REACH + _WIDTH / 2, _REACH, _WIDTH)
-    radius, size, error = _WIDTH / 2, 0.0, 0.0
+    radius = _WIDTH / 2
+    size = 0.0
+    error = 0.0
     settled = []
     for halvings in range(_HALVINGS + 1):
         nodes = centres[:, None] + radius * _NODES

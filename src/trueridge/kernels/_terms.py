@@ -40,7 +40,8 @@ class Term:
         """Return the term's columns. Consecutive ones are not copied."""
         if self.columns is None:
             return X
-        first, stop = self.columns[0], self.columns[0] + len(self.columns)
+        first = self.columns[0]
+        stop = self.columns[0] + len(self.columns)
         consecutive = self.columns == tuple(range(first, stop))
         return X[:, first:stop] if consecutive else X[:, list(self.columns)]
 

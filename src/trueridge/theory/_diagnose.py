@@ -69,7 +69,8 @@ def diagnose(
     if degree is None:
         degree = _PAPERS_DEGREE if measured.degree is None else measured.degree
 
-    truncation, delta = Truncation.of(activation, degree), measured.deltas[degree]
+    truncation = Truncation.of(activation, degree)
+    delta = measured.deltas[degree]
     fourth = resolve(activation).norm(4) ** 2
     limit = truncation.implicit_ridge / (4 * fourth) if fourth else 0.0
     gaps = (
@@ -105,7 +106,8 @@ def _centred_factors(rows: Rows) -> tuple[Rows, Rows]:
         unit = unit_rows(rows - mean)
         return unit, unit
     # (x - m)·(z - m) = x·z + c(x) + c(z) with c(x) = m·m/2 - x·m, so two more columns will do.
-    shifts, norms = mean @ mean / 2 - rows @ mean, squared_norms(rows)
+    shifts = mean @ mean / 2 - rows @ mean
+    norms = squared_norms(rows)
     squares = norms + 2 * shifts
     at_mean = squares <= 1e-12 * norms
     scales = sparse.diags_array(np.where(at_mean, np.inf, squares) ** -0.5)

@@ -60,7 +60,8 @@ class _Trial:
 
     @classmethod
     def draw(cls, setting: Setting, seed: int) -> "_Trial":
-        rng, n = np.random.default_rng(seed), setting.rows
+        rng = np.random.default_rng(seed)
+        n = setting.rows
         X, Z = np.split(setting.source(rng, n + n // 4, setting.features), [n])
         y = features(X, rng.normal(size=(_TARGETS, X.shape[1])), resolve(setting.teacher))
         y += rng.normal(scale=setting.noise, size=y.shape)
@@ -116,8 +117,10 @@ class BarrierRun:
 
 def barrier_run(setting: Setting, seed: int, alpha: float, width: int) -> BarrierRun:
     """Measure the risk of the kernel and of random features, and the barriers."""
-    trial, name = _Trial.draw(setting, seed), setting.teacher
-    X, Z = trial.X, trial.Z
+    trial = _Trial.draw(setting, seed)
+    name = setting.teacher
+    X = trial.X
+    Z = trial.Z
     (network,) = Student.widening(X, Z, name, [width], seed)
     barriers = [
         polynomial_barrier(

@@ -32,7 +32,8 @@ def reproduce(
     with the images as "X". `report` gets a line for each figure, drawn or skipped. `shrink`
     divides the numbers of rows and neurons, for a quick look.
     """
-    small, large = 500 // shrink, 1000 // shrink
+    small = 500 // shrink
+    large = 1000 // shrink
     widths = tuple(width // shrink for width in _WIDTHS)
     images = None if cifar10 is None else _experiments.cifar10(cifar10, large + large // 4)
     output.mkdir(parents=True, exist_ok=True)
@@ -56,7 +57,8 @@ def reproduce(
 
 
 def _against_width(data: str, setting: Setting, widths: tuple[int, ...]) -> "Figure":
-    gaps, x = _experiments.width_gaps(setting, widths), np.array(widths)
+    gaps = _experiments.width_gaps(setting, widths)
+    x = np.array(widths)
     title = f"Gap between random features and their limits. {data}, d = {setting.features}, "
     figure, panels = _panels(title + _describe(setting), "width N")
     for quantity, panel in enumerate(panels):
@@ -71,7 +73,8 @@ def _against_width(data: str, setting: Setting, widths: tuple[int, ...]) -> "Fig
 def _against_delta(setting: Setting) -> "Figure":
     dimensions = [64 * 2**k for k in range(8)]
     runs = [_experiments.truncation_gaps(replace(setting, features=d)) for d in dimensions]
-    deltas, gaps = np.array([run[0] for run in runs]), np.stack([run[1] for run in runs], axis=1)
+    deltas = np.array([run[0] for run in runs])
+    gaps = np.stack([run[1] for run in runs], axis=1)
     title = f"Gap between K and K₂. Sphere, d = {dimensions[0]} to {dimensions[-1]}, "
     figure, panels = _panels(title + _describe(setting), "Δ₂")
     for quantity, panel in enumerate(panels):
@@ -81,7 +84,8 @@ def _against_delta(setting: Setting) -> "Figure":
 
 
 def _against_barrier(setting: Setting, width: int) -> "Figure":
-    dimensions, alpha = [4 * 3**k for k in range(13)], 0.1
+    dimensions = [4 * 3**k for k in range(13)]
+    alpha = 0.1
     runs = setting.repeat(
         lambda seed: [
             _experiments.barrier_run(replace(setting, features=d), seed, alpha, width)
@@ -96,7 +100,8 @@ def _against_barrier(setting: Setting, width: int) -> "Figure":
     figure = _figure(title + _describe(setting), height=4.4)
     risks, angles = figure.subplots(1, 2, subplot_kw={"xscale": "log", "yscale": "log"})
     for degree in BARRIER_DEGREES:
-        colour, applies = f"C{degree}", deltas[:, degree] <= THRESHOLD
+        colour = f"C{degree}"
+        applies = deltas[:, degree] <= THRESHOLD
         risks.plot(dimensions, barriers[:, degree], ":", color=colour)
         label = f"barrier, ℓ = {degree}"
         risks.plot(
@@ -138,9 +143,11 @@ def _panels(title: str, label: str) -> tuple["Figure", list["Axes"]]:
 
 def _curves(panel: "Axes", x: Array, gaps: Array, prefix: str, style: str) -> None:
     """Draw gaps, given by trial, x and alpha, with their spread over trials and their slopes."""
-    means, errors = gaps.mean(axis=0), gaps.std(axis=0, ddof=1)
+    means = gaps.mean(axis=0)
+    errors = gaps.std(axis=0, ddof=1)
     for index, alpha in enumerate(ALPHAS):
-        mean, error = means[:, index], errors[:, index]
+        mean = means[:, index]
+        error = errors[:, index]
         slope = np.polyfit(np.log(x), np.log(mean), 1)[0]
         label = f"{prefix}α = {alpha:g}: {slope:.2f}"
         panel.errorbar(x, mean, error, fmt=style, label=label, color=f"C{index}", ms=3, capsize=3)

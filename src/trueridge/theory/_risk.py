@@ -83,7 +83,8 @@ def teacher_risk(
     0.5
     """
     train, test = _directions(X, Z)
-    alpha, noise = checked_size(alpha, "alpha"), checked_size(noise, "noise")
+    alpha = checked_size(alpha, "alpha")
+    noise = checked_size(noise, "noise")
     if degree is not None and n_components is not None:
         raise ValueError("Give degree or n_components, not both: each names a different model.")
     if degree is not None:
@@ -162,14 +163,16 @@ def polynomial_barrier(
     The teacher has every low degree that the activation has, which it also assumes.
     """
     train, test = _directions(X, Z)
-    alpha, noise = checked_size(alpha, "alpha"), checked_size(noise, "noise")
+    alpha = checked_size(alpha, "alpha")
+    noise = checked_size(noise, "noise")
     if degree is None and (degree := Orthogonality.of(train, train).degree) is None:
         raise ValueError(
             f"The rows of X are not nearly orthogonal: no degree under {DEGREES} has Δ at most "
             f"{THRESHOLD}. Centre them, or give a degree."
         )
     smoother = Student.truncated(train, test, activation, degree).smoother(alpha)
-    student, target = resolve(activation), resolve(teacher)
+    student = resolve(activation)
+    target = resolve(teacher)
     needed, present = (
         np.abs(side.coefficients(degree)) > _NEGLIGIBLE * side.norm(2) for side in (student, target)
     )

@@ -39,8 +39,10 @@ class Student:
         cls, X: Rows, Z: Rows, activation: ActivationLike, widths: Iterable[int], seed: int
     ) -> Iterator["Student"]:
         """Yield random features of rising widths. Each adds its new neurons to the last."""
-        resolved, done = resolve(activation), 0
-        gram, cross = np.zeros((X.shape[0], X.shape[0])), np.zeros((X.shape[0], Z.shape[0]))
+        resolved = resolve(activation)
+        done = 0
+        gram = np.zeros((X.shape[0], X.shape[0]))
+        cross = np.zeros((X.shape[0], Z.shape[0]))
         for width in widths:
             for part in spans(width - done, _NEURONS):
                 weights = first_layer(seed, slice(done + part.start, done + part.stop), X.shape[1])

@@ -11,7 +11,8 @@ _rng = np.random.default_rng(0)
 X = _rng.uniform(size=(20, 3)).round(2)
 X[-1] = X[0]  # merged, so that centres and rows differ
 Y = np.column_stack([np.sin(3 * X[:, 0]) + X[:, 1], X[:, 2] ** 2])
-y, weights = Y[:, 0], _rng.integers(0, 4, len(X))
+y = Y[:, 0]
+weights = _rng.integers(0, 4, len(X))
 labels = np.array(["ant", "bee", "cöw"])[(3 * X[:, 0]).astype(int)]
 frame = pd.DataFrame(X, columns=["a", "b", "größe"])
 table = pd.DataFrame(

@@ -15,7 +15,9 @@ def lattice(n, d):
 
 def clusters(n, d):
     """Six of them, whose widths go from 1e-2 to 1e-7, among scattered points."""
-    rng, X, which = np.random.default_rng(1), uniform(n, d), np.arange(n) % 7
+    rng = np.random.default_rng(1)
+    X = uniform(n, d)
+    which = np.arange(n) % 7
     inside = X[which] + rng.normal(size=(n, d)) * 10.0 ** -(which[:, None] + 2)
     return np.where(which[:, None] < 6, inside, X)
 
@@ -23,7 +25,8 @@ def clusters(n, d):
 def lines(n, d):
     """One is parallel to an axis, and one is diagonal."""
     X = uniform(n, d)
-    X[::2, 1:], X[1::2, 1:] = 0.25, X[1::2, :1]
+    X[1::2, 1:] = X[1::2, :1]
+    X[::2, 1:] = 0.25
     return X
 
 
@@ -36,5 +39,8 @@ def repeats(n, d):
 def globe(n):
     """Longitudes and latitudes, with both poles and both sides of the date line."""
     X = (uniform(n, 2) - 0.5) * [360, 180]
-    X[:20, 1], X[20:25, 1], X[25:30, 0], X[30:35, 0] = 90, -90, 180, -180
+    X[:20, 1] = 90
+    X[20:25, 1] = -90
+    X[25:30, 0] = 180
+    X[30:35, 0] = -180
     return X

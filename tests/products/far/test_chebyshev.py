@@ -15,7 +15,8 @@ def polynomials(s):
 
 
 def test_the_difference_table_is_exact():
-    s, t = arb(0.3), arb(-0.77)
+    s = arb(0.3)
+    t = arb(-0.77)
     for k, table in enumerate(chebyshev.difference_table()):
         value = polynomials(s).transpose() * arb_mat(table.tolist()) * polynomials(t)
         assert abs(value[0, 0] - ((s - t) / 2).chebyshev_t(k)) < 1e-200
@@ -34,7 +35,8 @@ def test_values_at_the_nodes_are_rounded_once(order):
     np.testing.assert_allclose(chebyshev.at_nodes(order), cosines[angles], rtol=0, atol=1e-55)
     for shift in range(6):
         roots = [shift + (arb(j) / order).cos_pi() for j in range(order + 1)]
-        squares, found = [float(r * r) for r in roots], chebyshev.squared_nodes(order, shift)
+        squares = [float(r * r) for r in roots]
+        found = chebyshev.squared_nodes(order, shift)
         np.testing.assert_allclose(found, squares, rtol=0, atol=1e-55)
 
 

@@ -60,12 +60,14 @@ def enclose(matrix, V, allowance):
 @pytest.mark.parametrize("name", CASES)
 def test_products_are_within_their_bounds(name, cpu):
     """A lone 1 picks out single entries, whose errors cannot cancel."""
-    (kernel, X), rng = CASES[name], np.random.default_rng(0)
+    kernel, X = CASES[name]
+    rng = np.random.default_rng(0)
     picked = rng.choice(len(X), 3, replace=False)
     V = np.column_stack([np.eye(len(X))[:, picked], np.ones(len(X)), rng.normal(size=len(X))])
     with oracle.precision(200):
         entries = oracle.gram(kernel, X[picked], X)
-    matrix, sums = far(kernel, X, cpu), entries * arb_mat(oracle.balls(V[:, 3:]))
+    matrix = far(kernel, X, cpu)
+    sums = entries * arb_mat(oracle.balls(V[:, 3:]))
     for allowance in (1e-3, 0.0):
         found = enclose(matrix, V, allowance * np.abs(V).sum(axis=0))
         error = oracle.distance(entries.transpose(), found.high[:, :3])
@@ -98,8 +100,11 @@ def test_the_bound_follows_the_decay_of_the_kernel(cpu):
 
 
 def test_the_rounding_of_the_passes_is_within_its_running_bound(cpu):
-    X, degree, rng = layouts.clusters(150, 1), 24, np.random.default_rng(0)
-    grid, v = Grid.of(X, np.ones(1), 4), rng.normal(size=(len(X), 1))
+    X = layouts.clusters(150, 1)
+    degree = 24
+    rng = np.random.default_rng(0)
+    grid = Grid.of(X, np.ones(1), 4)
+    v = rng.normal(size=(len(X), 1))
     tree = Tree(grid, 6)
     panels = Panels.of(tree)
     local = tree.local(grid, panels.rows, panels.leaf[:, None])
@@ -125,7 +130,8 @@ def test_the_rounding_of_the_passes_is_within_its_running_bound(cpu):
 def test_copies_of_a_point_are_summed_with_one_rounding():
     V = np.random.default_rng(0).normal(size=(999, 1))
     V[-1] = -V[:-1].sum()
-    repeats, exact = Repeats(np.ones((len(V), 2))), arb_mat([[sum(map(arb, V[:, 0]))]])
+    repeats = Repeats(np.ones((len(V), 2)))
+    exact = arb_mat([[sum(map(arb, V[:, 0]))]])
     merged = repeats.merged(V)
     assert oracle.distance(exact, merged) <= UNIT * np.abs(merged) + repeats.error(V) < 1e-20
 
@@ -134,14 +140,16 @@ def test_copies_of_a_point_are_summed_with_one_rounding():
     ("precision", "error"), [(Precision.SINGLE, 1e-5), (Precision.DOUBLE, 1e-9)]
 )
 def test_a_solvers_product_is_accurate(precision, error, cpu):
-    (kernel, X), V = CASES["repeats"], np.random.default_rng(0).normal(size=(N, 18))
+    kernel, X = CASES["repeats"]
+    V = np.random.default_rng(0).normal(size=(N, 18))
     product = far(kernel, X, cpu).product(precision, Gram.of(kernel, X).block)
     exact = kernel(X) @ V
     np.testing.assert_allclose(product.apply(V), exact, rtol=0, atol=error * np.abs(exact).max())
 
 
 def test_every_entry_is_taken_if_the_far_field_is_too_rough(cpu):
-    (kernel, X), V = CASES["line"], np.ones((N, 1))
+    kernel, X = CASES["line"]
+    V = np.ones((N, 1))
     direct = KernelEncloser(np.ones(N), cpu.methods(Gram.of(kernel, X)))
     encloser = far(kernel, X, cpu).encloser(direct)
     assert np.ptp(encloser.enclose(V, 1e-8).error) > 0

@@ -33,7 +33,8 @@ def placings(d):
     """Return pairs of points: every two corners, pairs on the facing sides, and random ones."""
     corners = np.array(list(product((-1.0, 1.0), repeat=2 * d)))
     inside = np.random.default_rng(0).integers(-1024, 1025, (40, 2 * d)) / 1024
-    inside[:24, d - 1], inside[:24, -1] = -1, 1
+    inside[:24, d - 1] = -1
+    inside[:24, -1] = 1
     inside[:12, d:-1] = inside[:12, : d - 1]
     return np.hsplit(np.vstack([corners, inside]), 2)
 
@@ -46,13 +47,15 @@ def placings(d):
     ids=str,
 )
 def test_every_entry_is_within_its_bound(kernel, side, offset, highest):
-    expansion, (s, t) = Expansion(kernel, side, offset), placings(len(offset))
+    expansion = Expansion(kernel, side, offset)
+    s, t = placings(len(offset))
     truth = exact(kernel, side, offset + (s - t) / 2)
     largest = max(map(float, truth.entries()))
     assert largest * (1 - 1e-12) <= expansion.peak <= 1.001 * largest + 1e-49
     for degree in (0, 5, highest) if len(expansion.truncation) else ():
         found = np.sum(basis(s, degree) @ expansion.matrix(degree) * basis(t, degree), axis=1)
-        error, truncation = oracle.distance(truth, found).max(), expansion.truncation[degree]
+        error = oracle.distance(truth, found).max()
+        truncation = expansion.truncation[degree]
         assert error <= expansion.floor + truncation
         assert error >= (truncation - expansion.floor) / 20 ** len(offset)
         assert expansion.floor < max(1e-11 * largest, 1e-25)
@@ -62,7 +65,9 @@ def test_every_entry_is_within_its_bound(kernel, side, offset, highest):
 @pytest.mark.parametrize("side", [0.5, 3.0])
 @pytest.mark.parametrize("offset", [(2,), (0, 2), (2, 2), (0, 1, 2)], ids=str)
 def test_the_remainder_holds_at_orders_where_it_can_be_seen(kernel, side, offset):
-    order, d, fine = 6, len(offset), np.linspace(-1, 1, 41)
+    order = 6
+    d = len(offset)
+    fine = np.linspace(-1, 1, 41)
 
     def on_grid(axis):
         grid = np.stack(np.meshgrid(*[axis] * d, indexing="ij"), axis=-1)
@@ -71,10 +76,8 @@ def test_the_remainder_holds_at_orders_where_it_can_be_seen(kernel, side, offset
         )
 
     nodes = np.cos(np.pi * np.arange(order + 1) / order)
-    found, lagrange = (
-        on_grid(nodes),
-        chebvander(fine, order) @ np.linalg.inv(chebvander(nodes, order)),
-    )
+    found = on_grid(nodes)
+    lagrange = chebvander(fine, order) @ np.linalg.inv(chebvander(nodes, order))
     for _ in range(d):
         found = np.tensordot(found, lagrange, (0, 1))
     error = np.abs(found - on_grid(fine)).max()

@@ -35,7 +35,8 @@ def test_each_pair_of_points_is_near_or_far_exactly_once(layout, d, separation):
 def test_local_coordinates_are_accurate_at_any_origin(origin):
     X = layouts.clusters(200, 1) + origin
     grid = Grid.of(X, np.array([7.0]), 4)
-    tree, width = Tree(grid, 6), Fraction(grid.side / np.sqrt(7.0))
+    tree = Tree(grid, 6)
+    width = Fraction(grid.side / np.sqrt(7.0))
     panels = Panels.of(tree)
     boxes = panels.leaf[panels.places // panels.rows.shape[1]]
     (found,) = tree.local(grid, np.arange(len(X)), boxes)

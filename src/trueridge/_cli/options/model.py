@@ -100,7 +100,8 @@ class ModelOptions:
 
     def exact_kernel(self) -> Kernel:
         given = self._kernel_parameters()
-        degree, more = given.get("degree", 3), given.get("kernel_params")
+        degree = given.get("degree", 3)
+        more = given.get("kernel_params")
         return make_kernel(given["kernel"], self.gamma, degree, 1, more)
 
     def _kernel_parameters(self) -> dict[str, Any]:

@@ -22,7 +22,8 @@ _STYLE: Any = {
     "legend.frameon": False,
     "svg.hashsalt": "trueridge",  # Equal plots then give equal bytes.
 }
-_BLUE, _ORANGE = "#1f5f99", "#c2410c"
+_BLUE = "#1f5f99"
+_ORANGE = "#c2410c"
 
 
 def styled() -> Any:
@@ -43,7 +44,8 @@ def _data_url(figure: Figure) -> str:
 
 def accuracy(actual: Array, predicted: Array) -> tuple[str, str]:
     """Draw predicted against actual, and the residuals, apart so that a narrow page stacks them."""
-    (left, (agreement,)), (right, (residuals,)) = _panels(1), _panels(1)
+    left, (agreement,) = _panels(1)
+    right, (residuals,) = _panels(1)
     opacity = float(np.clip(15 / len(actual) ** 0.5, 0.2, 0.8))
     dots = {"s": 12, "alpha": opacity, "color": _BLUE, "linewidths": 0, "rasterized": True}
     agreement.scatter(actual, predicted, **dots)

@@ -117,11 +117,13 @@ class Summary:
         subject = f"the share of {effect.of}" if self.labels else effect.of
         if not np.ptp(y):
             return f"{subject} changes only together with other columns"
-        lowest, highest = int(y.argmin()), int(y.argmax())
+        lowest = int(y.argmin())
+        highest = int(y.argmax())
         if not effect.positions:
             return f"{subject} goes from {at(lowest)} to {at(highest)}"
         # A turn of less than a tenth of the whole effect is not worth telling.
-        ends, slight = y[[0, -1]], np.ptp(y) / 10
+        ends = y[[0, -1]]
+        slight = np.ptp(y) / 10
         turns = [highest] if y.max() > ends.max() + slight else []
         turns += [lowest] if y.min() < ends.min() - slight else []
         steps = list(pairwise([0, *sorted(turns), len(y) - 1]))

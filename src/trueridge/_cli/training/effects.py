@@ -13,8 +13,10 @@ from trueridge._models.validation import Effect
 
 _MAX_COLUMNS = 500
 """With more columns, finding their importances can take longer than `fit` itself."""
-_MAIN_COLUMNS, _LEAST_IMPORTANCE = 4, 0.02
-_ROWS, _VALUES = 100, 9
+_MAIN_COLUMNS = 4
+_LEAST_IMPORTANCE = 0.02
+_ROWS = 100
+_VALUES = 9
 
 
 def find_effects(model: TableModel, sample: Dataset, seed: int) -> tuple[Effect, ...]:
@@ -35,7 +37,8 @@ def find_effects(model: TableModel, sample: Dataset, seed: int) -> tuple[Effect,
     rows = sample.X[np.random.default_rng(seed).choice(len(chances), _ROWS, p=chances)]
     effects = []
     for rank, i in enumerate(np.argsort(-shares, kind="stable")):
-        encoder, own = table.encoders[used[i]], columns == used[i]
+        encoder = table.encoders[used[i]]
+        own = columns == used[i]
         if rank >= _MAIN_COLUMNS or shares[i] < _LEAST_IMPORTANCE:
             effects.append(Effect(encoder.name, float(shares[i])))
             continue

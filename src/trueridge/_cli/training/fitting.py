@@ -94,7 +94,8 @@ def run_fit(
 
         write_report(outputs.report, data_options.data, summary, trial, model, notes, leaks)
         print_message(f"Wrote the report to {outputs.report}")
-    seconds, memory = time.monotonic() - started, peak_memory()
+    seconds = time.monotonic() - started
+    memory = peak_memory()
     if outputs.json:
         usage = {"seconds": round(seconds, 2), "peak_memory": memory}
         print_json(summary.record() | {"notes": notes + leaks} | usage)
@@ -123,7 +124,8 @@ def _learn(
         return estimator._fit_encoded(training, rows.X, rows.y, rows.weights, rows.groups)
 
     # Like the learnt kernel, the Laplacian is computed entry by entry on any number of rows.
-    trial, similar = Trial(options), ModelOptions(kernel="laplacian")
+    trial = Trial(options)
+    similar = ModelOptions(kernel="laplacian")
     _announce_wait(sample, split, similar, compute, learning=True)
     if len(split.held_out):
         print_message(f"Making a trial fit on {split.describe()}")
@@ -147,7 +149,8 @@ def _tune_and_fit(
         )
     trial = run_trial(sample, split, options, compute, table)
 
-    chosen, rows = trial.options, pluralize(len(sample.X), "row")
+    chosen = trial.options
+    rows = pluralize(len(sample.X), "row")
     gamma = "" if chosen.gamma is None else f" --gamma {chosen.gamma}"
     print_message(f"Fitting all {rows} with --alpha {chosen.alpha}{gamma}")
     estimator = compute.configure(chosen.estimator(labels=bool(sample.labels)))

@@ -22,7 +22,8 @@ def leak_warnings(model: TableModel, sample: Dataset, split: Split) -> tuple[str
         return ()
     table = model.preprocessing
     names = np.array([encoder.name for encoder in table.encoders])[table.source_columns]
-    trial, held_out = sample.take(split.trial), sample.take(split.held_out)
+    trial = sample.take(split.trial)
+    held_out = sample.take(split.held_out)
 
     def warnings(columns: list[str], simple: Any, enough: float) -> list[str]:
         own = np.isin(names, columns)

@@ -41,7 +41,8 @@ def scores(
         return (Score(names[0], "error_rate", mean(y != predicted)[0], mean(y != commonest)[0]),)
     guesses = predicted, np.average(known.y, axis=0, weights=known.weights), np.array(mean(y))
     squared, baseline, variance = (mean((y - guess) ** 2) for guess in guesses)
-    absolute, varies = mean(np.abs(y - predicted)), np.atleast_1d(np.ptp(y, axis=0) > 0)
+    absolute = mean(np.abs(y - predicted))
+    varies = np.atleast_1d(np.ptp(y, axis=0) > 0)
     covered = []
     if bounds is not None and np.isfinite(bounds).all():
         covered = mean((bounds[0] <= y) & (y <= bounds[1]))

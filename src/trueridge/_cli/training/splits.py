@@ -116,8 +116,10 @@ class Split:
     def _at_random(cls, sample: Dataset, order: Array) -> "Split":
         """Never hold out the only row of a class, and keep equal rows together."""
         stands_for = sample.representatives()
-        rows, order = order, order[stands_for[order] == order]
-        count, first = min(len(order) // 5, MAX_HELD_OUT), order[:0]
+        rows = order
+        order = order[stands_for[order] == order]
+        count = min(len(order) // 5, MAX_HELD_OUT)
+        first = order[:0]
         if sample.labels:
             _, first = np.unique(sample.y[order], return_index=True)
             order = np.concatenate([order[first], np.delete(order, first)])

@@ -47,10 +47,12 @@ def run_trial(
     preprocessing: Preprocessing,
 ) -> Trial[ModelOptions]:
     """Tune what is left to tune, and score the targets."""
-    labels, spread = sample.labels, _spread(sample)
+    labels = sample.labels
+    spread = _spread(sample)
     # In units of their spread, several targets have an equal say in the tuning.
     scaled = sample if labels else replace(sample, y=sample.y / spread)
-    rows, model = scaled.take(split.trial), None
+    rows = scaled.take(split.trial)
+    model = None
     if not options.tunes:
         trial = Trial(options, ())
     elif options.method == "exact":
@@ -74,7 +76,8 @@ def validate(
     unit: Array | float = 1.0,
 ) -> Trial[Options]:
     """Score a model of the trial's rows on the held-out rows. It predicts multiples of `unit`."""
-    held_out, bounds = sample.take(split.held_out), None
+    held_out = sample.take(split.held_out)
+    bounds = None
     errors: tuple[tuple[float, ...], ...] = ()
     predicted = model.predict_encoded(held_out.X)
     if isinstance(trial.options, LearnOptions) and not sample.labels:
@@ -122,7 +125,8 @@ def _tune_approximation(
             few.X, few.targets(options), few.weights, few.groups
         )
         pilot = _trial_from_search(search_estimator, options)
-        options, searches = (replace(options, gamma=pilot.options.gamma), pilot.searches)
+        options = replace(options, gamma=pilot.options.gamma)
+        searches = pilot.searches
     if options.alpha is not None:
         return Trial(options, searches)
     # A path decomposes a matrix as large as the features or the rows, whichever are fewer.
@@ -135,7 +139,8 @@ def _tune_approximation(
     with warnings.catch_warnings(action="ignore", category=DoubtfulScoreWarning):
         path = ridge_path(estimator, rows.X, y, alphas, weights)
     sound = ~path.doubtful | path.doubtful.all()
-    alphas, errors = alphas[sound], path.loo[sound].mean(axis=1)
+    alphas = alphas[sound]
+    errors = path.loo[sound].mean(axis=1)
     alpha = alphas[errors <= errors.min() * (1 + ALIKE)].max()
     results = {
         "scaling": np.full(len(alphas), "none"),

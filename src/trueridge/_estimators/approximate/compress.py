@@ -117,11 +117,13 @@ class _SizeSearch:
         if best.rank_ <= 1:
             return best
         order = self._order(best.component_indices_)
-        fails, passes = 0, len(order)
+        fails = 0
+        passes = len(order)
         while passes > max(fails + 1, _CLOSE_ENOUGH * fails):
             count = (fails + passes) // 2
             if self._passes(model := self._fit(count, order[:count])):
-                best, passes = model, count
+                best = model
+                passes = count
             else:
                 fails = count
         return best
@@ -135,7 +137,8 @@ class _SizeSearch:
 
     def _fit(self, count: int, sketch: str | Array) -> NystromRidge:
         self._observer(Progress(f"trying {count:,} centres"))
-        exact, problem = self._exact, self._problem
+        exact = self._exact
+        problem = self._problem
         model = NystromRidge(
             problem.alpha.copy() if np.ptp(problem.alpha) else float(problem.alpha[0]),
             kernel="precomputed" if isinstance(self._kernel, Precomputed) else self._kernel,

@@ -32,7 +32,8 @@ from trueridge.kernels._activations import ActivationLike, freeze
 from trueridge.kernels._base import Kernel
 
 _USUAL_DEGREE = 2
-_AIM, _TOLERANCE = 1e-6, 1e-3
+_AIM = 1e-6
+_TOLERANCE = 1e-3
 """What a dual fit aims for, and what it warns of missing, as `KernelRidge`'s `tol`."""
 
 

@@ -94,11 +94,14 @@ def ridge_path(
             "ridge_path takes trueridge's KernelRidge, NystromRidge, RandomFeatureRidge or "
             f"HermiteRidge; got {estimator!r}."
         )
-    model, grid = clone(estimator), alphas_of(alphas, "alphas")
+    model = clone(estimator)
+    grid = alphas_of(alphas, "alphas")
     if isinstance(model, KernelRidge):
-        kernel, score = kernel_of(model), kernel_scores
+        kernel = kernel_of(model)
+        score = kernel_scores
     else:
-        kernel, score = model._exact_kernel(), model._scores
+        kernel = model._exact_kernel()
+        score = model._scores
     data = training_data(model, kernel, X, y, sample_weight)
     with watching(model.verbose) as observer, model._machine.cpu() as cpu:
         problem = data.problem(0, model.fit_intercept)

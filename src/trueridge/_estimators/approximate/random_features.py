@@ -122,7 +122,8 @@ class RandomFeatureRidge(ApproximateEstimator[NetworkModel]):
     def _scores(
         self, kernel: Kernel, X: Rows, problem: Problem, alphas: Array, cpu: Cpu, observer: Observer
     ) -> Scores:
-        network, (X, problem) = self._draw(), weighted_part(X, problem)
+        network = self._draw()
+        X, problem = weighted_part(X, problem)
         if is_narrow(network.width, problem):
             return feature_scores(network.design(X, cpu), problem, alphas, cpu, observer)
         reserve_matrix(X.shape[0], cpu.resources)
@@ -134,7 +135,8 @@ def _fit_wide(
     network: Network, X: Rows, problem: Problem, cpu: Cpu, observer: Observer
 ) -> tuple[Array, Array]:
     """Solve (ΦΦᵀ + α/w)a = y as any precomputed kernel is solved; then θ = Φᵀa."""
-    (n, targets), resources = problem.y.shape, cpu.resources
+    n, targets = problem.y.shape
+    resources = cpu.resources
     needed = 8.0 * (n * (3 * n + 3 * row_width(X)) + network.width * targets)
     resources.require(needed, f"A wide network on {n:,} rows", ", or lower n_components")
     # The second pass, for θ, takes about two thirds as long as this one.

@@ -64,7 +64,8 @@ class Training:
     classes: Array | None = None
 
     def problem(self, alpha: object, fit_intercept: object) -> Problem:
-        alphas, targets = alphas_of(alpha), self.y.shape[1]
+        alphas = alphas_of(alpha)
+        targets = self.y.shape[1]
         if len(alphas) not in (1, targets):
             raise ValueError(
                 f"alpha has {len(alphas)} values, but y has {targets} "

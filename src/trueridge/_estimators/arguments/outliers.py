@@ -31,7 +31,8 @@ def ordinary_spread(problem: Problem) -> Array | None:
     ]
     if not outliers:
         return None
-    spread, found = problem.spread(), []
+    spread = problem.spread()
+    found = []
     for target, far in outliers:
         y, weights = (np.delete(a, far, axis=0) for a in (problem.y[:, [target]], problem.weights))
         (rest,) = replace(problem, y=y, weights=weights).spread()

@@ -58,7 +58,8 @@ def make_kernel(kernel: Any, gamma: Any, degree: Any, coef0: Any, kernel_params:
         raise ValueError(f"kernel must be an instance, such as {kernel.__name__}(), not a class.")
     elif callable(kernel):
         built = Function(owned(kernel), {name: owned(value) for name, value in more.items()})
-        used, advice = ("kernel_params",), "A callable is given only kernel_params."
+        used = ("kernel_params",)
+        advice = "A callable is given only kernel_params."
     elif isinstance(kernel, str) and kernel in _NAMED:
         build, used = _NAMED[kernel]
         if "gamma" not in used and isinstance(kernels.RBF(gamma).gamma, tuple):
@@ -92,7 +93,9 @@ def kernel_of(estimator: Any) -> Kernel:
 
 def settings_of(estimator: Any, observer: Observer) -> Settings:
     """Check the parameters that steer the solver."""
-    tol, solver, max_iter = estimator.tol, estimator.solver, estimator.max_iter
+    tol = estimator.tol
+    solver = estimator.solver
+    max_iter = estimator.max_iter
     check_tol(tol)
     if not (isinstance(solver, str) and solver in ("auto", "direct", "iterative")):
         raise ValueError(f'solver must be "auto", "direct" or "iterative"; got {solver!r}.')

@@ -76,7 +76,8 @@ class SearchDisplay:
             _, ax = pyplot.subplots(layout="constrained")
         table = {key: np.asarray(column) for key, column in self.cv_results.items()}
         alpha, mse, rows, chosen = (table[key] for key in ("alpha", "mse", "n_samples", "chosen"))
-        scaling, most = table["scaling"][chosen][0], rows.max()
+        scaling = table["scaling"][chosen][0]
+        most = rows.max()
         shown = (table["scaling"] == scaling) & ((rows == most) | subsamples) & np.isfinite(mse)
         gammas, shade = np.unique(table["gamma"], return_inverse=True)
         used = np.unique(shade[shown]).tolist()
@@ -103,7 +104,8 @@ class SearchDisplay:
         ax.set_title(f"{most:,} training rows" + ", columns standardised" * (scaling == "standard"))
         _frame(ax, alpha[shown], mse[shown], mse[chosen])
         ax.legend(fontsize="small", ncols=1 + len(used) // 9)
-        self.ax_, self.figure_ = ax, ax.figure
+        self.ax_ = ax
+        self.figure_ = ax.figure
         return self
 
 

@@ -61,7 +61,8 @@ class Checkpoint:
     """A NumPy archive of coefficients, with digests of all that defines the exact model."""
 
     def __init__(self, path: object, kernel: Kernel, X: Rows, problem: Problem) -> None:
-        self._path, self._shape = writable(path), problem.y.shape
+        self._path = writable(path)
+        self._shape = problem.y.shape
         self._identity = {
             "X": _digest(X),
             "y": _digest(problem.y),

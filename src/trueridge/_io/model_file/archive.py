@@ -20,7 +20,8 @@ from trueridge._arrays import Array, spans
 from trueridge._atomic import atomic_write
 from trueridge._system.resources import DEFAULT_FRACTION, Resources, describe
 
-FORMAT, VERSION = "trueridge model", 3
+FORMAT = "trueridge model"
+VERSION = 3
 DOCUMENT = "model.json"
 LARGEST_DOCUMENT = 100_000_000
 ARRAY_KINDS = "biufMm"
@@ -69,7 +70,8 @@ def write(path: str | os.PathLike[str], document: dict[str, Any]) -> None:
 
 def _entry(name: str) -> zipfile.ZipInfo:
     entry = zipfile.ZipInfo(name)
-    entry.create_system, entry.external_attr = 3, 0o644 << 16  # Make it portable.
+    entry.create_system = 3
+    entry.external_attr = 0o644 << 16  # Make it portable.
     return entry
 
 
@@ -77,12 +79,15 @@ class _ChecksumWriter:
     """Hashes a stream as it is written, holding back its last bytes for the checksum to replace."""
 
     def __init__(self, file: IO[bytes]) -> None:
-        self._file, self._digest, self._held = file, hashlib.sha256(), b""
+        self._file = file
+        self._digest = hashlib.sha256()
+        self._held = b""
         self.flush = file.flush
 
     def write(self, data: bytes) -> int:
         pending = self._held + data
-        ready, self._held = pending[:-_CHECKSUM_LENGTH], pending[-_CHECKSUM_LENGTH:]
+        ready = pending[:-_CHECKSUM_LENGTH]
+        self._held = pending[-_CHECKSUM_LENGTH:]
         self._digest.update(ready)
         self._file.write(ready)
         return len(data)
@@ -96,7 +101,8 @@ def read(path: str | os.PathLike[str]) -> dict[str, Any]:
     with Path(path).open("rb") as file:
         if not file.seekable() or file.read(4) != b"PK\x03\x04":
             raise BadFileError("is not a trueridge model file.")
-        size, memory = file.seek(0, os.SEEK_END), Resources.of().memory / DEFAULT_FRACTION
+        size = file.seek(0, os.SEEK_END)
+        memory = Resources.of().memory / DEFAULT_FRACTION
         if size > memory:
             raise BadFileError(
                 f"is too large: {describe(size)}, on a machine with {describe(memory)} of memory."

@@ -59,7 +59,8 @@ def read_slopes(fitted: Fields) -> Array | None:
 
 
 def _read_scale(fields: Fields, features: int) -> Scale:
-    knots, limits = _increasing(fields, "knots", None), _increasing(fields, "limits", 2)
+    knots = _increasing(fields, "knots", None)
+    limits = _increasing(fields, "limits", 2)
     coefficients = fields.numbers("coefficients", features + len(knots))
     fields.non_negative("scores", None)
     scores = _increasing(fields, "scores", None)

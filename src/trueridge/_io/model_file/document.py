@@ -223,7 +223,8 @@ def _check_match(model: TableModel) -> None:
 
 def _read_estimator(fields: Fields) -> BaseEstimator:
     kind = _KINDS[fields.choice("kind", _KINDS)]
-    given, fitted = fields.section("parameters"), fields.section("fitted")
+    given = fields.section("parameters")
+    fitted = fields.section("fitted")
     if not given.record.keys() <= kind.estimator().get_params().keys() - _MACHINE_PARAMETERS:
         raise fields.error("parameters", f"those of {kind.estimator.__name__}")
     model = kind.estimator(

@@ -91,7 +91,8 @@ class Fields:
         if not isinstance(self.record.get(name), dict):
             return self.numbers(name, rows, columns, single=True)
         parts = self.section(name)
-        height, width = parts.count("rows"), parts.count("columns", 1)
+        height = parts.count("rows")
+        width = parts.count("columns", 1)
         if rows not in (None, height) or columns not in (None, width) or width >= 2**62:
             raise self.error(name, f"a matrix with shape ({rows}, {columns})")
         values = parts.numbers("values", None, single=True)

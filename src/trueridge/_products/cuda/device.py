@@ -123,7 +123,8 @@ class CudaDevice:
         """Return the points of each term in turn, with one feature a row."""
 
         def points(term: Term) -> Tensor:
-            rows, own = term.rows(X), term.kernel
+            rows = term.rows(X)
+            own = term.kernel
             if own.measure is Measure.OVERLAP:  # the host has no room to fill them all in at once
                 parts = spans(rows.shape[0], self.resources.chunk // rows.shape[1] + 1)
                 return torch.hstack(
@@ -138,7 +139,8 @@ class CudaDevice:
 
     def _entries(self, gram: Gram, precision: Precision) -> Callable[[Index, Index], Tensor]:
         """Return a function that gives blocks of K on the GPU."""
-        gpu, numbers = self.gpu, np.arange(gram.size)
+        gpu = self.gpu
+        numbers = np.arange(gram.size)
         if _on_gpu(gram):
             tiles = self._tiles(gram.kernel, gram.centres, precision)
             points = self._put(gram.kernel, gram.centres, precision)
@@ -147,7 +149,8 @@ class CudaDevice:
             )
 
         def upload(rows: Index, columns: Index) -> Tensor:
-            left, right = numbers[rows], numbers[columns]
+            left = numbers[rows]
+            right = numbers[columns]
             block = gpu.empty((len(left), len(right)), precision.dtype)
             tiling = replace(
                 self.cpu.tiling(gram),
@@ -163,7 +166,8 @@ class CudaDevice:
     def capabilities(self, gram: Gram) -> Capabilities:
         # A device that is given a part of K, even the whole of it, plans for no far field.
         host = replace(self.cpu, partition=EVERYTHING).capabilities(gram)
-        gpu, terms = self.gpu, terms_of(gram.kernel)
+        gpu = self.gpu
+        terms = terms_of(gram.kernel)
         width = sum(term.width(gram.centres) for term in terms) * _on_gpu(gram)
         held = 3.5 * 8 * gram.size * width  # the rows in two precisions, and two copies
         gpu.require(held, f"Holding {gram.size:,} rows")
@@ -181,7 +185,8 @@ class CudaDevice:
         )
 
     def store(self, gram: Gram, storage: Storage) -> Gram:
-        own, entries = self._own_rows(gram.size), self._entries(gram, storage.precision)
+        own = self._own_rows(gram.size)
+        entries = self._entries(gram, storage.precision)
         K = self.gpu.empty((own.stop - own.start, gram.size), storage.precision.dtype)
         side = isqrt(self.gpu.chunk)
         for rows in spans(len(K), side):
@@ -202,7 +207,8 @@ class CudaDevice:
             return host
 
         def apply(V: Array) -> Array:
-            scale, total = column_scales(V), np.zeros(V.shape)
+            scale = column_scales(V)
+            total = np.zeros(V.shape)
             found = self.gpu.get(multiply(self.gpu.put(V / scale, precision.dtype)))
             total[self._own_rows(len(V))] = (found if found.ndim == 2 else found[0]) * scale
             return total
@@ -225,14 +231,16 @@ class CudaDevice:
         multiplier = cache(partial(self._multiplier, gram, Precision.DOUBLE, proven=True))
 
         def multiply(V: Array) -> Array:
-            scale, total = column_scales(V), np.zeros((2, *V.shape))
+            scale = column_scales(V)
+            total = np.zeros((2, *V.shape))
             found = self.gpu.get(multiplier()(self.gpu.put(V / scale)))
             total[:, self._own_rows(len(V))] = found * scale
             return total
 
         errors = (_error(term, term.width(gram.centres)) for term in terms_of(gram.kernel))
         error = combined_error(gram.kernel, errors) + SUM_ROUNDINGS * UNIT
-        methods, finest = [Method(error, multiply, "gpu")], self.cpu.methods(gram)[-1]
+        methods = [Method(error, multiply, "gpu")]
+        finest = self.cpu.methods(gram)[-1]
         if gram.size <= LARGEST_EXTENDED and finest.relative_error < UNIT:
             methods.append(finest)
         return KernelEncloser(gram.magnitude(), methods)
@@ -248,7 +256,8 @@ class CudaDevice:
     def matrix(self, gram: Gram) -> Array:
         if not _on_gpu(gram):
             return self.cpu.matrix(gram)
-        entries, shape = self._entries(gram, Precision.DOUBLE), (gram.size, gram.size)
+        entries = self._entries(gram, Precision.DOUBLE)
+        shape = (gram.size, gram.size)
         chunk = min(self.gpu.chunk, self.resources.chunk)
         tiling = Tiling(lambda i, j: self.gpu.get(entries(i, j)), shape, WorkerPool(1), chunk)
         return tiling.filled(lower=True)
@@ -268,8 +277,10 @@ class CudaDevice:
     ) -> Array:
         if not fuses(kernel, Z, centres):
             return self.cpu.evaluate(kernel, Z, centres, V)  # each entry is needed only once
-        gpu, result = self.gpu, np.empty((Z.shape[0], V.shape[1]))
-        tiles, scale = self._tiles(kernel, Z, Precision.DOUBLE), column_scales(V)
+        gpu = self.gpu
+        result = np.empty((Z.shape[0], V.shape[1]))
+        tiles = self._tiles(kernel, Z, Precision.DOUBLE)
+        scale = column_scales(V)
         most = min(gpu.memory, self.resources.memory) // (128 * (tiles.width + 2 * V.shape[1])) + 1
         with gpu.working():
             for rows in spans(len(result), most):

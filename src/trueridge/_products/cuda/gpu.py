@@ -54,7 +54,8 @@ class Gpu(Arrays):
                 'or use backend="cpu".'
             )
         _, _, number = name.partition(":")
-        index, count = int(number or torch.cuda.current_device()), torch.cuda.device_count()
+        index = int(number or torch.cuda.current_device())
+        count = torch.cuda.device_count()
         if index >= count:
             raise UnavailableError(
                 f"There is no GPU {name!r}: PyTorch finds {count}, numbered from 0."

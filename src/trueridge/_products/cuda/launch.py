@@ -64,8 +64,10 @@ class TritonTiles(Tiles):
         # The longer side goes along the threads.
         if left.shape[1] < right.shape[1]:
             return self.block(right, left).T
-        count, right = right.shape[1], _padded(right)
-        height, width = left.shape[1], right.shape[1]
+        count = right.shape[1]
+        right = _padded(right)
+        height = left.shape[1]
+        width = right.shape[1]
         out = left.new_empty((width, height))
         programs.fill[(_parts(height, THREADS) * (width // RUN),)](
             *self._points(left, right),

@@ -63,7 +63,8 @@ def fill(
     """Write the block of K, transposed, to `out`, of shape (width, height)."""
     strips = tl.cdiv(height, STRIP)
     i = tl.program_id(0) % strips * STRIP + tl.arange(0, STRIP)
-    j, run = tl.program_id(0) // strips * RUN, tl.arange(0, RUN)
+    j = tl.program_id(0) // strips * RUN
+    run = tl.arange(0, RUN)
     k = entries(left, right + j, gamma, i, run, height, width, FEATURES, SQUARED, WEIGHED, PROFILE)
     tl.store(out + (j + run[:, None]).to(tl.int64) * height + i[None, :], k, i[None, :] < height)
 
@@ -101,9 +102,11 @@ def multiply(
     c = tl.arange(0, VECTORS).to(tl.int64)
     high = tl.full((VECTORS, STRIP), 0, left.dtype.element_ty)
     low = tl.full((VECTORS, STRIP), 0, left.dtype.element_ty)
-    first, run = tl.program_id(1) * stretch, tl.arange(0, RUN)
+    first = tl.program_id(1) * stretch
+    run = tl.arange(0, RUN)
     for j in range(first, tl.minimum(first + stretch, width), RUN):
-        z, v = right + j, vectors + j
+        z = right + j
+        v = vectors + j
         k = entries(left, z, gamma, i, run, height, width, FEATURES, SQUARED, WEIGHED, PROFILE)
         # One vector at a time: Triton may turn a three-dimensional sum into a TF32 product.
         sums = tl.zeros_like(high)

@@ -39,7 +39,8 @@ class Tensors:
 
     def where(self, condition: Number, yes: Number, no: Number) -> Number:
         # Left to itself, PyTorch would round two Python floats to single precision.
-        dtype, device = self.model.dtype, self.model.device
+        dtype = self.model.dtype
+        device = self.model.device
         both = (torch.as_tensor(x, dtype=dtype, device=device) for x in (yes, no))
         return torch.where(condition, *both)
 
@@ -104,7 +105,8 @@ def tiled_sums(
 def _short_sums(A: Tensor, B: Tensor) -> Tensor:
     """Return A @ B as `sums.short_sums` does: runs of 16 in any order, then 7 halvings at most."""
     if rest := -len(B) % RUN:
-        A, B = torch.nn.functional.pad(A, (0, rest)), torch.nn.functional.pad(B, (0, 0, 0, rest))
+        A = torch.nn.functional.pad(A, (0, rest))
+        B = torch.nn.functional.pad(B, (0, 0, 0, rest))
     parts = torch.bmm(A.reshape(len(A), -1, RUN).transpose(0, 1), B.reshape(-1, RUN, B.shape[1]))
     while len(parts) > 1:
         half = len(parts) // 2

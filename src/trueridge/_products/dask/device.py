@@ -86,8 +86,11 @@ class Cluster:
     """Small blocks of K, and the whole of it for a direct solve, are computed on the client."""
 
     def __init__(self, tasks: Tasks, cpu: Cpu, on_worker: Callable[[Cpu], Device]) -> None:
-        self.resources, self.pool = cpu.resources, cpu.pool
-        self._tasks, self._cpu, self._on_worker = tasks, cpu, on_worker
+        self.resources = cpu.resources
+        self.pool = cpu.pool
+        self._tasks = tasks
+        self._cpu = cpu
+        self._on_worker = on_worker
         self._grams: WeakKeyDictionary[Gram, Call] = WeakKeyDictionary()
         self._capabilities: WeakKeyDictionary[Gram, Capabilities] = WeakKeyDictionary()
         self._last_matrix: tuple[object, Call] | None = None
@@ -119,7 +122,8 @@ class Cluster:
     def _sent(self, gram: Gram) -> Call:
         """Return the workers' copy of a Gram, with nothing stored."""
         if (gram := _plain(gram)) not in self._grams:
-            bare, matrix = replace(gram, centres=None, entries=None), None
+            bare = replace(gram, centres=None, entries=None)
+            matrix = None
             if isinstance(bare, PrecomputedGram):
                 bare, matrix = replace(bare, matrix=None), self._sent_matrix(bare.matrix)
             # A task unpickles the kernel, so that an import that fails is reported as it is.
@@ -145,7 +149,8 @@ class Cluster:
             found = self._tasks.on_all(call, list)
             least = min((each.memory for each in found), key=lambda memory: memory.free)
             cores = sum(each.speedup for each in found) * self._worker_resources.threads
-            memory, speedup = replace(least, places=len(found)), cores / self.resources.threads
+            memory = replace(least, places=len(found))
+            speedup = cores / self.resources.threads
             self._capabilities[gram] = replace(found[0], memory=memory, speedup=speedup)
         return self._capabilities[gram]
 

@@ -33,8 +33,11 @@ class ShardedFactor:
         memory: DeviceMemory,
     ) -> None:
         """`empty` makes some rows of a factor with no columns, and `diagonal` is that of SKS."""
-        self.rank, self.residual = 0, diagonal
-        self._tasks, self._dtype, self._free = tasks, precision.dtype, memory.free
+        self.rank = 0
+        self.residual = diagonal
+        self._tasks = tasks
+        self._dtype = precision.dtype
+        self._free = memory.free
         self._height = -(-len(diagonal) // (ALIGNMENT * memory.places)) * ALIGNMENT
         self.spans = list(spans(len(diagonal), self._height))
         self._shards = [empty(rows) for rows in self.spans]
@@ -54,7 +57,8 @@ class ShardedFactor:
         most = -(-len(self._shards) // len(addresses))
         if most > 1 and most * self._height * self.rank * self._dtype.itemsize > self._free:
             raise TooFewWorkersError("The Dask workers that are left cannot hold the sketch")
-        load, moving = Counter(dict.fromkeys(addresses, 0)), []
+        load = Counter(dict.fromkeys(addresses, 0))
+        moving = []
         for i, address in enumerate(self._addresses):
             if load.get(address, most) < most:
                 load[address] += 1
@@ -90,7 +94,8 @@ class ShardedFactor:
 
 class _Whitened:
     def __init__(self, factor: ShardedFactor, shards: list[Call]) -> None:
-        self._run, self._shards = factor.run, list(zip(shards, factor.spans, strict=True))
+        self._run = factor.run
+        self._shards = list(zip(shards, factor.spans, strict=True))
         self.gram = self._run([Call(getattr, shard, "gram") for shard in shards], summed)
 
     def project(self, V: Array) -> Array:

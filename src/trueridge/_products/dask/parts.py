@@ -24,7 +24,10 @@ def add_parts(parts: Iterable[Part], shape: tuple[int, ...]) -> Enclosure:
 
     By the promise of `Cpu.partition`, the largest of the parts' errors bounds that of their sum.
     """
-    total, error, partitions, cuts = np.zeros((2, *shape)), np.zeros(shape), [], set()
+    total = np.zeros((2, *shape))
+    error = np.zeros(shape)
+    partitions = []
+    cuts = set()
     for part in parts:
         accumulate(total, part.enclosure.high, part.enclosure.low)
         np.maximum(error, part.enclosure.error, out=error)

@@ -60,7 +60,8 @@ class Call:
     """
 
     def __init__(self, function: Function, *arguments: Any) -> None:
-        self.function, self.arguments = function, arguments
+        self.function = function
+        self.arguments = arguments
         self.updates: list[Call] = []
         """Each is given the result so far as its first argument, and returns the next."""
 
@@ -86,7 +87,8 @@ class Tasks:
         self._futures: WeakValueDictionary[tuple[str, Any], Future[Any]] = WeakValueDictionary()
         """Every future that is in use, by address and key. The lock guards it."""
         self._last_step: list[Future[Any]] = []
-        self._lock, self._closed = Lock(), Event()
+        self._lock = Lock()
+        self._closed = Event()
         self._watcher = Thread(target=self._watch, name="trueridge-heartbeat", daemon=True)
 
     def __enter__(self) -> Tasks:
@@ -102,12 +104,14 @@ class Tasks:
         self, assign: Callable[[list[str]], Assignment], combine: Callable[[Iterator[Any]], Result]
     ) -> Result:
         """Assign calls to the present workers, and combine the results, which come in order."""
-        losses, deadline = 0, None
+        losses = 0
+        deadline = None
         while losses < ATTEMPTS:
             try:
                 return combine(self._results(assign(self._workers())))
             except (LostError, CancelledError):
-                losses, deadline = losses + 1, None
+                losses = losses + 1
+                deadline = None
             except TooFewWorkersError as error:
                 deadline = deadline or time.monotonic() + PATIENCE
                 if time.monotonic() >= deadline:

@@ -52,11 +52,15 @@ class Pinned:
     """
 
     def __init__(self, key: str, value: Any, worker: Worker | None = None) -> None:
-        self._key, self.value, self._worker, self._held = key, value, worker, False
+        self._key = key
+        self.value = value
+        self._worker = worker
+        self._held = False
 
     def __reduce__(self) -> tuple[Any, ...]:
         if self._worker is not None and not self._held:
-            _pinned[self._key], self._held = self, True
+            _pinned[self._key] = self
+            self._held = True
             self._worker.loop.add_callback(self._hold, self._worker)
         return _unpickle, (self._key,)
 
@@ -72,7 +76,8 @@ def _unpickle(key: str) -> Pinned:
 
 def call(function: Function, *arguments: Any) -> Any:
     """Run one task. Each uses all of the worker's threads and scratch, so they take turns."""
-    worker, values = get_worker(), [x.value if isinstance(x, Pinned) else x for x in arguments]
+    worker = get_worker()
+    values = [x.value if isinstance(x, Pinned) else x for x in arguments]
     if failures := [x for x in values if isinstance(x, Failure)]:
         return failures[0]
     try:
@@ -117,7 +122,8 @@ def receive(pickled: bytes, centres: Rows, matrix: Rows | None) -> Gram:
 
 def capabilities(device: Device, gram: Gram) -> Capabilities:
     """Return the device's capabilities, with the memory that the rows leave free."""
-    found, budget = device.capabilities(gram), device.resources
+    found = device.capabilities(gram)
+    budget = device.resources
     held = 1.5 * found.host_bytes  # the factor has a copy of the rows too
     budget.require(held, f"A Dask worker's copy of {gram.size:,} rows", " or its memory")
     memory = DeviceMemory(budget.memory - budget.scratch - held, threads=budget.threads)

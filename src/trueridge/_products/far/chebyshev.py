@@ -55,7 +55,9 @@ def difference_table() -> Array:
     doubling = np.eye(size, k=1, dtype=np.int64) + np.eye(size, k=-1, dtype=np.int64)
     doubling[1, 0] = 2  # 2s·Tₘ is Tₘ₊₁ + Tₘ₋₁, but 2s·T₀ is 2T₁
     table = np.zeros((size, size, size), np.int64)
-    table[0, 0, 0], table[1, 1, 0], table[1, 0, 1] = 1, 1, -1
+    table[0, 0, 0] = 1
+    table[1, 1, 0] = 1
+    table[1, 0, 1] = -1
     for k in range(1, ORDER):
         table[k + 1] = doubling @ table[k] - table[k] @ doubling.T - 4 * table[k - 1]
     return read_only(table / 2.0 ** np.arange(size)[:, None, None])
@@ -84,7 +86,8 @@ def exponents(dimensions: int, degree: int) -> Array:
 
 def places(wanted: Array) -> Array:
     """Return where each row of exponents stands in the list of `exponents`."""
-    dimensions, degree = wanted.shape[1], int(wanted.sum(axis=1).max())
+    dimensions = wanted.shape[1]
+    degree = int(wanted.sum(axis=1).max())
     strides = (degree + 1) ** np.arange(dimensions)
     table = np.zeros((degree + 1) ** dimensions, np.intp)
     table[exponents(dimensions, degree) @ strides] = np.arange(count(dimensions, degree))
@@ -93,8 +96,10 @@ def places(wanted: Array) -> Array:
 
 def values(s: Array, degree: int) -> Array:
     """Return Tₘ(s) along a new first axis. For |s| <= 1, each is within 1.5m² unit roundoffs."""
-    table, twice = np.empty((degree + 1, *s.shape)), 2 * s
-    table[0], table[1:2] = 1.0, s
+    table = np.empty((degree + 1, *s.shape))
+    twice = 2 * s
+    table[0] = 1.0
+    table[1:2] = s
     for m in range(2, degree + 1):
         np.multiply(twice, table[m - 1], out=table[m])
         table[m] -= table[m - 2]

@@ -55,16 +55,19 @@ class Coupling:
         """Return what the sources' moments add to the polynomials of some target boxes."""
         L = np.zeros((boxes.stop - boxes.start, M.shape[1], len(C)), M.dtype)
         for pairs in self.pairs:
-            (targets, sources), (order, signs) = pairs.within(boxes), _mirror(pairs.offset, degree)
+            targets, sources = pairs.within(boxes)
+            order, signs = _mirror(pairs.offset, degree)
             moments = M[sources, :, : len(C)].take(order, axis=2) * signs
             L[targets] += (stacked_product(moments, C.T) * signs).take(np.argsort(order), axis=2)
         return L
 
     def carried(self, C: Array, degree: int, errors: Array, boxes: slice) -> Array:
         """Equation (9): bound what errors in the moments do to those polynomials."""
-        total, sizes = np.zeros((boxes.stop - boxes.start, errors.shape[1])), np.abs(C).sum(axis=0)
+        total = np.zeros((boxes.stop - boxes.start, errors.shape[1]))
+        sizes = np.abs(C).sum(axis=0)
         for pairs in self.pairs:
-            (targets, sources), (order, _) = pairs.within(boxes), _mirror(pairs.offset, degree)
+            targets, sources = pairs.within(boxes)
+            order, _ = _mirror(pairs.offset, degree)
             total[targets] += errors[sources, :, : len(C)] @ sizes[np.argsort(order)]
         return total
 

@@ -44,7 +44,8 @@ class Expansion:
     """
 
     def __init__(self, kernel: RBF | Matern, side: float, offset: tuple[int, ...]) -> None:
-        self._dimensions, gaps = len(offset), np.maximum(np.array(offset) - 1, 0)
+        self._dimensions = len(offset)
+        gaps = np.maximum(np.array(offset) - 1, 0)
         self.gap = side * sqrt(gaps @ gaps)
         self.peak = profile(kernel, self.gap)
         self.floor = np.inf
@@ -72,7 +73,8 @@ class Expansion:
 
     def matrix(self, degree: int, dtype: DTypeLike = np.float64) -> Array:
         """Equation (5): return C with k ≈ Σ C[m, n]·Tₘ(s)·Tₙ(t), ordered as the `exponents`."""
-        B, C = chebyshev.difference_table(), self._coefficients[..., None, None]
+        B = chebyshev.difference_table()
+        C = self._coefficients[..., None, None]
         for done in range(self._dimensions):  # axes are taken from the last to the first
             *rest, length, _, width = C.shape
             # With the exponent m on this axis go the first counts[m] of those on the later axes.
@@ -98,8 +100,10 @@ def profile(kernel: RBF | Matern, distance: float) -> float:
 @np.errstate(over="ignore")
 def remainder(kernel: RBF | Matern, side: float, offset: tuple[int, ...], order: int) -> float:
     """Equation (2): bound the distance from the kernel to its exact interpolant."""
-    rho, total = _ELLIPSES, 0.0
-    major, minor = (rho + 1 / rho) / 2, (rho - 1 / rho) / 2
+    rho = _ELLIPSES
+    total = 0.0
+    major = (rho + 1 / rho) / 2
+    minor = (rho - 1 / rho) / 2
     for axis, shift in enumerate(offset):
         others = np.delete(offset, axis)
         along = np.maximum(shift - major, 0.0) ** 2
@@ -107,7 +111,8 @@ def remainder(kernel: RBF | Matern, side: float, offset: tuple[int, ...], order:
         if isinstance(kernel, RBF):
             largest = np.exp(-(side**2) * (along + across))
         else:
-            scale, real = side * sqrt(2 * kernel.nu), along + np.maximum(across, 0.0)
+            scale = side * sqrt(2 * kernel.nu)
+            real = along + np.maximum(across, 0.0)
             r = scale * np.sqrt((shift + major) ** 2 + np.sum((others + 1) ** 2))
             largest = (1 + r) ** (kernel.nu - 0.5) * np.exp(-scale * np.sqrt(real))
             largest[real < 1e-4] = np.inf  # such an ellipse may reach the root's branch cut

@@ -39,8 +39,12 @@ class Field:
     def __init__(
         self, summand: Summand, points: Array, shape: Shape, pool: WorkerPool, chunk: int
     ) -> None:
-        self._summand, self._shape, self._pool, self._chunk = summand, shape, pool, chunk
-        self._repeats, self._dimensions = Repeats(points), points.shape[1]
+        self._summand = summand
+        self._shape = shape
+        self._pool = pool
+        self._chunk = chunk
+        self._repeats = Repeats(points)
+        self._dimensions = points.shape[1]
         points = self._repeats.distinct
         grid = Grid.of(points, summand.gamma, shape.leaf)
         self._tree = tree = Tree(grid, int(shape.leaf * 2 ** (self._dimensions / 2)))
@@ -71,7 +75,8 @@ class Field:
 
     def _inherited(self, by_box: Array) -> Array:
         """Return for each point the sum of some numbers over the boxes that hold it."""
-        tree, total = self._tree, by_box.copy()
+        tree = self._tree
+        total = by_box.copy()
         for level in tree.levels:
             parents, corners = np.nonzero(tree.children[level] >= 0)
             total[tree.children[level][parents, corners]] += total[level][parents]
@@ -97,7 +102,8 @@ class Field:
         """
         loads = (self._masses(self._packed(V)) / np.fmax(allowance, TINY)).max(axis=1)
         # Couplings with more pairs cost more, and get more of the allowance.
-        total, degrees = sum(each.count**0.5 for each in self._couplings), {}
+        total = sum(each.count**0.5 for each in self._couplings)
+        degrees = {}
         for each in self._couplings:
             error = each.count**0.5 / total / (each.incoming(loads).max() + TINY)
             if (degree := each.degree(error, self._shape.highest_degree)) != DROPPED:
@@ -110,8 +116,10 @@ class Field:
 
     def entry_errors(self, V: Array, accuracy: Accuracy) -> Array:
         """Equation (11): bound the error of a product, apart from the rounding of its passes."""
-        masses, chart = self._masses(self._packed(V)), self._summand.chart_error
-        errors, (targets, sources) = np.zeros(masses.shape), self._near_pairs
+        masses = self._masses(self._packed(V))
+        chart = self._summand.chart_error
+        errors = np.zeros(masses.shape)
+        targets, sources = self._near_pairs
         np.add.at(errors, targets, (self._near.error + chart + UNIT) * masses[sources])
         for each in self._couplings:
             # The kernel falls no faster, at any distance, than it is large three units nearer.
@@ -131,11 +139,13 @@ class Field:
 
     def _multiply(self, vectors: Array, accuracy: Accuracy, errors: Array | None) -> Array:
         """If `errors` is given, add to it what each box rounds."""
-        pool, degrees = self._pool, accuracy.degrees
+        pool = self._pool
+        degrees = accuracy.degrees
         near = self._near.multiply(vectors, accuracy.precision, pool, self._chunk)
         if not degrees:
             return self._unpacked(near)
-        top, highest = min(each.level for each in degrees), max(degrees.values())
+        top = min(each.level for each in degrees)
+        highest = max(degrees.values())
         passes = Passes(self._tree, self._panels, self._local, highest, top, self._chunk)
         M = passes.moments(vectors, pool)
         if errors is not None:
@@ -168,7 +178,8 @@ class Field:
         """Cut each coupling by its targets. A piece that makes its matrix must repay that."""
         pieces = []
         for each, degree in accuracy.degrees.items():
-            level, terms = self._tree.levels[each.level], chebyshev.count(self._dimensions, degree)
+            level = self._tree.levels[each.level]
+            terms = chebyshev.count(self._dimensions, degree)
             least = 1 if each in accuracy.matrices else 2 * terms // columns + 1
             for part in spans(
                 level.stop - level.start, max(self._chunk // (4 * columns * terms), least)

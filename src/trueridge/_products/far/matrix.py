@@ -48,14 +48,20 @@ class FarMatrix:
     def __init__(
         self, parts: Sum, X: Array, shapes: dict[int, Shape], pool: WorkerPool, resources: Resources
     ) -> None:
-        self.parts, self._X, self._shapes = parts, X, shapes
-        self._pool, self._resources = pool, resources
-        self.size, self._width = len(X), parts.columns(len(X), resources)
+        self.parts = parts
+        self._X = X
+        self._shapes = shapes
+        self._pool = pool
+        self._resources = resources
+        self.size = len(X)
+        self._width = parts.columns(len(X), resources)
         self._factors = [summand.factor for summand in parts.summands]
 
     @cached_property
     def _fields(self) -> list[Field]:
-        X, shapes, chunk = self._X, self._shapes, self._resources.chunk
+        X = self._X
+        shapes = self._shapes
+        chunk = self._resources.chunk
         return [
             Field(s, s.points(X), shapes[len(s.axes)], self._pool, chunk)
             for s in self.parts.summands
@@ -64,7 +70,8 @@ class FarMatrix:
     @blas_threads(1)
     def accuracies(self, precision: Precision) -> list[Accuracy]:
         """Return what a solver's products need."""
-        ones, keep = np.ones((self.size, 1)), MATRIX_BYTES[self.parts.dimensions]
+        ones = np.ones((self.size, 1))
+        keep = MATRIX_BYTES[self.parts.dimensions]
         pairs = list(zip(self._factors, self._fields, strict=True))
         error = SOLVER_ERROR[precision][self.parts.dimensions]
         error *= sum(f * each.row_sum() for f, each in pairs) / len(pairs)
@@ -73,7 +80,8 @@ class FarMatrix:
     @blas_threads(1)
     def apply(self, V: Array, accuracies: list[Accuracy]) -> Array:
         scale = column_scales(V)
-        V, total = V / scale, np.zeros(V.shape)
+        total = np.zeros(V.shape)
+        V = V / scale
         for some in spans(V.shape[1], self._width):
             for factor, each, accuracy in zip(self._factors, self._fields, accuracies, strict=True):
                 total[:, some] += factor * each.multiply(V[:, some], accuracy)
@@ -86,7 +94,8 @@ class FarMatrix:
         Return None, at little cost, if the root mean square error would pass the column's limit.
         """
         scale = column_scales(V)
-        V, aim = V / scale, TRUNCATION * allowance / scale / len(self._factors)
+        V = V / scale
+        aim = TRUNCATION * allowance / scale / len(self._factors)
         pairs = list(zip(self._factors, self._fields, strict=True))
         error = np.zeros(V.shape)
         steps = [
@@ -100,7 +109,8 @@ class FarMatrix:
             return None
 
         # A factor, its product and the constant's sum round once each, and so does each addition.
-        total, roundings = np.zeros(V.shape), (len(pairs) + 3) * UNIT
+        total = np.zeros(V.shape)
+        roundings = (len(pairs) + 3) * UNIT
         if self.parts.constant:
             total += self.parts.constant * np.array([fsum(column) for column in V.T])
             error += roundings * np.abs(total)
@@ -142,7 +152,8 @@ class FarEncloser:
     direct: KernelEncloser
 
     def enclose(self, V: Array, allowance: Array | float) -> Enclosure:
-        methods, magnitude = self.direct.methods, self.direct.magnitude
+        methods = self.direct.methods
+        magnitude = self.direct.magnitude
         if self.matrix.size > LARGEST_EXTENDED:
             methods = [method for method in methods if method.relative_error > UNIT]
         sizes = magnitude.max() * (magnitude @ np.abs(V))

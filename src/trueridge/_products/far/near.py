@@ -36,9 +36,11 @@ class Panels:
         counts = -(-(tree.stop - tree.start)[leaves] // SIDE)
         owner, number = runs(0 * counts, counts)
         leaf = leaves[owner]
-        first, stop = tree.start[leaf] + SIDE * number, tree.stop[leaf, None]
+        first = tree.start[leaf] + SIDE * number
+        stop = tree.stop[leaf, None]
         wanted = first[:, None] + np.arange(SIDE)
-        rows, real = tree.order[np.minimum(wanted, stop - 1)], wanted < stop
+        rows = tree.order[np.minimum(wanted, stop - 1)]
+        real = wanted < stop
         places = np.empty_like(tree.order)
         places[tree.order] = np.flatnonzero(real)
         return Panels(rows, real, places, leaf, *np.searchsorted(first, [tree.start, tree.stop]))
@@ -57,20 +59,24 @@ class NearField:
     """Multiplies by the entries of some pairs of boxes. With each pair comes its mirror image."""
 
     def __init__(self, kernel: Kernel, points: Array, panels: Panels, pairs: Array) -> None:
-        self._kernel, self._points = kernel, points.take(panels.rows, axis=0)
+        self._kernel = kernel
+        self._points = points.take(panels.rows, axis=0)
         layout = Layout.of(kernel, Precision.DOUBLE, points)
         self.error = layout.error(0.0) + (SUM_ROUNDINGS + 1) * UNIT
         """Of each entry, with its part in the sum and in the rounding of that to one double."""
         # A strip is one panel against a run of panels, none of which comes before it.
         first, second = pairs[:, panels.start[pairs[0]] <= panels.start[pairs[1]]]
         pair, panel = runs(panels.start[first], panels.stop[first])
-        start, stop = np.maximum(panels.start[second[pair]], panel), panels.stop[second[pair]]
+        start = np.maximum(panels.start[second[pair]], panel)
+        stop = panels.stop[second[pair]]
         self._strips = np.stack([panel, start, stop])[:, np.argsort(panel, kind="stable")]
 
     def multiply(self, vectors: Array, precision: Precision, pool: WorkerPool, chunk: int) -> Array:
         """Take and return packed vectors."""
-        layout, d = Layout.of(self._kernel, precision, self._points[0]), self._points.shape[2]
-        sweep, vectors = layout.sweep(), vectors.astype(precision.dtype, copy=False)
+        layout = Layout.of(self._kernel, precision, self._points[0])
+        d = self._points.shape[2]
+        sweep = layout.sweep()
+        vectors = vectors.astype(precision.dtype, copy=False)
         tiles = np.cumsum(self._strips[2] - self._strips[1])
         most = max(min(chunk // (SIDE * vectors.shape[1]), 4096), 64)
         pieces = np.split(self._strips, np.flatnonzero(np.diff(tiles // most)) + 1, axis=1)
@@ -80,7 +86,8 @@ class NearField:
             used, (i, j) = np.unique([strips[0, strip], columns], return_inverse=True)
             listed = np.stack([i, j, i != j], axis=1).astype(np.int64)
             # In single precision, points are packed about their own centre, which is near them all.
-            points, part = layout.pack(self._points[used].reshape(-1, d)), vectors[used]
+            points = layout.pack(self._points[used].reshape(-1, d))
+            part = vectors[used]
             down, across = sweep.multiply(listed, (points, points), (part, part))
             return used, down, across
 

@@ -23,10 +23,15 @@ class Passes:
         self, tree: Tree, panels: Panels, local: Array, degree: int, top: int, chunk: int
     ) -> None:
         """`local` has shape (dimensions, panels, SIDE), and places each point in its leaf."""
-        self._tree, self._panels, self._local, self._degree = tree, panels, local, degree
-        self._levels, d = tree.levels[top:-1], len(local)
+        self._tree = tree
+        self._panels = panels
+        self._local = local
+        self._degree = degree
+        self._levels = tree.levels[top:-1]
+        d = len(local)
         self._exponents = exponents = chebyshev.exponents(d, degree)
-        self._first, self._rest = exponents[:, 0], chebyshev.places(exponents[:, 1:])
+        self._first = exponents[:, 0]
+        self._rest = chebyshev.places(exponents[:, 1:])
         self._chunk = min(chunk, 2**18)
         self._halving = np.ones((len(exponents),) * 2)
         for axis in exponents.T:
@@ -91,7 +96,8 @@ class Passes:
 
     def moment_errors(self, M: Array, masses: Array, pool: WorkerPool) -> Array:
         """Equations (7) and (8). `masses` holds Σ|v| for each box and column."""
-        panels, leaf = self._panels, self._tree.leaf
+        panels = self._panels
+        leaf = self._tree.leaf
         additions = (SIDE + panels.stop - panels.start)[:, None, None] * UNIT
         error = (masses * leaf[:, None])[:, :, None] * (self._basis_error + additions)
         sizes = np.abs(self._halving.T)

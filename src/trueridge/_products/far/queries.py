@@ -22,10 +22,13 @@ def evaluate(
     resources: Resources,
 ) -> tuple[Array, Array]:
     """Return k(Z, centres) @ V, and whether each row is proven within every column's allowance."""
-    sums, proven = np.zeros((len(Z), V.shape[1])), np.zeros(len(Z), bool)
-    (rows,), (columns,) = np.nonzero(_within_reach(parts, Z, centres)), np.nonzero(V.any(axis=0))
+    sums = np.zeros((len(Z), V.shape[1]))
+    proven = np.zeros(len(Z), bool)
+    (rows,) = np.nonzero(_within_reach(parts, Z, centres))
+    (columns,) = np.nonzero(V.any(axis=0))
     matrix = FarMatrix(parts, np.vstack([Z[rows], centres]), PROVEN, pool, resources)
-    padded, allowance = np.vstack([sums[rows], V])[:, columns], allowance[columns]
+    padded = np.vstack([sums[rows], V])[:, columns]
+    allowance = allowance[columns]
     if found := matrix.enclose(padded, allowance, allowance):
         sums[np.ix_(rows, columns)] = found.high[: len(rows)]
         proven[rows] = np.all(found.error[: len(rows)] <= allowance, axis=1)

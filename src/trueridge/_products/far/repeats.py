@@ -16,12 +16,14 @@ class Repeats:
 
     def __init__(self, points: Array) -> None:
         keys = np.sort(points @ np.sin(np.arange(1.0, points.shape[1] + 1)))
-        self.distinct, self._merges = points, bool(np.any(keys[MANY:] == keys[:-MANY]))
+        self.distinct = points
+        self._merges = bool(np.any(keys[MANY:] == keys[:-MANY]))
         if self._merges:
             self._order = np.lexsort(points.T)
             ordered = points[self._order]
             first = np.r_[True, np.any(ordered[1:] != ordered[:-1], axis=1)]
-            self.distinct, self._starts = ordered[first], np.flatnonzero(first)
+            self.distinct = ordered[first]
+            self._starts = np.flatnonzero(first)
             self._group = np.empty(len(points), np.intp)
             self._group[self._order] = np.cumsum(first) - 1
 

@@ -77,11 +77,14 @@ class Sum:
             return None
         if not (terms and (linear := fold(kernel, _Linear.term, _Linear.number)).is_linear):
             return None
-        constant, summands = linear.constant, []
+        constant = linear.constant
+        summands = []
         for factor, term in linear.terms:
-            own, width = term.kernel, term.width(X)
+            own = term.kernel
+            width = term.width(X)
             gamma = np.broadcast_to(own.weights(width), width)
-            (axes,), chart_error = np.nonzero(gamma), term.chart_error(width)
+            (axes,) = np.nonzero(gamma)
+            chart_error = term.chart_error(width)
             ordinary = chart_error <= LARGEST_CHART_ERROR and 1 / LARGEST <= factor <= LARGEST
             if len(axes) > 3 or width > FEW_FEATURES or not ordinary:
                 return None

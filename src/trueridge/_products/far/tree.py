@@ -25,7 +25,8 @@ class Grid:
     @staticmethod
     def of(points: Array, gamma: Array, leaf: int) -> "Grid":
         """Return a grid in which the cubes of some level typically hold `leaf` points."""
-        axes, roots = np.ascontiguousarray(points.T), np.sqrt(gamma)[:, None]
+        axes = np.ascontiguousarray(points.T)
+        roots = np.sqrt(gamma)[:, None]
         largest = max(float(np.abs(axes * roots).max()), 2.0**-80)
         typical = max(_typical_side(points, roots.T, leaf), largest * 2.0**-DEEPEST)
         side = typical * 2.0 ** ceil(log2(largest / typical) - DEEPEST)
@@ -82,9 +83,12 @@ class Tree:
 
     def __init__(self, grid: Grid, capacity: int) -> None:
         """Boxes of more than `capacity` points are split."""
-        (d, n), depth = grid.cells.shape, int(grid.cells.max()).bit_length()
+        d, n = grid.cells.shape
+        depth = int(grid.cells.max()).bit_length()
         self.order = order = np.arange(n)
-        starts, stops, children = [np.array([0])], [np.array([n])], []
+        starts = [np.array([0])]
+        stops = [np.array([n])]
+        children = []
         self.levels = [slice(0, 1)]
         for shift in reversed(range(depth)):
             (split,) = np.nonzero(stops[-1] - starts[-1] > capacity)
@@ -105,7 +109,8 @@ class Tree:
             stops.append(starts[-1] + counts[filled])
             self.levels.append(slice(first, first + len(filled)))
         self.children = np.vstack([*children, np.full((len(starts[-1]), 2**d), -1)])
-        self.start, self.stop = np.concatenate(starts), np.concatenate(stops)
+        self.start = np.concatenate(starts)
+        self.stop = np.concatenate(stops)
         self.leaf = self.children.max(axis=1) < 0
         self.sides = [grid.side * 2.0 ** (depth - level) for level in range(len(starts))]
         self._shift = depth - np.repeat(np.arange(len(starts)), list(map(len, starts)))
@@ -123,7 +128,9 @@ class Tree:
         Boxes are far if at least `separation` sides lie between them. Any other pair is replaced
         by all the pairs of its children, unless one of the two is a leaf. Then it is near.
         """
-        pending, near, far = np.zeros((2, 1), np.intp), [], []
+        pending = np.zeros((2, 1), np.intp)
+        near = []
+        far = []
         for level in range(len(self.levels)):
             offsets = self.cell[pending[0]] - self.cell[pending[1]]
             apart = np.sum(np.maximum(np.abs(offsets) - 1, 0) ** 2, axis=1) >= separation**2

@@ -149,8 +149,10 @@ class KernelSweep(Sweep):
 
     def __init__(self, precision: Precision, fill: Fill, workspace: int) -> None:
         super().__init__(precision)
-        self.precision, self._dtype = precision, precision.dtype
-        self._fill, self._workspace = fill, workspace
+        self.precision = precision
+        self._dtype = precision.dtype
+        self._fill = fill
+        self._workspace = workspace
 
     def fill(self, listed: Array, points: tuple[Array, Array]) -> Array:
         """Return the entries of the listed tiles."""
@@ -162,7 +164,8 @@ class KernelSweep(Sweep):
         self, listed: Array, points: tuple[Array, Array], vectors: tuple[Array, Array]
     ) -> list[Array]:
         """Compute each tile, multiply by it, and forget it."""
-        (sums, product), tile = self._product(points, vectors), aligned((2, AREA), self._dtype)
+        sums, product = self._product(points, vectors)
+        tile = aligned((2, AREA), self._dtype)
         self._run(Arguments(listed, len(listed), tile, 0, **self._filling(*points), **product))
         return sums
 

@@ -21,7 +21,8 @@ def evaluate(
     """Return k(Z, X) @ V in double precision, packing a part of each at a time."""
     double = Precision.DOUBLE
     layout = Layout.of(kernel, double, X, Z)
-    sweep, n_features = layout.sweep(), layout.height
+    sweep = layout.sweep()
+    n_features = layout.height
     width = min(V.shape[1], COLUMNS)
     most = max(resources.chunk // (SIDE * max(n_features, width)), 1)
     side = min(patch_side(n_features, width, resources), most)

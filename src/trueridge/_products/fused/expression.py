@@ -81,9 +81,12 @@ def expression(subject: tuple[Node, Precision], register_bytes: int) -> ir.Modul
     """
     root, precision = subject
     code = Routine(FILL_ARGUMENTS, precision, register_bytes)
-    xp, builder, lanes = code.xp, code.builder, 2 * code.lanes
+    xp = code.xp
+    builder = code.builder
+    lanes = 2 * code.lanes
     rows, columns, table, result, workspace, flags, _ = code.arguments
-    table, flags = replace(table, element=INDEX), replace(flags, element=INDEX)
+    table = replace(table, element=INDEX)
+    flags = replace(flags, element=INDEX)
     numbers = table.read(xp.element)
 
     @cache
@@ -91,11 +94,14 @@ def expression(subject: tuple[Node, Precision], register_bytes: int) -> ir.Modul
         return code.scratch(xp.planes * AREA) if level else result
 
     def call(leaf: Leaf, place: Index) -> None:
-        words, bit = table + (1 + 3 * leaf.term), 2 << leaf.term if leaf.term < SKIPPABLE else 0
+        words = table + (1 + 3 * leaf.term)
+        bit = 2 << leaf.term if leaf.term < SKIPPABLE else 0
         with builder.if_else(flags.read().masked(bit).compare("==", 0)) as (needed, negligible):
             with needed:
-                gamma, start = (words + 1).read(xp.element), (words + 2).read()
-                panels, factor = (rows + start, columns + start), numbers + leaf.factor
+                gamma = (words + 1).read(xp.element)
+                start = (words + 2).read()
+                panels = (rows + start, columns + start)
+                factor = numbers + leaf.factor
                 words.read().call(*panels, gamma, place, workspace, flags, factor)
             with negligible:
                 if leaf.output is not Output.ADD:

@@ -37,11 +37,14 @@ def factors(measure: Measure, x: Array) -> Array:
     x = np.clip(x, -limit, limit)  # this changes only points whose panels are never near
     if measure is Measure.SQUARED:
         size = np.sum(x * x, axis=1, keepdims=True)
-        radius, own, each = np.sqrt(size), size * -LOG2_E, x * np.sqrt(2 * LOG2_E)
+        radius = np.sqrt(size)
+        own = size * -LOG2_E
+        each = x * np.sqrt(2 * LOG2_E)
     else:
         radius = np.sum(np.abs(x), axis=1, keepdims=True)
         total = np.clip(x.sum(axis=1, keepdims=True), -limit, limit)
-        own, each = np.exp(-total), np.exp(2 * x)
+        own = np.exp(-total)
+        each = np.exp(2 * x)
     radius[:] = radius.max(axis=2, keepdims=True)
     return np.concatenate([radius, own, each], axis=1)
 
@@ -51,13 +54,17 @@ def emit(code: Routine, measure: Measure, n_features: int, output: Output, draft
 
     In each panel, what `factors` returns follows the features. Exponents are kept in `draft`.
     """
-    xp, builder, (height, lanes) = code.xp, code.builder, code.block
+    xp = code.xp
+    builder = code.builder
+    height, lanes = code.block
     rows, columns = (panel + n_features * SIDE for panel in code.arguments[:2])
-    tile, gaussian = code.arguments[3], measure is Measure.SQUARED
+    tile = code.arguments[3]
+    gaussian = measure is Measure.SQUARED
     near = xp.load(rows, 1) + xp.load(columns, 1) < WITHIN[measure]
     with builder.if_then(builder.bitcast(near, near.type.element)):
         with code.loop(0, SIDE, lanes) as j, code.loop(0, SIDE, height) as i:
-            xs, zs = rows + i + SIDE, columns + j + SIDE
+            xs = rows + i + SIDE
+            zs = columns + j + SIDE
             own = [(xp.broadcast(xs + r, lanes), xp.load(zs, lanes)) for r in range(height)]
             totals = [x + z if gaussian else x * z for x, z in own]
             for k in range(1, n_features + 1):

@@ -75,8 +75,10 @@ class Formula:
 def fill(formula: Formula, register_bytes: int) -> ir.Module:
     """Emit the routine that fills a tile of one term."""
     code = Routine(FILL_ARGUMENTS, formula.precision, register_bytes)
-    xp, (gamma, tile) = code.xp, code.arguments[2:4]
-    measure, output = formula.kernel.measure, formula.output
+    xp = code.xp
+    gamma, tile = code.arguments[2:4]
+    measure = formula.kernel.measure
+    output = formula.output
     if measure is Measure.OVERLAP:
         overlap.emit(code, output)
         return code.finish()
@@ -136,7 +138,8 @@ def _measure(
     work on each run of features, given its start and length, while the run is in the cache.
     Only if there is one run may `output` be other than the default.
     """
-    xp, (rows, columns, gamma) = code.xp, code.arguments[:3]
+    xp = code.xp
+    rows, columns, gamma = code.arguments[:3]
     height, lanes = code.block
     top, left = corner or (0, 0)
     bottom, right = (top + height, left + lanes) if corner else (SIDE, SIDE)
@@ -147,7 +150,8 @@ def _measure(
         return xp.lift(load(place, lanes))
 
     def add(totals: list[Number], i: Index, j: Index, first: Index | int, count: int) -> None:
-        xs, zs = rows + i + first * SIDE, columns + j + first * SIDE
+        xs = rows + i + first * SIDE
+        zs = columns + j + first * SIDE
         for k in range(count):
             z = feature(xp.load, zs + k * SIDE)
             for r in range(height):
@@ -188,8 +192,11 @@ def _measure(
 
 def _distances_from_norms(code: Routine, formula: Formula, tile: Index) -> None:
     """Emit |x|² + |z|² - 2xz, and take differences again in any block where that cancels."""
-    xp, builder, (height, lanes) = code.xp, code.builder, code.block
-    row_norms, column_norms = code.scratch(SIDE), code.scratch(SIDE)
+    xp = code.xp
+    builder = code.builder
+    height, lanes = code.block
+    row_norms = code.scratch(SIDE)
+    column_norms = code.scratch(SIDE)
 
     def add_norms(first: Index | int, count: int) -> None:
         wide = min(8 * code.lanes, SIDE)

@@ -24,7 +24,9 @@ SINGLE, DOUBLE, EXTENDED = Precision
 
 def formula_for(term: Term, X: Rows, precision: Precision, *, factors: bool = False) -> Formula:
     """Return the formula that suits rows like these. `factors` allows a factored one."""
-    kernel, d, extended = term.kernel, term.width(X), precision is EXTENDED
+    kernel = term.kernel
+    d = term.width(X)
+    extended = precision is EXTENDED
     if kernel.measure is Measure.OVERLAP:
         return Formula(kernel, precision, d)
     per_feature = precision is not SINGLE and np.ndim(kernel.weights(d)) > 0
@@ -44,7 +46,8 @@ def formula_for(term: Term, X: Rows, precision: Precision, *, factors: bool = Fa
 @np.errstate(over="ignore", invalid="ignore")
 def _apart(term: Term, X: Array, precision: Precision) -> bool:
     """Tell from a sample whether few pairs would lose their distance to cancellation."""
-    kernel, sample = term.kernel, term.rows(X[:: len(X) // 48 + 1])
+    kernel = term.kernel
+    sample = term.rows(X[:: len(X) // 48 + 1])
     sample = coordinates(kernel, sample) if precision is SINGLE else kernel.embed(sample)
     inner = sample @ sample.T
     size = np.add.outer(inner.diagonal(), inner.diagonal())
@@ -71,7 +74,8 @@ class _Part:
     @property
     def error(self) -> float:
         """Bound the error of an entry, relative to the term's magnitudes."""
-        formula, kernel = self.formula, self.term.kernel
+        formula = self.formula
+        kernel = self.term.kernel
         roundings = kernel.measure.roundings(self.longest) if self.longest else formula.roundings
         error = kernel.computed_error(roundings, formula.features, formula.precision.value)
         chart = PAIRED_ERROR if formula.paired else CHART_ERROR
@@ -85,15 +89,19 @@ class _Part:
         return Fill.of(replace(formula, output=output), gamma)
 
     def pack(self, X: Rows, panels: Array) -> None:
-        term, kernel, formula = self.term, self.term.kernel, self.formula
-        precision, d = formula.precision, formula.features
+        term = self.term
+        kernel = self.term.kernel
+        formula = self.formula
+        precision = formula.precision
+        d = formula.features
         if self.longest:
             pack(overlap.lists(term.rows(X), self.longest), precision, panels)
             return
         if formula.paired and term.chart:
             pack(np.hstack(paired_points(term.chart, term.selected(X))), precision, panels)
             return
-        rows, factor = term.rows(X), formula.gamma_factor
+        rows = term.rows(X)
+        factor = formula.gamma_factor
         points = coordinates(kernel, rows, factor) if precision is SINGLE else kernel.embed(rows)
         pack(points, precision, panels[:, :d])
         if formula.factored:
@@ -190,7 +198,8 @@ class Points:
 
     def block(self, columns: "Points") -> Array:
         """Return the block of K between these points and others."""
-        left, right = self.panels, columns.panels
+        left = self.panels
+        right = columns.panels
         tiles = self.sweep.fill(every_tile(left, right), (left, right))
         grid = tiles.reshape(len(left), len(right), SIDE, SIDE).swapaxes(1, 2)
         return grid.reshape(len(left) * SIDE, -1)[: self.count, : columns.count]

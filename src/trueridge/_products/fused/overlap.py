@@ -24,11 +24,15 @@ def longest_list(X: Rows) -> int:
 def lists(X: Rows, longest: int) -> Array:
     """Return each row's list, padded with zeros."""
     X = compressed(X)
-    counts, listed = np.diff(X.indptr), np.zeros((X.shape[0], HEADER + 2 * longest))
-    features, values = listed[:, HEADER::2], listed[:, HEADER + 1 :: 2]
+    counts = np.diff(X.indptr)
+    listed = np.zeros((X.shape[0], HEADER + 2 * longest))
+    features = listed[:, HEADER::2]
+    values = listed[:, HEADER + 1 :: 2]
     present = np.arange(longest) < counts[:, None]
-    features[present], values[present] = X.indices[: X.nnz], X.data[: X.nnz]
-    listed[:, 0], listed[:, 1] = np.einsum("ij,ij->i", values, values), counts
+    features[present] = X.indices[: X.nnz]
+    values[present] = X.data[: X.nnz]
+    listed[:, 0] = np.einsum("ij,ij->i", values, values)
+    listed[:, 1] = counts
     return listed
 
 
@@ -37,7 +41,8 @@ def emit(code: Routine, output: Output) -> None:
 
     A loop always runs once, so an empty row is read as a zero in feature 0.
     """
-    xp, lanes = code.xp, min(SIDE, 8 * code.lanes)
+    xp = code.xp
+    lanes = min(SIDE, 8 * code.lanes)
     rows, columns, _, tile, workspace = code.arguments[:5]
 
     def whole(place: Index) -> Index:

@@ -64,14 +64,16 @@ class Skipping:
     """
 
     def __init__(self, gram: Gram, error: float) -> None:
-        self._kernel, X = gram.kernel, gram.centres
+        self._kernel = gram.kernel
+        X = gram.centres
         self._terms = terms_of(gram.kernel)
         self._boxes: dict[int, Boxes] = {}
         self.density = 1.0
         """The fraction of the tiles that remain."""
         if (panels := panel_count(gram.size)) <= 32:
             return
-        step, near = panels // 64 + 1, {}
+        step = panels // 64 + 1
+        near = {}
         for index, term in enumerate(self._terms[:SKIPPABLE]):
             # The boxes hold a chart's rounded points. This close to the true ones, they misjudge a
             # negligible entry by far less than the factor of 2 that is allowed for.
@@ -79,7 +81,8 @@ class Skipping:
                 boxes = Boxes(term.kernel, term.rows(X), SIDE, NEGLIGIBLE * error)
                 sample = boxes.near(np.s_[::step], np.s_[step // 2 :: step])
                 if sample.mean() < 0.9:
-                    self._boxes[index], near[index] = boxes, sample
+                    self._boxes[index] = boxes
+                    near[index] = sample
         self.density = max(float(np.mean(self._needed(near))), 3 / panels)
 
     def _needed(self, near: dict[int, Array]) -> Array:

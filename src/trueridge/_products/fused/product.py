@@ -66,8 +66,12 @@ class FusedMatrix:
     def __init__(
         self, gram: Gram, pool: WorkerPool, resources: Resources, partition: slice | None
     ) -> None:
-        self._gram, self._kernel, self._X = gram, gram.kernel, gram.centres
-        self._pool, self._resources, self._partition = pool, resources, partition
+        self._gram = gram
+        self._kernel = gram.kernel
+        self._X = gram.centres
+        self._pool = pool
+        self._resources = resources
+        self._partition = partition
         self._terms = terms_of(gram.kernel)
         work = sum(term.stored(self._X) + 8 for term in self._terms) - 8
         self._side = patches.panels_per_patch(gram.size, work, resources)
@@ -130,7 +134,8 @@ class FusedMatrix:
         return _Product(lambda V: self._sums(pieces(), precision, V, accurate=False)[0], plain)
 
     def methods(self) -> list[Method]:
-        methods, stored = [self._method(DOUBLE)], self._stored
+        methods = [self._method(DOUBLE)]
+        stored = self._stored
         if stored and stored.serves(DOUBLE):
             error = methods[0].relative_error
             if stored.storage is Storage.SPLIT:
@@ -147,14 +152,16 @@ class FusedMatrix:
 
     def _method(self, precision: Precision, *, factors: bool = False) -> Method:
         """Add up the errors of an entry, of the terms that are skipped, and of the sum."""
-        layout, unit = self._layout(precision, factors=factors), precision.value
+        layout = self._layout(precision, factors=factors)
+        unit = precision.value
         skipped = factored.ERROR if factors else unit
         pieces = cache(partial(self._pieces, layout, skipped))
         error = layout.error(2 * patches.NEGLIGIBLE * skipped) + SUM_ROUNDINGS * unit
         return Method(error, lambda V: self._sums(pieces(), precision, V))
 
     def _pieces(self, layout: Layout, error: float) -> list[_Piece]:
-        points, skipping = layout.points(self._X), Skipping(self._gram, error)
+        points = layout.points(self._X)
+        skipping = Skipping(self._gram, error)
 
         def multiply(patch: Patch, vectors: Any) -> list[Array]:
             panels = points.panels[patch[0]], points.panels[patch[1]]
@@ -198,8 +205,10 @@ class FusedMatrix:
         return result
 
     def lower_triangle(self) -> Array:
-        n, stored = self._gram.size, self._stored
-        K, parts = np.zeros((n, n)), list(spans(n, SIDE))
+        n = self._gram.size
+        stored = self._stored
+        K = np.zeros((n, n))
+        parts = list(spans(n, SIDE))
         if stored and stored.storage is Storage.DOUBLE:
             for (top, left), tiles in stored.patches:
                 for (i, j, _), tile in zip(tiles.listed, tiles.high, strict=True):

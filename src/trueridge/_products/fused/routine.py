@@ -64,7 +64,8 @@ class Routine:
     def scratch(self, count: int) -> Index:
         with self.builder.goto_entry_block():
             memory = self.builder.alloca(ir.ArrayType(self.xp.element, count))
-            memory.align, memory.type = 64, POINTER
+            memory.align = 64
+            memory.type = POINTER
             return Index(self.builder, memory, self.xp.element)
 
     def read(self, tile: Index, lanes: int) -> Number:
@@ -97,7 +98,8 @@ class Routine:
 
         The body replaces the list's items; after the loop they hold the totals.
         """
-        before, zero = self.builder.block, self.xp.parts(self.zero(lanes))[0]
+        before = self.builder.block
+        zero = self.xp.parts(self.zero(lanes))[0]
         with self.loop(start, stop, step) as counter:
             carried = [
                 [zero.holding(self.builder.phi(zero.value.type)) for _ in range(self.xp.planes)]

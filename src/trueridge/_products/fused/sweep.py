@@ -73,17 +73,23 @@ def _read_arguments(code: Routine) -> Arguments:
 def sweep(precision: Precision, register_bytes: int) -> ir.Module:
     """Emit the loop over a list of tiles."""
     code = Routine(1, precision, register_bytes)
-    given, builder, flipped = _read_arguments(code), code.builder, code.scratch(AREA)
-    n_vectors, stride = given.vector_count, given.tile_stride
+    given = _read_arguments(code)
+    builder = code.builder
+    flipped = code.scratch(AREA)
+    n_vectors = given.vector_count
+    stride = given.tile_stride
     with code.loop(0, given.tile_count) as p:
         i, j, flags = (given.tile_list + p * 3 + k for k in range(3))
-        i, j, mirrored = i.read(), j.read(), flags.read().masked(1)
+        i = i.read()
+        j = j.read()
+        mirrored = flags.read().masked(1)
         tile = given.tiles + p * stride
         with builder.if_then(given.fill.compare("!=", 0)):
             panels = given.rows + i * given.panel_stride, given.columns + j * given.panel_stride
             # A whole kernel's fill never reads the factor, so any address will do for that.
             given.fill.call(*panels, given.gamma, tile, given.workspace, flags, given.gamma)
-        top, left = i * n_vectors * SIDE, j * n_vectors * SIDE
+        top = i * n_vectors * SIDE
+        left = j * n_vectors * SIDE
         down = _Side(given.column_vectors + left, given.row_sums + top * 2)
         across = _Side(given.row_vectors + top, given.column_sums + left * 2)
 
@@ -106,7 +112,8 @@ def sweep(precision: Precision, register_bytes: int) -> ir.Module:
 
 def _times(code: Routine, tile: Index, side: _Side) -> None:
     """Emit sums += tile @ vector. A term meets at most 16 + 2 additions and a product."""
-    xp, lanes = code.xp, code.lanes
+    xp = code.xp
+    lanes = code.lanes
     height = lanes if code.extended else max(lanes, 8)
     with code.loop(0, SIDE, height) as i:
         with code.sums(height, lanes, 0, SIDE, lanes) as (j, totals):
@@ -125,7 +132,8 @@ def _exchanged(a: Number, b: Number, lanes: int, gap: int) -> tuple[Number, Numb
 
 def _fold(vectors: list[Number]) -> Number:
     """Return the vector whose lane r is the sum of the lanes of vectors[r], added pairwise."""
-    lanes, gap = len(vectors), 1
+    lanes = len(vectors)
+    gap = 1
     while len(vectors) > 1:
         pairs = zip(vectors[::2], vectors[1::2], strict=True)
         vectors = [add(*_exchanged(a, b, lanes, gap)) for a, b in pairs]
@@ -151,7 +159,8 @@ def _transposed_times(
 
     A term meets at most 16 + 3 additions and a product.
     """
-    xp, lanes = code.xp, min(SIDE, code.lanes * (2 if code.extended else 8 // count))
+    xp = code.xp
+    lanes = min(SIDE, code.lanes * (2 if code.extended else 8 // count))
     run = SIDE if xp.precision is Precision.SINGLE else ROW_RUN
     with code.loop(0, SIDE, lanes) as j:
         with code.sums(count, lanes, 0, SIDE, run) as (first, totals):

@@ -70,7 +70,8 @@ def near_exp2(f: Any, degree: int) -> Any:
     """Evaluate `EXP2`. At the highest degree the high terms go in pairs, for a shorter chain."""
     c = EXP2[degree]
     singly = 2 if degree == max(EXP2) else len(c) - 2
-    value, square = f * c[-1] + c[-2], f * f
+    value = f * c[-1] + c[-2]
+    square = f * f
     for k in reversed(range(singly, len(c) - 2, 2)):
         value = value * square + (f * c[k + 1] + c[k])
     for coefficient in reversed(c[:singly]):
@@ -151,7 +152,8 @@ def loop(
     builder: ir.IRBuilder, start: Index | int, stop: Index | int, step: int = 1
 ) -> Iterator[Index]:
     """Emit `for i in range(start, stop, step)` around the code emitted inside. Not empty."""
-    before, body = builder.block, builder.append_basic_block("loop")
+    before = builder.block
+    body = builder.append_basic_block("loop")
     builder.branch(body)
     builder.position_at_end(body)
     counter = Index(builder, builder.phi(INDEX))
@@ -231,7 +233,8 @@ class Vectors:
     """How many floats make a number."""
 
     def __init__(self, builder: ir.IRBuilder, precision: Precision) -> None:
-        self.builder, self.precision = builder, precision
+        self.builder = builder
+        self.precision = precision
         self.element = floating(precision)
 
     def lift(self, x: Vector) -> Any:
@@ -300,6 +303,7 @@ class Vectors:
 
     def scaled(self, x: Vector, shifted: Vector) -> Vector:
         """Return x · 2**n, where `shifted` is n + `rounder`, by adding n to x's exponent."""
-        builder, bits = self.builder, self._bits(shifted)
+        builder = self.builder
+        bits = self._bits(shifted)
         n = builder.shl(bits, bits.type([self._fraction_bits] * bits.type.count))
         return x.holding(builder.bitcast(builder.add(self._bits(x), n), x.value.type))

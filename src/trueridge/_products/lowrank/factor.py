@@ -49,8 +49,11 @@ class PartialCholesky:
         self._pool = pool
         self._resources = resources
         self.residual = (gram.diagonal() * scale**2)[rows]
-        self._block, self._F, self._first = block, F, rows.start
-        self._whole_scale, self._scale = scale, scale[rows]
+        self._block = block
+        self._F = F
+        self._first = rows.start
+        self._whole_scale = scale
+        self._scale = scale[rows]
         self._neighbours = Neighbours.of(gram, rows)
         self._unweighted_gram: Array | None = None
 
@@ -63,16 +66,22 @@ class PartialCholesky:
 
     def _scaled_block(self, rows: Array, columns: slice) -> Any:
         """Return a new array that holds part of SKS."""
-        xp, dtype = self._F.arrays, self._F.dtype
+        xp = self._F.arrays
+        dtype = self._F.dtype
         block = xp.put(self._block(rows, columns), dtype)
-        left, right = self._whole_scale[rows], self._whole_scale[columns]
+        left = self._whole_scale[rows]
+        right = self._whole_scale[columns]
         if np.all(left == 1) and np.all(right == 1):
             return block
         return block * xp.put(left[:, None], dtype) * xp.put(right, dtype)
 
     def extend(self, pivots: Array, known: Array, inverse: Array) -> None:
-        F, xp, start = self._F, self._F.arrays, self.rank
-        known, inverse, earlier = xp.put(known, F.dtype), xp.put(inverse, F.dtype), F.columns()
+        F = self._F
+        xp = self._F.arrays
+        start = self.rank
+        known = xp.put(known, F.dtype)
+        inverse = xp.put(inverse, F.dtype)
+        earlier = F.columns()
         F.reserve(len(pivots))
         residual = self.residual.copy()
 
@@ -83,17 +92,20 @@ class PartialCholesky:
             for part in earlier:
                 schur -= xp.matmul(known[:, part.span], part.values[:, rows])
             for part in F.columns(start, most=128):  # in steps, since `inverse` is triangular
-                low, high = part.span.start - start, part.span.stop - start
+                low = part.span.start - start
+                high = part.span.stop - start
                 new = xp.matmul(inverse[low:high, :high], schur[:high], out=part.values[:, rows])
                 residual[rows] -= xp.get(xp.column_squares(new))
 
         F.pool.run(fill, F.strips(2 * len(pivots)))
-        self.residual, self._unweighted_gram = residual, None
+        self.residual = residual
+        self._unweighted_gram = None
 
     def screening(self, alpha: float) -> float:
         if (near := self._neighbours) is None:
             return 1.0
-        sets, found = near.sample(), []
+        sets = near.sample()
+        found = []
         per_set = sets.shape[1] * (self.rank + 32)
         for part in spans(len(sets), 4 * self._resources.chunk // per_set + 1):
             distinct, places = np.unique(np.maximum(sets[part], 0), return_inverse=True)
@@ -108,10 +120,12 @@ class PartialCholesky:
         self, near: Neighbours, sets: Array, known: Array, places: Array, alpha: float
     ) -> Array:
         """Return G's entries on these sets, whose rows of F are `known[places]`."""
-        entries, identity = np.empty(sets.shape), np.eye(sets.shape[1])
+        entries = np.empty(sets.shape)
+        identity = np.eye(sets.shape[1])
 
         def fill(part: slice) -> None:
-            present, rows = sets[part] >= 0, known[places[part]]
+            present = sets[part] >= 0
+            rows = known[places[part]]
             rows[~present] = 0.0
             scale = self._scale[sets[part]] * present
             local = near.kernel_matrices(sets[part]) * scale[:, :, None] * scale[:, None]
@@ -126,13 +140,15 @@ class PartialCholesky:
         return entries
 
     def whiten(self, alpha: float, whitening: Whitening) -> "_Whitened":
-        F, left = self._F, np.maximum(self.residual, 0.0)
+        F = self._F
+        left = np.maximum(self.residual, 0.0)
         if whitening is Whitening.NEIGHBOURS and self.rank and (near := self._neighbours):
             sets = near.sets(self._pool)
             known = F.first_columns(near.useful_rank, self._resources.memory)
             entries = self._regress(near, sets, known, sets, alpha + DAMPING * left.mean())
             del known  # its memory is needed for the Gram matrix
-            places, starts = np.maximum(sets, 0).ravel(), np.arange(F.height + 1) * sets.shape[1]
+            places = np.maximum(sets, 0).ravel()
+            starts = np.arange(F.height + 1) * sets.shape[1]
             G = sparse.csr_array((entries.ravel(), places, starts), (F.height, F.height))
             return _Whitened(F, lambda V: G.T @ (G @ V), F.gram_through(G))
         if whitening is Whitening.SCALAR:

@@ -32,7 +32,8 @@ class Neighbours:
     """
 
     def __init__(self, kernel: Kernel, X: Array) -> None:
-        self._kernel, self._terms = kernel, terms_of(kernel)
+        self._kernel = kernel
+        self._terms = terms_of(kernel)
         self._each = [coordinates(term.kernel, term.rows(X)) for term in self._terms]
         spatial = [i for i, term in enumerate(self._terms) if is_spatial(term, X)]
         radial = [self._terms[i].kernel for i in spatial]
@@ -56,7 +57,8 @@ class Neighbours:
     @staticmethod
     def of(gram: Gram, rows: slice) -> "Neighbours | None":
         """Return the neighbours among some rows, if they lie in a space of few dimensions."""
-        terms, X = terms_of(gram.kernel), gram.centres
+        terms = terms_of(gram.kernel)
+        X = gram.centres
         known = all(term.kernel.measure in _MEASURES for term in terms)
         spatial = any(is_spatial(term, X) for term in terms) and fuses(gram.kernel, X, X)
         return Neighbours(gram.kernel, X[rows]) if spatial and known else None

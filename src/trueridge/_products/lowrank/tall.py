@@ -83,8 +83,13 @@ class TallMatrix:
         arrays: Arrays,
     ) -> None:
         """`budget` is in bytes, and `chunk` is the most doubles in one temporary array."""
-        self.height, self.rank, self.precision, self.dtype = height, 0, precision, precision.dtype
-        self.pool, self.chunk, self.arrays = pool, chunk, arrays
+        self.height = height
+        self.rank = 0
+        self.precision = precision
+        self.dtype = precision.dtype
+        self.pool = pool
+        self.chunk = chunk
+        self.arrays = arrays
         self._spare_columns = int(OVERHEAD * budget / (height * self.dtype.itemsize))
         self._width = int(np.clip(self._spare_columns // 4, 4, ALLOCATION))
         self._blocks: tuple[Any, ...] = ()
@@ -107,7 +112,8 @@ class TallMatrix:
         self, start: int = 0, stop: int | None = None, most: int = ALLOCATION
     ) -> list[Columns]:
         """Return a range of columns, in parts of at most so many."""
-        parts, stop = [], self.rank if stop is None else min(stop, self.rank)
+        parts = []
+        stop = self.rank if stop is None else min(stop, self.rank)
         while start < stop:
             block, at = divmod(start, self._width)
             values = self._blocks[block][at : at + min(most, stop - start)]
@@ -143,7 +149,8 @@ class TallMatrix:
 
     def project(self, V: Array) -> Array:
         """Return FᵀV."""
-        xp, C = self.arrays, np.empty((self.rank, V.shape[1]))
+        xp = self.arrays
+        C = np.empty((self.rank, V.shape[1]))
         copies = {dtype: xp.put(np.ascontiguousarray(V), dtype) for dtype in (C.dtype, self.dtype)}
 
         def fill(part: Columns) -> None:
@@ -154,7 +161,8 @@ class TallMatrix:
 
     def expand(self, C: Array) -> Array:
         """Return FC."""
-        xp, total = self.arrays, np.zeros((self.height, C.shape[1]))
+        xp = self.arrays
+        total = np.zeros((self.height, C.shape[1]))
         terms = [(xp.put(C[p.span].T, p.dtype), p.values) for p in self._accurate_columns()]
 
         def add(rows: slice) -> None:
@@ -166,7 +174,8 @@ class TallMatrix:
 
     def gram(self, weights: Array) -> Array:
         """Return Fᵀ diag(weights) F."""
-        xp, largest = self.arrays, weights.max()
+        xp = self.arrays
+        largest = weights.max()
         roots = xp.put(np.sqrt(weights / largest), self.dtype)
         width = min(isqrt(self.chunk), ALLOCATION)
         pairs = combinations_with_replacement(self.columns(most=width), 2)
@@ -177,20 +186,23 @@ class TallMatrix:
             total: Any = 0.0
             # Woodbury's identity magnifies the error of this sum, so its runs are kept short.
             for some in spans(rows.stop - rows.start, min(2 * self.chunk // width, 8192)):
-                near, root = left.values[:, rows][:, some], roots[rows][some]
+                near = left.values[:, rows][:, some]
+                root = roots[rows][some]
                 if left is right:  # a matrix times its own transpose takes half the work
                     total += xp.matmul(near := near * root, near.T)
                 else:
                     total += xp.matmul(near * root**2, right.values[:, rows][:, some].T)
             return xp.get(total)
 
-        gram, leading = np.zeros((self.rank, self.rank)), self._leading_rows()
+        gram = np.zeros((self.rank, self.rank))
+        leading = self._leading_rows()
         with blas_threads(1):
             for ((i, j), _), part in zip(pieces, self.pool.map(multiply, pieces), strict=True):
                 gram[i.span, j.span] += part
                 gram[j.span, i.span] = gram[i.span, j.span].T
         gram *= largest
-        strips, w = self.strips(2 * LEADING), xp.put(weights, np.float64)
+        strips = self.strips(2 * LEADING)
+        w = xp.put(weights, np.float64)
         corner = sum(xp.matmul(leading[:, rows] * w[rows], leading[:, rows].T) for rows in strips)
         gram[: len(leading), : len(leading)] = xp.get(corner)
         return gram

@@ -35,8 +35,12 @@ class Vecchia:
     def __init__(
         self, gram: Gram, scale: Array, size: int, block: int, pool: WorkerPool, chunk: int
     ) -> None:
-        self._gram, self._scale, self._pool, self._chunk = gram, np.r_[scale, 0.0], pool, chunk
-        self._size, self._block = size, block
+        self._gram = gram
+        self._scale = np.r_[scale, 0.0]
+        self._pool = pool
+        self._chunk = chunk
+        self._size = size
+        self._block = block
         points = distance_coordinates(gram.kernel, gram.centres)
         order = self._order(points)
         self._sets = np.concatenate(list(self._search(points[order])))
@@ -44,7 +48,9 @@ class Vecchia:
 
     def _order(self, points: Array) -> Array:
         """Return the rows by stages, and within a stage by blocks that are spread over it."""
-        block, coarse_first, ends = self._block, spread_order(len(points)), [len(points)]
+        block = self._block
+        coarse_first = spread_order(len(points))
+        ends = [len(points)]
         while ends[-1]:
             ends.append(ends[-1] // (REFINEMENT * block) * block)
         parts = []
@@ -57,8 +63,10 @@ class Vecchia:
 
     def _search(self, points: Array) -> Iterator[Array]:
         """Yield the sets, by places in the order. Each tree holds a third more than the last."""
-        n, block = len(points), self._block
-        start, blocks = 0, -(-n // block)
+        n = len(points)
+        block = self._block
+        start = 0
+        blocks = -(-n // block)
         while start < blocks:
             stop = min(max(start + start // 3, 2 * self._size // block), blocks)
             tree = KDTree(points[: stop * block], balanced_tree=False, compact_nodes=False)
@@ -70,7 +78,8 @@ class Vecchia:
     @np.errstate(over="ignore")
     def _nearest(self, points: Array, tree: KDTree, own: Array) -> Array:
         """Return the sets of some blocks: the earlier points nearest to a member, and the block."""
-        n, wanted = len(points), self._size - self._block
+        n = len(points)
+        wanted = self._size - self._block
         members = points.take(own, axis=0, mode="clip")
         centres = members.mean(axis=1, keepdims=True)
         # A block may straddle a gap, so each member proposes candidates too.
@@ -80,7 +89,8 @@ class Vecchia:
         found[(found >= own[:, :1]) | (np.diff(found, prepend=-1) == 0)] = n
         found = np.sort(found)[:, : max(np.count_nonzero(found < n, axis=1).max(), wanted + 1)]
 
-        candidates, members = points.take(found, axis=0, mode="clip") - centres, members - centres
+        candidates = points.take(found, axis=0, mode="clip") - centres
+        members = members - centres
         squares = members @ (-2 * candidates.swapaxes(1, 2))
         squares += np.einsum("sid,sid->si", members, members)[:, :, None]
         squares += np.einsum("sid,sid->si", candidates, candidates)[:, None]
@@ -91,20 +101,27 @@ class Vecchia:
 
     def preconditioner(self, alpha: float) -> Callable[[Array], Array]:
         """Return the product with GᵀG."""
-        sets, size, block, gram = self._sets, self._size, self._block, self._gram
+        sets = self._sets
+        size = self._size
+        block = self._block
+        gram = self._gram
         layout = Layout.of(gram.kernel, Precision.DOUBLE, gram.centres)
-        sweep, panels = layout.sweep(), size // SIDE
+        sweep = layout.sweep()
+        panels = size // SIDE
         G = np.empty((len(sets), block, size), np.float32)  # times √α, so that no entry passes 1
-        last, lower = np.asfortranarray(np.eye(size)[:, -block:]), np.tril_indices(panels)
+        last = np.asfortranarray(np.eye(size)[:, -block:])
+        lower = np.tril_indices(panels)
 
         def factorise(some: slice) -> None:
-            rows, count = sets[some], some.stop - some.start
+            rows = sets[some]
+            count = some.stop - some.start
             points = layout.pack(gram.centres.take(rows.ravel(), axis=0, mode="clip"))
             i, j = (np.add.outer(panels * np.arange(count), each).ravel() for each in lower)
             tiles = sweep.fill(np.stack([i, j, 0 * i], axis=1).astype(np.int64), (points, points))
             A = np.zeros((count, panels, SIDE, panels, SIDE))
             A[i // panels, i % panels, :, j % panels] = tiles
-            A, scale = A.reshape(count, size, size), self._scale[rows]
+            A = A.reshape(count, size, size)
+            scale = self._scale[rows]
             # SKS + αI is S(K + α/S²)S. A spare place gets so much noise that it tells nothing.
             diagonal = np.einsum("sii->si", A)
             noise = np.divide(alpha, scale**2, out=1e20 * diagonal, where=scale > 0)
@@ -117,7 +134,8 @@ class Vecchia:
         return lambda V: self._apply(G, V) / alpha
 
     def _apply(self, G: Array, V: Array) -> Array:
-        sets, n = self._sets, len(V)
+        sets = self._sets
+        n = len(V)
         padded = np.vstack([V, np.zeros(V.shape[1])], dtype=np.float32)
         parts = np.empty((V.shape[1], *sets.shape))
 

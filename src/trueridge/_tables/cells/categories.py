@@ -12,7 +12,8 @@ from trueridge._tables.notes import Note
 from trueridge._tables.options import LetterCase, quote
 from trueridge._tables.table import Column, Indices
 
-MISSING, UNSEEN = -1, -2
+MISSING = -1
+UNSEEN = -2
 
 
 @dataclass(frozen=True)

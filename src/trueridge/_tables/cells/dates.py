@@ -26,8 +26,11 @@ _CLOCK = re.compile(
 )
 _COMPACT_CLOCK = re.compile(r"t(?<=\d{8}t)(\d\d)(\d\d)(\d\d)")
 # The shapes of a date, once a month's name has become "m" and other words have gone.
-_GAP, _DAY, _YEAR = r"[-/., ]+", r"(?P<day>\d\d?)", r"(?P<year>\d{4}|\d\d)"
-_RECENT, _MONTH = r"(?P<year>(?:19|20)\d\d)", r"(?P<month>\d\d?)"
+_GAP = r"[-/., ]+"
+_DAY = r"(?P<day>\d\d?)"
+_YEAR = r"(?P<year>\d{4}|\d\d)"
+_RECENT = r"(?P<year>(?:19|20)\d\d)"
+_MONTH = r"(?P<month>\d\d?)"
 _UNAMBIGUOUS = (
     rf"(?P<year>\d{{4}}){_GAP}(?:{_MONTH}|m){_GAP}{_DAY}",
     rf"{_RECENT}(?P<month>\d\d)(?P<day>\d\d)(?:\.0)?",
@@ -62,7 +65,8 @@ def read_dates(column: Column) -> Array:
             column.refuse(cells & np.isnan(days), f"is not a date in the order {order}.", MEND_CELL)
         else:
             cells &= ~np.isnan(days)
-            only_dmy, only_mdy = cells & np.isnan(mdy), cells & np.isnan(dmy)
+            only_dmy = cells & np.isnan(mdy)
+            only_mdy = cells & np.isnan(dmy)
             column.refuse_both(only_dmy, only_mdy, "have day and month in different orders")
             flags = "Pass --date-order dmy or --date-order mdy."
             column.refuse(cells & (abs(dmy - mdy) > 0), "could have day or month first.", flags)
@@ -72,7 +76,8 @@ def read_dates(column: Column) -> Array:
 
 def _parse(text: str) -> tuple[float, float, float, str]:
     """Return the days in each of the three orders, or NaN, and the separator if they differ."""
-    seconds, text = 0.0, _COMPACT_CLOCK.sub(r" \1:\2:\3", text)
+    seconds = 0.0
+    text = _COMPACT_CLOCK.sub(r" \1:\2:\3", text)
     if clock := _CLOCK.search(text):
         hour, minute, second, half, sign, zone_hour, zone_minute = clock.groups("0")
         hours = int(hour) if half == "0" else int(hour) % 12 + 12 * (half == "p")

@@ -22,7 +22,9 @@ Conventions = dict[str, DecimalMark | DateOrder | None]
 Custom = Literal["point", "by file", "by column"]
 """Whether a format usually has a decimal point, or else how far one notation holds."""
 
-_MONTH, _DAY, _YEAR = r"(?:0?[1-9]|1[0-2])", r"(?:1[3-9]|2\d|3[01])", r"(?:\d{4}|\d\d)(?:$|\D)"
+_MONTH = r"(?:0?[1-9]|1[0-2])"
+_DAY = r"(?:1[3-9]|2\d|3[01])"
+_YEAR = r"(?:\d{4}|\d\d)(?:$|\D)"
 _PATTERNS: dict[str, dict[Any, str]] = {"decimal": NUMBERS} | {
     mark: {
         "dmy": rf"^\D*{_DAY}[{mark}] ?{_MONTH}[./-] ?{_YEAR}",

@@ -21,7 +21,8 @@ _READINGS = [
     for name, mark, group in (("point", ".", ","), ("comma", ",", "."))
 ]
 _SIGNS = {"#": 1, "+#": 1, "-#": -1, "#-": -1, "(#)": -1}
-_COMMON_MISSING, _NULL = pa.array(["", "NA"]), pa.scalar(None, pa.string())
+_COMMON_MISSING = pa.array(["", "NA"])
+_NULL = pa.scalar(None, pa.string())
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,8 @@ def read_numbers(column: Column, unit: str | None = None, limit: float = MAX_MAG
 
 def _plain_numbers(column: Column) -> Array | None:
     """Quickly convert a typed column, or text with no units or separators. Otherwise give None."""
-    cells, notation = column.cells, column.notation
+    cells = column.cells
+    notation = column.notation
     if pa.types.is_string(cells.type):
         mark = notation.conventions.get("decimal", "point" if notation.assume_point else None)
         if mark != "point" and pc.match_substring(cells, ".").true_count:
@@ -99,8 +101,10 @@ def _mask_missing_codes(values: Array, column: Column) -> Array:
 
 def _formatted_numbers(column: Column, expected: str | None) -> Numbers:
     point, comma, units = column.parse(_parse)
-    conventions, filled = column.notation.conventions, column.filled
-    only_point, only_comma = filled & np.isnan(comma), filled & np.isnan(point)
+    conventions = column.notation.conventions
+    filled = column.filled
+    only_point = filled & np.isnan(comma)
+    only_comma = filled & np.isnan(point)
     column.refuse(only_point & only_comma, "is not a number.", MEND_CELL)
     if mark := conventions.get("decimal"):
         values, other = (point, only_comma) if mark == "point" else (comma, only_point)
@@ -148,11 +152,13 @@ def _is_word(unit: str) -> bool:
 
 def _parse(text: str) -> tuple[float, float, str]:
     """Return the value with a decimal point and with a decimal comma, or NaN, and the unit."""
-    values, unit = [np.nan, np.nan], ""
+    values = [np.nan, np.nan]
+    unit = ""
     for i, (pattern, plain) in enumerate(_READINGS):
         if found := pattern.match(text):
             before, prefix, inside, digits, suffix, after = found.groups()
             sign = _SIGNS.get(f"{before}{inside}#{after}", np.nan)
             if not (inside == "-" and prefix.isalpha() and f"{prefix}-" in text):  # as in "A-12"
-                values[i], unit = sign * float(digits.translate(plain)), (prefix + suffix).strip()
+                values[i] = sign * float(digits.translate(plain))
+                unit = (prefix + suffix).strip()
     return values[0], values[1], unit

@@ -32,7 +32,8 @@ def _number(mark: str, group: str) -> str:
         rf"[1-9]\d{{0,2}}(?:[{group}'’{_SPACE}]\d{{3}})+|[1-9]\d?(?:{group}\d\d)+{group}\d{{3}}"
     )
     digits = rf"(?:(?:{grouped}|\d+)(?:{mark}\d+|{mark}??)|{mark}\d+)(?:e[+-]?\d+)?"
-    sign, space = "([(+−-]?)", f"[{_SPACE}]*"
+    sign = "([(+−-]?)"
+    space = f"[{_SPACE}]*"
     return (
         rf"(?i)^{space}{sign}{space}({_PREFIX}|){space}{sign}({digits}){space}({_SUFFIX}|)"
         rf"([)−-]?){space}$"

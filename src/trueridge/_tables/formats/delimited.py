@@ -57,7 +57,9 @@ def open_delimited(path: Path, filename: str, options: ReadOptions, magic: bytes
     row_names = options.header_row is None and _has_row_names(head, delimiter)
 
     def rows() -> Iterator[Row]:
-        reader, number, line = _split(lines(), delimiter, strict=True, quoting=quoting), 0, 0
+        reader = _split(lines(), delimiter, strict=True, quoting=quoting)
+        number = 0
+        line = 0
         try:
             for number, cells in enumerate(reader, start=1):
                 if reader.line_num > line + 1 and not options.quotes:
@@ -150,7 +152,8 @@ def _sniff_delimiter(head: list[str]) -> str:
         return max(Counter(width for width in widths if width > 1).values(), default=0)
 
     # Of two that fit equally well the earlier wins, because commas and blanks occur inside cells.
-    delimiters, text = "\t;,|", re.sub('"[^"]*"', "x", "".join(head))
+    delimiters = "\t;,|"
+    text = re.sub('"[^"]*"', "x", "".join(head))
     if re.search(r"\d", text) and not re.search(r"[;|]|,\D|\D,", text):
         delimiters = f" {delimiters}" if re.search(r"\d  +-?\d", text) else f"{delimiters} "
     best = max(delimiters, key=agreement)

@@ -29,7 +29,8 @@ def find_table(read: Callable[[], Iterator[Row]], filename: str, options: ReadOp
 
     start = options.header_row or 0
     rows = (row for row in filled_rows() if row[0] >= start)
-    comments, head = list[Row](), list[Row]()
+    comments = list[Row]()
+    head = list[Row]()
     while len(head) < HEAD_ROWS and (row := next(rows, None)):
         check_width(len(row[1]), filename)
         (comments if COMMENT.match(row[1][0]) and not (head or start) else head).append(row)
@@ -38,7 +39,8 @@ def find_table(read: Callable[[], Iterator[Row]], filename: str, options: ReadOp
     if not head:
         raise TableError(f"{filename} is empty.")
 
-    names, notes = head[0][1], list[str]()
+    names = head[0][1]
+    notes = list[str]()
     if options.header_row == 0:
         names = [f"x{i + 1}" for i in range(len(names))]
     elif not start:
@@ -93,7 +95,8 @@ def _find_header(head: list[Row], comments: list[Row], filename: str) -> Row:
 
 def _is_data(row: dict[int, str], below: list[dict[int, str]]) -> bool:
     """Tell whether a row is like those below: numbers above numbers, and words that recur."""
-    numbers, recurs = [], []
+    numbers = []
+    recurs = []
     for i, cell in row.items():
         column = [other[i] for other in below if other.get(i, "") not in _MISSING]
         if NUMERIC.fullmatch(cell):
@@ -116,10 +119,13 @@ def _without_last(rows: Iterator[Row], count: int) -> Iterator[Row]:
 
 
 def _to_blocks(rows: Iterator[Row], names: list[str], filename: str) -> Iterator[Block]:
-    width, most = len(names), block_rows(len(names))
+    width = len(names)
+    most = block_rows(len(names))
     named = max(i for i, name in enumerate(names) if name.strip()) + 1
     for first in rows:
-        numbers, flat, size = [], [], 0
+        numbers = []
+        flat = []
+        size = 0
         for number, cells in chain([first], islice(rows, most - 1)):
             if len(cells) != width:
                 # Padding a short row would hide a lost separator or a file that was cut off.

@@ -95,7 +95,8 @@ def _from_arrays(arrays: Mapping[str, NDArray[Any]], filename: str) -> Source:
 
 def _simplify(cells: pa.Array) -> pa.Array:
     """Keep numbers, booleans and dates, and turn everything else into plain strings."""
-    kind, types = cells.type, pa.types
+    kind = cells.type
+    types = pa.types
     if types.is_dictionary(kind):
         return _simplify(cells.dictionary_decode())
     if types.is_float16(kind):
