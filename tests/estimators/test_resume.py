@@ -12,6 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from tests import oracle
 from trueridge import KernelRidge
 from trueridge._estimators.exact import resume
+from trueridge._proof.trend import Trend
 from trueridge.kernels._custom import Precomputed
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
@@ -115,7 +116,7 @@ def test_a_killed_fit_resumes_from_between_two_proofs(tmp_path):
 def test_writes_are_spaced_by_what_they_cost(tmp_path, monkeypatch):
     ticks = iter([0, 1, 19, 20, 21])
     monkeypatch.setattr(resume, "time", type("Clock", (), {"monotonic": lambda: next(ticks)}))
-    problem = resume.Problem(Y, np.ones(600), np.ones(2), intercept=False)
+    problem = resume.Problem(Y, np.ones(600), np.ones(2), Trend(constant=False))
     checkpoint = resume.Checkpoint(tmp_path / "fit.npz", Precomputed(), X @ X.T, problem)
     seen = []
     for value in (1.0, 2.0, 3.0):

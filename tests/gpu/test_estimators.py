@@ -24,6 +24,7 @@ from trueridge._products.dask.device import open_cluster
 from trueridge._products.interfaces import UnavailableError
 from trueridge._products.precision import Precision, Storage
 from trueridge._proof.problem import Problem
+from trueridge._proof.trend import Trend
 from trueridge._solve.costs import CostModel
 from trueridge._solve.fit import fit
 from trueridge._solve.settings import Settings
@@ -247,7 +248,7 @@ def test_a_full_card_gives_a_memory_error(device, monkeypatch):
 
 def test_dask_workers_each_use_a_card():
     options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.CRITICAL}
-    problem = Problem(y[:, None], np.ones(len(y)), np.array([0.01]), intercept=False)
+    problem = Problem(y[:, None], np.ones(len(y)), np.array([0.01]), Trend(constant=False))
     with (
         LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
         Client(cluster),

@@ -8,6 +8,7 @@ from trueridge import kernels
 from trueridge._learn.objective import BlockFit, Targets, Totals
 from trueridge._learn.scales import ScaledFamily
 from trueridge._learn.warped import WarpedFamily
+from trueridge._proof.trend import Trend
 
 N = 24
 rng = np.random.default_rng(0)
@@ -23,12 +24,12 @@ def objective(A, targets, likelihood):
     for group in np.unique(groups):
         out = groups == group
         kept = groups != group
-        ones = np.ones((N, int(targets.intercept)))
+        ones = np.ones((N, int(targets.trend.constant)))
         corner = np.zeros((ones.shape[1],) * 2)
         system = np.block([[A[kept][:, kept], ones[kept]], [ones[kept].T, corner]])
         solution = np.linalg.solve(system, np.pad(y[kept], [(0, ones.shape[1]), (0, 0)]))
         residuals[out] = y[out] - np.hstack([A[out][:, kept], ones[out]]) @ solution
-    C = np.diff(np.eye(N), axis=0) if targets.intercept else np.eye(N)
+    C = np.diff(np.eye(N), axis=0) if targets.trend.constant else np.eye(N)
     energy = np.vdot(C @ y, np.linalg.solve(C @ A @ C.T, C @ y))
     marginal = np.log(energy) + np.linalg.slogdet(C @ A @ C.T)[1] / len(C)
     loss = np.sum(targets.weights[:, None] * residuals**2)
@@ -40,7 +41,7 @@ def objective(A, targets, likelihood):
 @pytest.mark.parametrize("likelihood", [0, 0.3, 1])
 def test_the_derivative_is_that_of_refitting_without_each_row(intercept, groups, likelihood):
     rng = np.random.default_rng(1)
-    targets = Targets(rng.normal(3, size=(N, 2)), rng.uniform(0.5, 2, N), groups, intercept)
+    targets = Targets(rng.normal(3, size=(N, 2)), rng.uniform(0.5, 2, N), groups, Trend(intercept))
     A = kernels.RBF(0.5)(X) + np.diag(0.1 / targets.weights)
     change = rng.normal(size=(N, N))
     change = 1e-7 * (change + change.T)

@@ -12,6 +12,7 @@ from trueridge._arrays import UNIT
 from trueridge._products.interfaces import Whitening
 from trueridge._products.precision import SUM_ROUNDINGS, Precision, Storage
 from trueridge._proof.problem import Problem
+from trueridge._proof.trend import Trend
 from trueridge._solve.fit import fit
 from trueridge._solve.settings import Settings
 from trueridge.kernels._custom import Precomputed
@@ -168,7 +169,7 @@ class Conformance:
         Z, _ = sample(70, seed=1)
         y = np.sin(X[:, :2]) + 0.1 * noise
         weights = 1.0 + np.arange(400) % 3
-        problem = Problem(y, weights, np.array([0.05, 0.05]), intercept=True)
+        problem = Problem(y, weights, np.array([0.05, 0.05]), Trend(constant=True))
         solution = fit(kernel, X, problem, Settings(solver=solver), device)
         exact = oracle.dense_predictions(kernel(X), kernel(Z, X), y, 0.05, weights, intercept=True)
         assert (solution.certificate.status, solution.method) == ("certified", solver)

@@ -40,6 +40,7 @@ from trueridge._products.enclosure import Enclosure
 from trueridge._products.interfaces import UnavailableError, Whitening
 from trueridge._products.precision import Precision, Storage
 from trueridge._proof.problem import Problem
+from trueridge._proof.trend import Trend
 from trueridge._solve.fit import fit
 from trueridge._solve.settings import Settings
 from trueridge._system.resources import Resources
@@ -114,7 +115,7 @@ def assert_exact(predictions, bound, kernel=RBF):
 
 
 def fit_and_check(observer, kernel=RBF):
-    problem = Problem(y[:, None], np.ones(len(y)), np.array([0.01]), intercept=False)
+    problem = Problem(y[:, None], np.ones(len(y)), np.array([0.01]), Trend(constant=False))
     with open_device("dask", RESOURCES) as device:
         solution = fit(kernel, X, problem, Settings(solver="iterative", observer=observer), device)
         assert solution.certificate.status == "certified"

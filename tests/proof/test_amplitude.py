@@ -13,6 +13,7 @@ from trueridge._proof.design import DesignMatrix, InverseRoot
 from trueridge._proof.dual import DualChecker
 from trueridge._proof.primal import PrimalChecker
 from trueridge._proof.problem import Problem
+from trueridge._proof.trend import Trend
 from trueridge._solve.fit import fit
 from trueridge._solve.grouping import gathered, propose_groups
 from trueridge._solve.settings import Settings
@@ -33,11 +34,11 @@ def bordered(kernel, X, problem):
     A = oracle.gram(kernel, X, X).tolist()
     for i, weight in enumerate(problem.weights):
         A[i][i] += arb(float(problem.alpha[0])) / arb(weight)
-    return arb_mat([[*row, 1] for row in A] + [[1] * len(A) + [0]] if problem.intercept else A)
+    return arb_mat([[*row, 1] for row in A] + [[1] * len(A) + [0]] if problem.trend.constant else A)
 
 
 def exact_energy(kernel, X, problem):
-    y = arb_mat(oracle.balls(np.append(problem.y, [0.0] * problem.intercept)))
+    y = arb_mat(oracle.balls(np.append(problem.y, [0.0] * problem.trend.constant)))
     return (y.transpose() * bordered(kernel, X, problem).solve(y))[0, 0]
 
 
@@ -52,7 +53,7 @@ def example(seed, alpha, intercept, size=1.0):
     X = rng.normal(size=(10, 3))
     X[:3] = X[3]
     y = size * (rng.normal(size=(10, 1)) + 1000 * intercept)
-    return X, Problem(y, 10 ** rng.uniform(-2, 2, 10), np.array([alpha]), intercept), rng
+    return X, Problem(y, 10 ** rng.uniform(-2, 2, 10), np.array([alpha]), Trend(intercept)), rng
 
 
 @settings(max_examples=150)
@@ -104,11 +105,12 @@ def test_linear_deviations_hold_and_are_tight_on_unscaled_columns(seed, alpha, i
         cross
     )
     for i in range(3):
-        lower, upper = bounds = root.deviations(Z[[i]])
+        lower, upper = bounds = root.row_norms(Z[[i]], alpha)
         assert_encloses(bounds, exact[i, i])
         assert upper <= lower * 1.001
 
 
 def test_a_wrong_inverse_root_is_not_believed():
     X, problem, _ = example(0, 1.0, False)
-    assert InverseRoot.verified(DesignMatrix.of(X, problem, 1024), 1.0, np.eye(3)) is None
+    design = DesignMatrix.of(X, problem.weights, False, 1024)
+    assert InverseRoot.verified(design, 1.0, np.eye(3)) is None

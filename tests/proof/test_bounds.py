@@ -20,7 +20,8 @@ from trueridge._proof.dual import DualChecker
 from trueridge._proof.models import PrimalModel
 from trueridge._proof.primal import PrimalChecker
 from trueridge._proof.problem import Problem
-from trueridge._solve import primal
+from trueridge._proof.trend import Trend
+from trueridge._proof.whitening import whitening
 from trueridge._solve.fit import fit
 from trueridge._solve.grouping import propose_groups
 from trueridge._solve.settings import Settings
@@ -180,14 +181,14 @@ def test_corrupted_coefficients_get_a_valid_bound(case, alpha, intercept, damage
     kernel = kernels.Linear() if form == "primal" else kernel
     if form == "matrix":
         kernel, X, Z = Precomputed(), kernels.RBF()(X), kernels.RBF()(Z, X)
-    problem = Problem(y[:, None], weights, np.array([alpha]), intercept)
+    problem = Problem(y[:, None], weights, np.array([alpha]), Trend(intercept))
     rng = np.random.default_rng(0)
     with mock.patch.object(cpu, "WORTH_COMPILING", 0), open_cpu(Resources(1, 10**9)) as device:
         best = fit(kernel, X, problem, Settings(), device).model
         if form == "primal":
             checker = PrimalChecker(X, problem, 10**5)
             if sharp:
-                T = primal.whitening(checker.design, checker.design.hessian(0.0), alpha, 0.01)
+                T = whitening(checker.design, checker.design.hessian(0.0), alpha, 0.01)
                 checker = PrimalChecker(X, problem, 10**5, T)
             a = rng.normal(size=checker.coefficients.shape) * damage * np.abs(y).max()
             if isinstance(best, PrimalModel):
@@ -215,7 +216,7 @@ def test_the_bound_is_attained_when_the_error_lies_at_the_eigenvalue_alpha():
     """One row with k(x, x) = alpha makes every inequality in the proof an equality."""
     kernel = kernels.Polynomial(1.0, degree=1, coef0=0)
     X = np.array([[0.5]])
-    problem = Problem(np.array([[3.0]]), np.ones(1), np.array([0.25]), intercept=False)
+    problem = Problem(np.array([[3.0]]), np.ones(1), np.array([0.25]), Trend(constant=False))
     with open_cpu(Resources(1, 10**9)) as device:
         checker = DualChecker(Gram.of(kernel, X), problem, FIRST, device)
         bound = checker.check([[6.1]], FIRST).bound.at(2.0).item()
@@ -226,7 +227,9 @@ def test_the_bound_is_attained_when_the_error_lies_at_the_eigenvalue_alpha():
 def test_the_primal_bound_is_attained_with_a_whitening():
     X = np.array([[1.0], [2.0], [2.0]])
     y = np.array([[1.0], [3.0], [1.5]])
-    checker = PrimalChecker(X, Problem(y, np.ones(3), np.ones(1), False), 1000, [[0.1**0.5]])
+    checker = PrimalChecker(
+        X, Problem(y, np.ones(3), np.ones(1), Trend(constant=False)), 1000, [[0.1**0.5]]
+    )
     checker.check([[1.1]], FIRST)
     model, _ = checker.certify(1e-3)
     with open_cpu(Resources(1, 10**9)) as device:

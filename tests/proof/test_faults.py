@@ -17,6 +17,7 @@ from trueridge._proof.dual import DualChecker
 from trueridge._proof.models import CHECKED_BATCH
 from trueridge._proof.primal import PrimalChecker
 from trueridge._proof.problem import Problem, ProofError
+from trueridge._proof.trend import Trend
 from trueridge._solve import fit, grouping
 from trueridge._solve.direct import DirectSolver
 from trueridge._solve.iterative import IterativeSolver
@@ -50,7 +51,7 @@ def cpu():
 
 
 def problem_of(rows, alpha=0.1):
-    return Problem(y[:rows, None], np.ones(rows), np.array([alpha]), intercept=False)
+    return Problem(y[:rows, None], np.ones(rows), np.array([alpha]), Trend(constant=False))
 
 
 @pytest.mark.parametrize(
@@ -89,10 +90,11 @@ def test_a_solver_that_alters_its_product_cannot_touch_the_proof(monkeypatch):
     prepare = IterativeSolver._prepare
 
     def tampering(solver, **options):
-        prepare(solver, **options)
-        product = solver._product
+        state = prepare(solver, **options)
+        product = state.product
         object.__setattr__(product, "apply", lambda V, apply=product.apply: 1.7 * apply(V))
         product.points().panels[:] = 0
+        return state
 
     monkeypatch.setattr(IterativeSolver, "_prepare", tampering)
     assert_valid(model := fitted(solver="iterative"))

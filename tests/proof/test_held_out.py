@@ -12,6 +12,7 @@ from trueridge._products.devices import open_cpu
 from trueridge._proof.dual import DualChecker
 from trueridge._proof.held_out import HeldOut
 from trueridge._proof.problem import Problem
+from trueridge._proof.trend import Trend
 from trueridge._solve.fit import fit
 from trueridge._solve.grouping import propose_groups
 from trueridge._solve.settings import Settings
@@ -24,7 +25,9 @@ KERNELS = [kernels.RBF(0.3), kernels.Matern(2.0, 0.5), kernels.Polynomial(0.5, 2
 
 def enclose(kernel, X, y, weights, n, alpha, intercept, disturb):
     """Train on the first n rows, and judge the solution after `disturb` has spoiled it."""
-    problem = Problem(y[:, None], weights * (np.arange(len(y)) < n), np.array([alpha]), intercept)
+    problem = Problem(
+        y[:, None], weights * (np.arange(len(y)) < n), np.array([alpha]), Trend(intercept)
+    )
     with open_cpu(Resources.of(1)) as cpu:
         gram = Gram.of(kernel, X)
         test = np.arange(n, len(y))

@@ -14,6 +14,7 @@ from trueridge._products.enclosure import KernelEncloser, Method
 from trueridge._proof.amplitude import in_units_of_y
 from trueridge._proof.problem import ProofError
 from trueridge._proof.rounding import Bounds
+from trueridge._proof.trend import Trend
 from trueridge._proof.variance import Process, VarianceChecker
 from trueridge._system.resources import Resources
 from trueridge.kernels._gram import Gram
@@ -46,7 +47,7 @@ def exact(process, Z):
     B = oracle.gram(kernel, X, Z).tolist()
     for i, weight in enumerate(process.weights):
         A[i][i] += arb(process.alpha) / arb(weight)
-    if process.intercept:
+    if process.trend.constant:
         A = [[*row, 1] for row in A] + [[1] * n + [0]]
         B = [*B, [1] * len(Z)]
     V = arb_mat(A).solve(arb_mat(B))
@@ -66,7 +67,7 @@ def small_problem(seed, kernel, alpha, intercept, rows=9):
     X = rng.normal(size=(rows, 3))
     weights = 10 ** rng.uniform(-2, 2, rows)
     Z = np.vstack([X[:1], X[-1:] + 1e-9, rng.normal(size=(2, 3)) * [[1], [30]]])
-    return Process(Gram.of(kernel, X), weights, alpha, intercept, 0.0), Z
+    return Process(Gram.of(kernel, X), weights, alpha, Trend(intercept), 0.0), Z
 
 
 FAULTS = {
@@ -128,7 +129,9 @@ def test_the_best_vectors_give_tight_bounds(cpu, intercept, rows):
 
 def test_the_lower_bound_is_attained(cpu):
     """With K far below alpha, the residual's whole norm counts."""
-    process = Process(Gram.of(kernels.RBF(1.0), np.zeros((1, 1))), np.array([4.0]), 1e6, False, 0)
+    process = Process(
+        Gram.of(kernels.RBF(1.0), np.zeros((1, 1))), np.array([4.0]), 1e6, Trend(constant=False), 0
+    )
     checker = VarianceChecker(process, np.zeros((1, 1)))
     checker.check(np.arange(1), np.zeros((1, 1)), 0.0, cpu)
     assert 1 - checker.deviations()[0] ** 2 == pytest.approx(1 / (1 + 1e6 / 4), rel=1e-4)

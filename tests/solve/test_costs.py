@@ -9,6 +9,7 @@ from trueridge import kernels
 from trueridge._products.devices import open_cpu
 from trueridge._products.precision import Precision
 from trueridge._proof.problem import Problem
+from trueridge._proof.trend import Trend
 from trueridge._solve import plan
 from trueridge._solve.costs import Constants, CostModel
 from trueridge._system.resources import Resources
@@ -47,7 +48,7 @@ def test_k_is_stored_only_if_it_is_small_or_saves_much(
     monkeypatch.setattr(plan, "free_memory", lambda: free)
     resources = Resources(1, 10**10, explicit)
     gram = Gram.of(kernels.Matern(), np.zeros((10_000, features)))
-    problem = Problem(np.zeros((10_000, 1)), np.ones(10_000), np.ones(1), intercept=False)
+    problem = Problem(np.zeros((10_000, 1)), np.ones(10_000), np.ones(1), Trend(constant=False))
     with open_cpu(resources) as cpu:
         chosen = plan.Planner(gram, cpu.capabilities(gram), resources).iterative(problem)
     assert (chosen.storage is not None) == stores

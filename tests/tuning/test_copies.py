@@ -9,7 +9,7 @@ from sklearn.model_selection import LeaveOneOut
 
 from tests.oracle import dense_predictions
 from trueridge import KernelRidgeClassifierCV, KernelRidgeCV
-from trueridge._tuning.copies import first_copies
+from trueridge._held_out.copies import copies_of
 
 RNG = np.random.default_rng(0)
 ORIGIN = np.r_[:30, :20, :5]
@@ -89,4 +89,4 @@ def test_equality_is_of_values_and_not_of_storage():
     stored = sparse.csr_array(np.ones((5, 2)))
     stored.data[:] = rows.ravel()
     for form in (rows, stored):
-        assert first_copies(form, np.array([1, 1, 1, 1, 0])).tolist() == [0, 0, 2, 3, 4]
+        assert copies_of(form, np.array([1, 1, 1, 1, 0])).tolist() == [0, 0, 2, 3, 4]

@@ -12,7 +12,6 @@ from tests.oracle import dense_predictions
 from trueridge import KernelRidgeCV, kernels
 from trueridge._solve import plan
 from trueridge._solve.iterative import IterativeSolver
-from trueridge._solve.sketch import TooSlowError
 from trueridge._tuning import search, stages
 
 pytestmark = pytest.mark.filterwarnings("ignore:The best .* edge of the grid")
@@ -180,8 +179,9 @@ def test_keeps_to_the_budget(folds, budget):
 @pytest.mark.parametrize("intercept", [False, True])
 @pytest.mark.parametrize("when", ["sketching", "iterating"])
 def test_folds_that_turn_to_a_factorisation_enclose_every_score(when, intercept, monkeypatch):
-    def too_slow(*_):
-        raise TooSlowError
+    def too_slow(solver, B, *_):
+        solver.too_slow = True
+        return np.zeros(B.shape)
 
     monkeypatch.setattr(search, "decomposes", lambda *_: False)
     monkeypatch.setattr(plan.IterativePlan, "loses_to", lambda *_, growing: when == "sketching")

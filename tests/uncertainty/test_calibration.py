@@ -12,12 +12,13 @@ import trueridge as tr
 from tests import oracle
 from tests.io.model_file.models import MODELS, queries
 from trueridge import kernels
+from trueridge._held_out.predictions import predict_unseen
 from trueridge._products.devices import open_cpu
 from trueridge._proof.problem import Problem
+from trueridge._proof.trend import Trend
 from trueridge._solve.settings import Settings
 from trueridge._system.resources import Resources
 from trueridge._uncertainty.probabilities import calibrate_slopes, probabilities
-from trueridge._uncertainty.residuals import predict_unseen
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 pytestmark = pytest.mark.filterwarnings("ignore:.*edge of:UserWarning")
@@ -51,7 +52,7 @@ def test_unseen_predictions_are_those_of_a_fit_without_the_group(most_inverted, 
     X[0] = X[3]
     w[-1] = 0.0  # a copy joins the first two groups
     with open_cpu(Resources.of(1)) as cpu:
-        problem = Problem(y, w, alpha, intercept)
+        problem = Problem(y, w, alpha, Trend(intercept))
         unseen = predict_unseen(kernel, X, problem, groups, most_inverted, Settings(), cpu)
     assert sorted(unseen.rows) == list(range(29))
     for row, found in zip(unseen.rows, unseen.predictions, strict=True):

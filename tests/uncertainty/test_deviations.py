@@ -11,9 +11,9 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process import kernels as theirs
 
 from trueridge import KernelRidge, compress, kernels, load, save
+from trueridge._factors.growing import GrowingCholesky
 from trueridge._models import exact as exact_model
 from trueridge._uncertainty import deviations, low_rank
-from trueridge._uncertainty.cholesky import GrowingCholesky
 
 
 def data(rows, columns=3, points=12):

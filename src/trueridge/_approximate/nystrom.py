@@ -15,6 +15,7 @@ from trueridge._approximate.pivots import Pivoting
 from trueridge._arrays import Array, Rows, row_width, spans
 from trueridge._products.cpu import Cpu
 from trueridge._products.precision import Precision
+from trueridge._proof.training_bounds import trace_gap
 from trueridge._system.blas import pivoted_cholesky
 from trueridge._system.blas_limits import blas_threads
 from trueridge.kernels._gram import Gram
@@ -185,7 +186,7 @@ class Sketcher:
     def unexplained(self, explained: float, rank: int) -> float:
         """Return Σwᵢk(xᵢ, xᵢ) - Σwᵢk̃(xᵢ, xᵢ), given the second, with room for their rounding."""
         trace = float(self.weights[self._kept] @ self._diagonal(self._kept))
-        return max(trace - explained, 0.0) + 64 * (rank + 1) * self._precision.value * abs(trace)
+        return trace_gap(trace, explained, rank, self._precision.value)
 
     def _diagonal(self, rows: Array) -> Array:
         return np.asarray(self.gram.diagonal()[rows])

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from trueridge._arrays import Array
-from trueridge._products.interfaces import Factor
+from trueridge._products.interfaces import PivotedFactor
 from trueridge._products.precision import Precision
 
 
@@ -15,7 +15,7 @@ class Pivoting:
 
     def __init__(
         self,
-        factor: Factor,
+        factor: PivotedFactor,
         block: Callable[[Array, Array], Array],
         scale: Array,
         precision: Precision,

@@ -6,8 +6,9 @@ import numpy as np
 from scipy import sparse
 
 from trueridge._arrays import Array, Rows
+from trueridge._equal_rows import first_copies
+from trueridge._held_out.copies import are_measurements, copies_of
 from trueridge._learn.objective import Targets
-from trueridge._tuning.copies import are_measurements, first_copies
 
 LIGHTEST = 1e-12
 """No row counts for less than this, relative to the average row."""
@@ -31,27 +32,24 @@ class Sample:
     def of(X: Rows, given: Targets) -> "Sample":
         """Sort the rows too, by their targets and then their values, to forget the given order."""
         (kept,) = np.nonzero(given.weights)
-        copies = first_copies(X, given.weights)
-        keys = [given.y, copies]
-        if are_measurements(copies, given.y, given.weights):
-            keys.append(np.arange(len(copies)))
-        if not sparse.issparse(X):
-            keys.insert(1, X[:, :16])
-        _, first, copy_of = np.unique(
-            np.column_stack(keys)[kept], axis=0, return_index=True, return_inverse=True
-        )
-        rows = kept[first]
-        weights = np.bincount(copy_of.ravel(), given.weights[kept])
+        copies = copies_of(X, given.weights)
+        first = np.arange(len(copies))
+        if not are_measurements(copies, given.y, given.weights):
+            first = first_copies(np.column_stack([copies, given.y]), kept)
+        rows = kept[first[kept] == kept]
+        leading = () if sparse.issparse(X) else X[rows, :16].T
+        rows = rows[np.lexsort([*given.y[rows].T, *leading, copies[rows]][::-1])]
+        weights = np.bincount(first, given.weights)[rows]
         y = given.y[rows]
         mean_weight = float(weights.mean())
-        y = y - np.median(y, axis=0) * given.intercept
+        y = y - np.median(y, axis=0) * given.trend.constant
         y /= np.where(y.any(axis=0), np.abs(y).max(axis=0), 1.0)  # or its squares might underflow
         y /= np.where(y.std(axis=0) > 0, y.std(axis=0), 1.0)
         groups = None if given.groups is None else given.groups[rows]
         if groups is not None and np.all(groups == groups[0]):
             raise ValueError("groups must hold at least 2 groups, so that one can be held out.")
         weights = np.maximum(weights / mean_weight, LIGHTEST)
-        return Sample(rows, Targets(y, weights, groups, given.intercept), mean_weight)
+        return Sample(rows, Targets(y, weights, groups, given.trend), mean_weight)
 
 
 class Blocks:

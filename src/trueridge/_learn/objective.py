@@ -12,10 +12,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
 
 from trueridge._arrays import Array
-from trueridge._system.blas import inverse
+from trueridge._factors.dense import DenseFactor
+from trueridge._factors.detrended import Detrended, KnownInverse, left_out
+from trueridge._proof.trend import Trend
 
 
 @dataclass(frozen=True)
@@ -27,11 +28,12 @@ class Targets:
     weights: Array
     groups: Array | None
     """If rows come in groups, a whole group is left out at a time."""
-    intercept: bool
+    trend: Trend
+    """A constant at most."""
 
     def take(self, rows: Array) -> "Targets":
         groups = None if self.groups is None else self.groups[rows]
-        return Targets(self.y[rows], self.weights[rows], groups, self.intercept)
+        return Targets(self.y[rows], self.weights[rows], groups, self.trend)
 
 
 @dataclass(frozen=True)
@@ -52,25 +54,18 @@ class BlockFit:
     """The exact fit to one block. It overwrites A, and raises LinAlgError unless A is definite."""
 
     def __init__(self, A: Array, targets: Targets) -> None:
-        P = inverse(A)
-        y = targets.y
+        if (factor := DenseFactor.of(A)) is None:
+            raise np.linalg.LinAlgError("The block is not positive definite.")
         weights = targets.weights[:, None]
-        if targets.intercept:
-            sums = P.sum(axis=1)
-            P -= np.outer(sums, sums / sums.sum())
-            y = y - y[0]  # so that constant targets give exactly 0
-        self._P = P
-        self._a = P @ y
-        self._together = None
-        if targets.groups is None:
-            self._r = self._a / P.diagonal()[:, None]
-            self._s = weights * self._r / P.diagonal()[:, None]
-        else:  # the diagonal of P becomes its blocks within groups
-            self._together = targets.groups[:, None] == targets.groups
-            factor = cho_factor(P * self._together)
-            self._r = cho_solve(factor, self._a)
-            self._s = cho_solve(factor, weights * self._r)
-        self.degrees_of_freedom = len(y) - targets.intercept
+        y = targets.y - targets.y[0] * targets.trend.constant  # so that equal targets give 0
+        H = np.ones((len(y), targets.trend.terms))
+        self._P = Detrended(factor, H).inverse_block(np.arange(len(y)))
+        self._a = self._P @ y
+        self._together = None if targets.groups is None else np.equal.outer(*[targets.groups] * 2)
+        inverse = KnownInverse(self._P)
+        self._r = left_out(inverse, self._a, targets.groups)
+        self._s = left_out(inverse, weights * self._r, targets.groups)
+        self.degrees_of_freedom = len(y) - targets.trend.terms
         self.energy = float(np.vdot(y, self._a))
         self.loss = float(np.vdot(weights * self._r, self._r))
 

@@ -24,20 +24,13 @@ from trueridge._products.cpu import Cpu
 from trueridge._products.space import coordinates, is_spatial
 from trueridge._solve.settings import Settings
 from trueridge._tuning.grids import mean_squares
-from trueridge.kernels._base import Kernel, ScaledKernel
+from trueridge.kernels._base import Kernel
 from trueridge.kernels._charts import Circles
-from trueridge.kernels._composed import (
-    Constant,
-    OnColumns,
-    OnSphere,
-    Periodic,
-    Product,
-    Scaled,
-    Sum,
-    rebuilt,
-)
+from trueridge.kernels._composed import Constant, OnColumns, OnSphere, Product, Scaled, Sum, rebuilt
 from trueridge.kernels._duals import DUALS, Dual, Partials
 from trueridge.kernels._measures import MANY_FEATURES, Measure
+from trueridge.kernels._periodic import Periodic
+from trueridge.kernels._scaled import ScaledKernel
 from trueridge.kernels._terms import Term, fold, terms_of
 from trueridge.kernels._translation import NO_LIMITS, Limits, Range
 
@@ -290,7 +283,7 @@ def _with_equal_weights(kernel: Any, X: Rows) -> Any:
 def _rescaled(kernel: Kernel, ratio: float) -> Kernel:
     """Multiply the outermost weights, if there are any."""
     if isinstance(kernel, Sum):
-        return _rescaled(kernel.k1, ratio) + _rescaled(kernel.k2, ratio)
+        return Sum(_rescaled(kernel.k1, ratio), _rescaled(kernel.k2, ratio))
     if isinstance(kernel, Scaled):
         return replace(kernel, factor=_in_range(kernel.factor * ratio))
     return Constant(_in_range(kernel.value * ratio)) if isinstance(kernel, Constant) else kernel

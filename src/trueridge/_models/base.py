@@ -65,7 +65,10 @@ class FittedModel(ABC):
 
     def half_widths(self, Z: Rows, outputs: Array, coverage: float, machine: Machine) -> Array:
         """Return half the width of the interval around each output."""
-        raise ValueError("This model has no intervals. `trueridge learn` gives them, for numbers.")
+        raise ValueError(
+            "This model has no intervals. A learnt model of numbers has them, until it is "
+            "compressed."
+        )
 
     def shaped(self, columns: Array) -> Array:
         """Drop the last axis, of targets, if y had none."""

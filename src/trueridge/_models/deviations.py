@@ -93,7 +93,7 @@ class GaussianView:
             )
         problem = self.model.problem
         y = problem.y[problem.weights > 0]
-        (flat,) = np.nonzero(np.all(y == y[0] * problem.intercept, axis=0))
+        (flat,) = np.nonzero(np.all(y == y[0] * problem.trend.constant, axis=0))
         if self.given is None and len(flat):
             which = "y" if self.model.flat else f"column {flat[0]} of y"
             raise ValueError(

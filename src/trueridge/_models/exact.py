@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from trueridge._arrays import UNIT, Array, Rows, read_only
+from trueridge._arrays import Array, Rows
 from trueridge._models import gradients
 from trueridge._models.base import KernelModel
 from trueridge._models.rows import TrainingRows
@@ -27,7 +27,6 @@ from trueridge._uncertainty.linear import LinearPosterior
 from trueridge._warnings import warn
 from trueridge.kernels._base import Kernel
 from trueridge.kernels._gradients import linear_weights
-from trueridge.kernels._gram import Gram
 
 
 @dataclass(eq=False)
@@ -175,11 +174,8 @@ class ExactModel(KernelModel):
             X = self.rows.unchanged()
             return LinearPosterior.of(X, problem, alpha, machine.resources.chunk)
         weights = problem.weights[problem.weights > 0]
-        # A merged weight is a sum, of at most one more term than there are rows that it replaced.
-        error = problem.weight_error + (len(weights) - len(predictor.weights)) * UNIT
-        gram = Gram.of(self.kernel, predictor.centres)
-        process = Process(gram, read_only(predictor.weights), alpha, problem.intercept, error)
-        most = gram.size if self.solution.method == "direct" else FACTORISED_ROWS
+        process = Process.of(predictor, problem, alpha)
+        most = process.gram.size if self.solution.method == "direct" else FACTORISED_ROWS
         return KernelPosterior(process, alpha / weights.mean(), most)
 
     def with_intervals(

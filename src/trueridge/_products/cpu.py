@@ -12,7 +12,7 @@ from trueridge._arrays import UNIT, Array, Index, Rows, dense, read_only, row_wi
 from trueridge._products.enclosure import Encloser, KernelEncloser, Method
 from trueridge._products.far.scope import PROVEN, QUICK, Shape, worthwhile
 from trueridge._products.fusable import fuses
-from trueridge._products.interfaces import Capabilities, Product
+from trueridge._products.interfaces import Capabilities, Multiplier
 from trueridge._products.lowrank.factor import PartialCholesky
 from trueridge._products.lowrank.tall import Arrays, TallMatrix
 from trueridge._products.plain import EVERYTHING, Tiling, ValueEncloser
@@ -95,9 +95,9 @@ class Cpu:
             return replace(gram, stored=compiled.stored(storage))
         return replace(gram, entries=read_only(self.tiling(gram).filled()))
 
-    def product(self, gram: Gram, precision: Precision) -> Product:
+    def product(self, gram: Gram, precision: Precision) -> Multiplier:
         compiled = self._compiled(gram)
-        direct: Product = compiled.product(precision) if compiled else self.tiling(gram)
+        direct: Multiplier = compiled.product(precision) if compiled else self.tiling(gram)
         if not (far := self._far(gram, QUICK)):
             return direct
         # Near the break-even, skipping negligible tiles may be quicker still. Finding them has a

@@ -22,7 +22,7 @@ class UnavailableError(RuntimeError):
     """A back end lacks a package, a GPU or workers. The message says how to get them."""
 
 
-class Product(Protocol):
+class Multiplier(Protocol):
     """K in one precision, for solvers. It promises no accuracy."""
 
     def apply(self, V: Array) -> Array:
@@ -34,7 +34,7 @@ class Product(Protocol):
 
 @dataclass(frozen=True)
 class FunctionProduct:
-    """A `Product` that is made of two functions."""
+    """A `Multiplier` that is made of two functions."""
 
     apply: Callable[[Array], Array]
     block: Callable[[Index, Index], Array]
@@ -64,7 +64,7 @@ class WhitenedFactor(Protocol):
         """Return GᵀG (V - FC)."""
 
 
-class Factor(Protocol):
+class PivotedFactor(Protocol):
     """A partial Cholesky factor F of SKS, for a diagonal S, that grows by blocks of columns."""
 
     residual: Array
@@ -142,11 +142,11 @@ class Device(Protocol):
     def store(self, gram: Gram, storage: Storage) -> Gram:
         """Return the same matrix with its entries kept, read-only, for this device's later use."""
 
-    def product(self, gram: Gram, precision: Precision) -> Product: ...
+    def product(self, gram: Gram, precision: Precision) -> Multiplier: ...
 
     def encloser(self, gram: Gram) -> Encloser: ...
 
-    def factor(self, gram: Gram, precision: Precision, scale: Array) -> Factor:
+    def factor(self, gram: Gram, precision: Precision, scale: Array) -> PivotedFactor:
         """Return an empty factor of SKS, with S = diag(scale)."""
 
     def matrix(self, gram: Gram) -> Array:

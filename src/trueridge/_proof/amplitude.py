@@ -9,17 +9,23 @@ import numpy as np
 from trueridge._arrays import UNDERFLOW, UNIT, Array
 from trueridge._products.precision import column_scales
 from trueridge._proof.problem import Problem
-from trueridge._proof.rounding import MARGIN, Bounds, over, times, total, total_bound
+from trueridge._proof.rounding import MARGIN, Bounds, over, times, total
 
 
 @np.errstate(over="ignore", invalid="ignore", divide="ignore")
 def dual_energy(
-    problem: Problem, a: Array, residual: Array, error: Array, least: Array, magnitude: Array
+    problem: Problem,
+    a: Array,
+    residual: Array,
+    error: Array,
+    imbalance: Array,
+    least: Array,
+    magnitude: Array,
 ) -> Bounds:
     """Equations (19) and (20), for any coefficients whose residual is known to within `error`.
 
-    The problem's y must have the model's intercept taken off. `least` bounds the eigenvalues of
-    √w K √w + αI from below, and `magnitude` is √k(x, x) for each row.
+    The problem's y must have the model's trend taken off, and `imbalance` bounds the size of Hᵀa.
+    `least` bounds the eigenvalues of √w K √w + αI from below, and `magnitude` has √k(x, x).
     """
     unit = column_scales(problem.y)
     y, a, residual, error = (each / unit for each in (problem.y, a, residual, error))
@@ -30,12 +36,15 @@ def dual_energy(
     slack = MARGIN * times(np.abs(a) + UNDERFLOW, in_terms).sum(axis=0)
     length = problem.norm(np.abs(residual) + error)
     upper = np.sqrt(value + slack + MARGIN * times(over(length, least), length))
-    if problem.intercept:
-        diagonal = np.min(
-            magnitude[:, None] ** 2 + over(problem.alpha, problem.weights[:, None]), 0
-        )
-        slack = slack + times(2 * MARGIN, total_bound(a), upper, np.sqrt(diagonal))
+    if problem.trend.constant:
+        reach = imbalance_cost(magnitude, problem.alpha, problem.weights)
+        slack = slack + times(2 * MARGIN, over(imbalance, unit), upper, reach)
     return _outwards(np.sqrt(np.fmax(value - slack, 0.0)) * unit, upper * unit)
+
+
+def imbalance_cost(magnitude: Array, alpha: Array | float, weights: Array) -> Array:
+    """Equation (24): bound √(tᵀAt), for the least t that removes an imbalance of size 1."""
+    return np.asarray(np.sqrt(magnitude.max() ** 2 + over(alpha, weights.sum())))
 
 
 @np.errstate(over="ignore", invalid="ignore", divide="ignore")
@@ -59,8 +68,8 @@ def with_residual(energy: Bounds, residual: Bounds, alpha: Array) -> Bounds:
 
 
 def amplitude(energy: Bounds, problem: Problem) -> Bounds:
-    """Bound each target's most likely amplitude. An intercept uses up one row."""
-    rows = max(int(np.count_nonzero(problem.weights)) - problem.intercept, 1)
+    """Bound each target's most likely amplitude. Each term of the trend uses up one row."""
+    rows = max(int(np.count_nonzero(problem.weights)) - problem.trend.terms, 1)
     return _outwards(energy.lower / np.sqrt(rows), energy.upper / np.sqrt(rows))
 
 

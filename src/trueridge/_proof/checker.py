@@ -21,8 +21,8 @@ from trueridge.kernels._gram import Gram
 class Verdict:
     """What a checker found of some coefficients, for each of their columns."""
 
-    intercept: Array
-    """The intercept that goes with them. The bound is for the two together."""
+    trend: Array
+    """The β that goes with them, whose last row is the intercept. The bound is for the two."""
     residual: Array
     """What a solver should remove next. In the primal, it is the gradient."""
     bound: Bound
@@ -49,20 +49,20 @@ class Checker(ABC):
         self._drops_rows = not original.weights.all()
         self._zero: Array = np.logical_not(original.y[original.weights > 0].any(axis=0))
         self._coefficients = np.zeros((unknowns or len(self.problem.y), targets))
-        self._intercept = np.zeros(targets)
+        self._trend = np.zeros((max(original.trend.terms, 1), targets))
         self._checked = np.zeros(targets, dtype=bool)
         self._bound = Bound(np.full(targets, np.inf), np.zeros(targets))
         self._energy = Bounds(np.zeros(targets), np.full(targets, np.inf))
         self._reason = ""
-        self._hopeless = np.zeros(targets, dtype=bool)
+        self._unprovable = np.zeros(targets, dtype=bool)
         self._rule_out("alpha is 0", self.problem.alpha == 0)
 
     def _rule_out(self, reason: str, targets: Array | bool = True) -> None:
         """Note that nothing can be proven of these targets. An empty reason is none."""
         if reason and np.any(targets):
             self._reason = self._reason or reason
-            self._hopeless |= targets
-            self._bound.slope[self._hopeless] = np.inf
+            self._unprovable |= targets
+            self._bound.slope[self._unprovable] = np.inf
 
     @property
     def provable(self) -> bool:
@@ -78,7 +78,9 @@ class Checker(ABC):
     def energy(self) -> Bounds:
         """The best bounds so far on √(yᵀa), for the exact coefficients of the rows as given."""
         lower, upper = with_residual(self._energy, self.reduction.scatter, self.problem.alpha)
-        return Bounds(np.where(self._hopeless, 0.0, lower), np.where(self._hopeless, np.inf, upper))
+        return Bounds(
+            np.where(self._unprovable, 0.0, lower), np.where(self._unprovable, np.inf, upper)
+        )
 
     def tolerance(self, tol: float) -> Array:
         """Return what `tol` asks for, in the units of y."""
@@ -106,15 +108,16 @@ class Checker(ABC):
         if a.shape != (len(self._coefficients), len(targets)):
             raise ProofError(f"a solver gave coefficients of shape {a.shape}")
         verdict = self.judge(a, targets, self.problem.alpha[targets], allowance)
-        slope = np.where(self._hopeless[targets], np.inf, verdict.bound.slope)
-        exact = self._zero[targets] & ~a.any(axis=0) & ~self._hopeless[targets]
+        slope = np.where(self._unprovable[targets], np.inf, verdict.bound.slope)
+        exact = self._zero[targets] & ~a.any(axis=0) & ~self._unprovable[targets]
         bound = Bound(np.where(exact, 0.0, slope), np.where(exact, 0.0, verdict.bound.offset))
 
         lower = bound.at(self.largest_norm) <= self._bound.at(self.largest_norm)[targets]
-        (better,) = np.nonzero(lower & np.isfinite(a).all(axis=0) & np.isfinite(verdict.intercept))
+        finite = np.isfinite(a).all(axis=0) & np.isfinite(verdict.trend).all(axis=0)
+        (better,) = np.nonzero(lower & finite)
         kept = targets[better]
         self._coefficients[:, kept] = a[:, better]
-        self._intercept[kept] = verdict.intercept[better]
+        self._trend[:, kept] = verdict.trend[:, better]
         self._bound.slope[kept] = bound.slope[better]
         self._bound.offset[kept] = bound.offset[better]
         self._checked[kept] = True
@@ -133,9 +136,7 @@ class Checker(ABC):
             self.check(self._coefficients[:, unchecked], unchecked)
         tolerance = self.tolerance(tol)
         best = Bound(*map(np.copy, vars(self._bound).values()))
-        model, bound, scope = self._model(
-            self.coefficients, self._intercept.copy(), best, tolerance
-        )
+        model, bound, scope = self._model(self.coefficients, self._trend.copy(), best, tolerance)
         grade = np.where(bound <= tolerance, 0, np.where(interrupted, 1, 2)).max()
         status: Status = "uncertifiable" if self._reason else STATUSES[grade]
         assumptions = model.kernel.assumptions
@@ -145,6 +146,6 @@ class Checker(ABC):
 
     @abstractmethod
     def _model(
-        self, coefficients: Array, intercept: Array, bound: Bound, tolerance: Array
+        self, coefficients: Array, trend: Array, bound: Bound, tolerance: Array
     ) -> tuple[DualModel | PrimalModel, Array, str]:
         """Return the model, the largest of its bounds within some scope, and that scope."""

@@ -8,9 +8,8 @@ import numpy as np
 
 from trueridge._arrays import UNDERFLOW, UNIT, Array, Rows, read_only, spans
 from trueridge._products.sums import LONGEST, RUN
-from trueridge._proof.models import design_rows
-from trueridge._proof.problem import Problem
-from trueridge._proof.rounding import MARGIN, Bounds, norm, norm_bounds
+from trueridge._proof.rounding import MARGIN, Bounds, norm, norm_bounds, over, times
+from trueridge._proof.trend import design_rows
 from trueridge._system.blas import cross_product
 
 
@@ -29,11 +28,12 @@ class DesignMatrix:
 
     @staticmethod
     @np.errstate(over="ignore", invalid="ignore")
-    def of(X: Rows, problem: Problem, chunk: int) -> "DesignMatrix":
-        rows = np.flatnonzero(problem.weights)
-        weights = problem.weights[rows]
-        centre = X.T @ (problem.weights / weights.sum()) * problem.intercept
-        penalised = np.arange(X.shape[1] + problem.intercept) < X.shape[1]
+    def of(X: Rows, given: Array, constant: bool, chunk: int) -> "DesignMatrix":
+        """`given` has a weight for each row of X."""
+        rows = np.flatnonzero(given)
+        weights = given[rows]
+        centre = X.T @ (given / weights.sum()) * constant
+        penalised = np.arange(X.shape[1] + constant) < X.shape[1]
         X, rows, weights, centre, penalised = map(read_only, (X, rows, weights, centre, penalised))
         return DesignMatrix(X, rows, weights, centre, penalised, chunk)
 
@@ -91,11 +91,17 @@ class InverseRoot:
             return None
         return InverseRoot(T, design.centre, alpha, least, most, drift, diagonal)
 
+    def norm(self, g: Array, error: Array) -> Array:
+        """Bound √(gᵀH⁻¹g) for each column g, whose entries are known to within `error`."""
+        p = len(g)
+        error = np.abs(self.T.T) @ (error + times((p + 1) * UNIT, np.abs(g))) + 2 * p * UNDERFLOW
+        return over(norm(self.T.T @ g) + norm(error), self.least)
+
     @np.errstate(over="ignore", invalid="ignore")
-    def deviations(self, Z: Rows) -> Bounds:
-        """Equation (22): bound the deviation of the linear process, √(α·uH⁻¹uᵀ), at some points."""
+    def row_norms(self, Z: Rows, factor: float) -> Bounds:
+        """Equation (22): bound √(factor·uH⁻¹uᵀ), for the row u of the design at some points."""
         p = len(self.T)
         images = design_rows(Z, self.centre, p) @ self.T
         lower, upper = norm_bounds(images.T, None, p * p * UNDERFLOW)
-        root = np.sqrt(self.alpha)
+        root = np.sqrt(factor)
         return Bounds(lower / self.most * root, upper / self.least * root + UNDERFLOW)

@@ -12,11 +12,12 @@ from trueridge._products.far.scope import PROVEN, QUICK, worthwhile
 from trueridge._products.interfaces import Device
 from trueridge._products.precision import Storage
 from trueridge._proof.amplitude import dual_energy
+from trueridge._proof.basis import TrendBasis
 from trueridge._proof.checker import Checker, Verdict
 from trueridge._proof.definiteness import Assumption, eigenvalue_allowance
 from trueridge._proof.models import Bound, DualModel, confirmed, prediction_rounding
 from trueridge._proof.problem import Problem
-from trueridge._proof.rounding import MARGIN, over, times, total_bound
+from trueridge._proof.rounding import MARGIN, over, times
 from trueridge._system.blas_limits import blas_threads
 from trueridge.kernels._base import Definiteness
 from trueridge.kernels._gram import Gram
@@ -42,6 +43,7 @@ class DualChecker(Checker):
         self._encloser = device.encloser(self.gram)
         self._magnitude = self.gram.magnitude()
         self.largest_norm = float(self._magnitude.max())
+        self.basis = TrendBasis(original.trend, gram.centres, self.problem.weights)
         self.assumption: Assumption | None = None
         self.indefinite = False
         if gram.definiteness is Definiteness.INDEFINITE:
@@ -94,7 +96,7 @@ class DualChecker(Checker):
     def sensitivity(self, alpha: Array) -> Array:
         with np.errstate(over="ignore", divide="ignore"):
             slope = self._slope(alpha, 1.0, 0.0)
-            return np.asarray(slope * self.largest_norm * (1 + self.problem.intercept))
+            return np.asarray(slope * self.largest_norm * (1 + self.basis.leverage))
 
     @blas_threads(1)  # its idle threads would spin through the product
     @np.errstate(over="ignore", invalid="ignore", divide="ignore")
@@ -105,28 +107,34 @@ class DualChecker(Checker):
         product = self._product(a, alpha, allowance)
         ridge = alpha * (a / problem.weights[:, None])
         residual = (problem.y - product.high) - ridge - product.low
-        b = problem.mean(residual) if problem.intercept else np.zeros(len(alpha))
-        residual -= b
-        error = _residual_error(problem, product, ridge, b) + self.reduction.y_error[:, targets]
+        basis = self.basis
+        beta = basis.regress(residual)
+        fitted = basis.H @ beta
+        residual -= fitted
+        error = _residual_error(problem, product, ridge, fitted) + basis.rounding(beta)
+        error += self.reduction.y_error[:, targets]
 
-        coefficient_sum = total_bound(a) if problem.intercept else 0.0
-        b_error = _intercept_error(problem, residual, error, coefficient_sum)
-        intercept = b + self.reduction.level[targets]
-        rounding = prediction_rounding(self.gram, problem.weights, a, intercept)
+        imbalance = basis.imbalance(a)
+        # The ρ of equation (5), for a leverage of 1.
+        of_trend = basis.trend_part(residual, error, problem.weight_error)
+        of_trend += over(times(alpha, imbalance), problem.weights.sum())
+        trend = beta.copy() if len(beta) else np.zeros((1, len(alpha)))
+        trend[-1] += self.reduction.level[targets]
+        rounding = prediction_rounding(self.gram, problem.weights, a, trend[-1])
+        rounding = Bound(rounding.slope, rounding.offset + basis.prediction_rounding(beta))
 
         def bound(residual_norm: Array) -> Bound:
             """Equation (5)."""
-            slope = self._slope(alpha, residual_norm, coefficient_sum)
-            slope = np.where(self.indefinite, inf, slope)
-            offset = times(self.largest_norm, slope) + b_error if problem.intercept else 0.0
-            return Bound.of(slope + rounding.slope, offset + rounding.offset)
+            slope = np.where(self.indefinite, inf, self._slope(alpha, residual_norm, imbalance))
+            offset = times(basis.leverage, times(self.largest_norm, slope) + of_trend)
+            return Bound.of(slope + rounding.slope, (offset if len(beta) else 0) + rounding.offset)
 
         floor = problem.norm(error)
         whole = bound(problem.norm(residual) + floor)
-        about_intercept = replace(problem, y=problem.y - b)
+        detrended = replace(problem, y=problem.y - fitted)
         least = self._least_eigenvalue(alpha)
-        energy = dual_energy(about_intercept, a, residual, error, least, self._magnitude)
-        return Verdict(intercept, residual, whole, bound(floor), rounding, energy)
+        energy = dual_energy(detrended, a, residual, error, imbalance, least, self._magnitude)
+        return Verdict(trend, residual, whole, bound(floor), rounding, energy)
 
     def _least_eigenvalue(self, alpha: Array) -> Array:
         """Bound the eigenvalues of √w K √w + αI from below."""
@@ -134,7 +142,7 @@ class DualChecker(Checker):
 
     def _slope(self, alpha: Array, residual_norm: Array | float, a_sum: Array | float) -> Array:
         """Equation (3) for a kernel that is proven definite, and (4) for one that is assumed so."""
-        imbalance = times(a_sum, self.largest_norm) * self.problem.intercept
+        imbalance = times(a_sum, self.largest_norm) * self.problem.trend.constant
         if self.assumption is None:
             return over(residual_norm, 2 * np.sqrt(alpha)) + imbalance
         slope = over(residual_norm + imbalance, self._least_eigenvalue(alpha))
@@ -157,17 +165,21 @@ class DualChecker(Checker):
         return confirmed(gram, a, product, self._random, self._cpu)
 
     def _model(
-        self, coefficients: Array, intercept: Array, bound: Bound, tolerance: Array
+        self, coefficients: Array, trend: Array, bound: Bound, tolerance: Array
     ) -> tuple[DualModel, Array, str]:
         kernel = self.gram.kernel
         weights = self.problem.weights
-        model = DualModel(kernel, self.gram.centres, weights, coefficients, intercept, bound)
+        model = DualModel(kernel, self.gram.centres, weights, coefficients, trend[-1], bound)
+        model = replace(model, covariates=self.basis.fitted(trend))
         far = worthwhile(kernel, self.gram.centres, QUICK, self._cpu.resources)
         if far and self.gram.size > PROVEN[far.dimensions].break_even:
             allowance = _prediction_allowance(bound.at(self.largest_norm), tolerance)
             bound = Bound(bound.slope, bound.offset + MARGIN * allowance)
             model = replace(model, bound=bound, allowance=allowance)
-        return model, bound.at(self.largest_norm), kernel.scope
+        scope = kernel.scope
+        if model.covariates:
+            scope += ", as long as the trend's leverage is no larger than in the training set"
+        return model, bound.at(self.largest_norm), scope
 
 
 def _prediction_allowance(bound: Array, tolerance: Array) -> Array:
@@ -181,18 +193,3 @@ def _residual_error(problem: Problem, product: Enclosure, ridge: Array, b: Array
     sizes = np.abs(problem.y) + np.abs(product.high) + np.abs(b) + 2 * np.abs(ridge)
     error = product.error + 5 * UNIT * sizes + problem.weight_error * np.abs(ridge)
     return np.asarray(error + (problem.alpha + 4) * UNDERFLOW)
-
-
-def _intercept_error(
-    problem: Problem, residual: Array, error: Array, a_sum: Array | float
-) -> Array | float:
-    """Bound the |ρ| of equation (5), which is the mean residual plus αΣa/W."""
-    if not problem.intercept:
-        return 0.0
-    n = len(residual)
-    weight = problem.weights.sum()
-    sizes = np.abs(residual)
-    error = error + (2 * problem.weight_error + (n + 4) * UNIT) * sizes
-    mean_error = times(over(problem.weights, weight)[:, None], error).sum(axis=0)
-    mean_error += UNDERFLOW * (sizes.sum(axis=0) + n)  # a row's fraction of W may underflow
-    return np.abs(problem.mean(residual)) + mean_error + over(times(problem.alpha, a_sum), weight)

@@ -21,7 +21,8 @@ from trueridge._products.interfaces import Device
 from trueridge._proof.checker import Verdict
 from trueridge._proof.dual import DualChecker
 from trueridge._proof.models import confirmed
-from trueridge._proof.rounding import MARGIN, norm, times
+from trueridge._proof.problem import ProofError
+from trueridge._proof.rounding import MARGIN, Bounds, norm, times
 from trueridge.kernels._gram import Gram
 
 
@@ -34,6 +35,20 @@ class Interval:
     upper: Array
 
 
+def over_folds(folds: list[Array], weight: float) -> Interval:
+    """Turn each fold's three rows of an `Interval` into one for the mean over all their rows."""
+    value, lower, upper = np.sum(folds, axis=0) / weight
+    return Interval(value, lower / MARGIN - UNDERFLOW, upper * MARGIN + UNDERFLOW)
+
+
+def over_targets(lower: Array, upper: Array, shift: float) -> Bounds:
+    """Bound the mean of each row of enclosed errors, plus a shift that is not negative."""
+    rounding = 2 * (lower.shape[1] + 1) * UNIT
+    return Bounds(
+        (lower.mean(axis=1) + shift) * (1 - rounding), (upper.mean(axis=1) + shift) * (1 + rounding)
+    )
+
+
 class HeldOut:
     """Some rows of a larger matrix, on which the models of one checker are scored."""
 
@@ -41,6 +56,8 @@ class HeldOut:
         self, checker: DualChecker, whole: Gram, rows: Array, weights: Array, device: Device
     ) -> None:
         """`weights` are those of the held-out `rows`."""
+        if checker.problem.trend.columns:
+            raise ProofError("held-out errors were asked for beside covariates")
         self._trained = checker.gram
         self._scale = np.sqrt(checker.problem.weights)
         self._X = whole.queries()
@@ -58,7 +75,7 @@ class HeldOut:
         """Enclose the squared errors of the exact models that a verdict is about."""
         m = len(y)
         roots = np.sqrt(self._weights)
-        e = y - (self._predict(coefficients) + verdict.intercept)
+        e = y - (self._predict(coefficients) + verdict.trend[-1])
         size = norm(e, roots)
         v = roots[:, None] * (roots[:, None] * e / np.where(size > 0, size, 1.0))
         norms, image = self._image_by_values(v) if self._by_values else self._image(v)

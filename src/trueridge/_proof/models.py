@@ -9,8 +9,10 @@ from trueridge._products.cpu import Cpu
 from trueridge._products.enclosure import Enclosure
 from trueridge._products.interfaces import Device
 from trueridge._products.precision import SUM_ROUNDINGS
+from trueridge._proof.basis import Covariates
 from trueridge._proof.problem import ProofError
 from trueridge._proof.rounding import MARGIN, norm, times
+from trueridge._proof.trend import design_rows
 from trueridge.kernels import Linear
 from trueridge.kernels._base import Definiteness, Kernel
 from trueridge.kernels._gram import Gram
@@ -37,10 +39,11 @@ class Bound:
         """Add the margin. A NaN, which only overflow can make, proves nothing."""
         return Bound(*(np.fmin(times(x, MARGIN), np.inf) for x in (slope, offset)))
 
-    def at(self, feature_norm: Array | float) -> Array:
+    def at(self, feature_norm: Array | float, excess_leverage: Array | float = 1.0) -> Array:
         """Return the bounds, with a last axis of targets."""
         with np.errstate(over="ignore"):
-            bounds = np.multiply.outer(feature_norm + UNDERFLOW, self.slope) + self.offset
+            bounds = np.multiply.outer(feature_norm + UNDERFLOW, self.slope)
+            bounds = bounds + np.multiply.outer(excess_leverage, self.offset)
         # A bound exceeds the rounding of its prediction, which past this may have overflowed.
         return np.where(bounds < 1e290, bounds, np.inf)
 
@@ -99,7 +102,7 @@ def confirmed(gram: Gram, V: Array, Kv: Enclosure, rng: np.random.Generator, cpu
 
 @dataclass(frozen=True, eq=False)
 class DualModel:
-    """k(z, centres) @ coefficients + intercept. A precomputed kernel's centres are row numbers."""
+    """k(z, centres) @ coefficients + the trend. A precomputed kernel's centres are row numbers."""
 
     kernel: Kernel
     centres: Rows
@@ -109,6 +112,7 @@ class DualModel:
     bound: Bound
     allowance: Array | float = 0.0
     """For each target, the part of the bound's offset that `predict` may spend on the far field."""
+    covariates: Covariates | None = None
 
     def predict(self, Z: Rows, device: Device) -> Array:
         kernel = self.kernel
@@ -123,14 +127,17 @@ class DualModel:
             last = Z[-1:]
             error = 2 * self.rounding_bound(last, cpu)
             spot_check(Gram(kernel, self.centres), last, a, sums[-1:], error, cpu)
-        sums += self.intercept
+        sums += self.intercept + (self.covariates.predict(Z) if self.covariates else 0.0)
         return sums
 
     def error_bound(self, Z: Rows, cpu: Cpu) -> Array:
-        return self.bound.at(feature_norm(self.kernel, self.centres, self.weights, Z, cpu))
+        norms = feature_norm(self.kernel, self.centres, self.weights, Z, cpu)
+        return self.bound.at(norms, self.covariates.excess_leverage(Z) if self.covariates else 1.0)
 
     def rounding_bound(self, Z: Rows, cpu: Cpu) -> Array:
         """Bound the distance from `predict`, in any batch, to this model's own real values."""
+        if self.covariates:  # their rounding is known only as a part of the whole bound
+            return self.error_bound(Z, cpu)
         sums = sum_rounding(self.kernel, self.centres, self.coefficients, self.intercept, Z, cpu)
         return sums + MARGIN * self.allowance
 
@@ -166,10 +173,3 @@ class PrimalModel:
         return self.bound.at(np.concatenate(norms))
 
     rounding_bound = error_bound  # most of this model's bound is rounding anyway
-
-
-def design_rows(X: Rows, centre: Array, width: int) -> Array:
-    """Return the rows less the centre, followed by a 1 if the width leaves room for it."""
-    A = np.ones((X.shape[0], width))
-    np.subtract(dense(X), centre, out=A[:, : len(centre)])
-    return A

@@ -14,7 +14,7 @@ from trueridge._proof.amplitude import primal_energy
 from trueridge._proof.checker import Checker, Verdict
 from trueridge._proof.design import DesignMatrix, InverseRoot
 from trueridge._proof.models import Bound, PrimalModel
-from trueridge._proof.problem import Problem
+from trueridge._proof.problem import Problem, ProofError
 from trueridge._proof.rounding import norm, norm_bounds, over, times
 from trueridge.kernels import Linear
 from trueridge.kernels._gram import Gram
@@ -32,11 +32,15 @@ class PrimalChecker(Checker):
     def __init__(
         self, X: Rows, original: Problem, chunk: int, whitening: Array | None = None
     ) -> None:
+        if original.trend.columns:
+            raise ProofError("the weights of a linear model were asked for beside covariates")
         gram = Gram.of(Linear(), X)
         kept = original.weights > 0
         groups = np.where(kept, np.cumsum(kept) - 1, -1)
-        super().__init__(gram, original, groups, X.shape[1] + original.intercept)
-        self.design = DesignMatrix.of(gram.centres, original, chunk)
+        super().__init__(gram, original, groups, X.shape[1] + original.trend.constant)
+        self.design = DesignMatrix.of(
+            gram.centres, original.weights, original.trend.constant, chunk
+        )
         alpha = self.problem.alpha
         self.least_alpha = float(alpha[alpha > 0].min(initial=1e100))
         self._longest_row = float(gram.magnitude()[self.design.rows].max())
@@ -75,7 +79,7 @@ class PrimalChecker(Checker):
         floor = self._distance(0 * gradient, gradient_error, alpha) + y_error
         misfit = norm_bounds(residual, np.sqrt(self.problem.weights), y_error)
         energy = primal_energy(norm_bounds(a[:d], None, 0.0), misfit, distance, alpha)
-        return Verdict(intercept, gradient, bound(distance), bound(floor), rounding, energy)
+        return Verdict(intercept[None], gradient, bound(distance), bound(floor), rounding, energy)
 
     def _gradient(self, a: Array, targets: Array, alpha: Array) -> tuple[Array, ...]:
         """Equation (10): return g and a bound on its error, then the residual and one on its."""
@@ -101,13 +105,11 @@ class PrimalChecker(Checker):
     def _distance(self, g: Array, g_error: Array, alpha: Array) -> Array:
         """Bound √(δᵀHδ) for the δ that solves Hδ = g."""
         d = len(self.design.centre)
-        p = len(g)
-        if root := self._root:  # equation (12)
-            error = np.abs(root.T.T) @ (g_error + times((p + 1) * UNIT, np.abs(g)))
-            return over(norm(root.T.T @ g) + norm(error + 2 * p * UNDERFLOW), root.least)
+        if self._root:  # equation (12)
+            return self._root.norm(g, g_error)
         g = np.abs(g) + g_error  # equation (11)
         distance = over(norm(g[:d]), np.sqrt(alpha))
-        if self.problem.intercept:
+        if self.problem.trend.constant:
             root_weight = np.sqrt(self.problem.weights.sum())
             off_centre = over(norm(self._columns[:d, None]), root_weight)
             distance += over(times(g[d], off_centre), np.sqrt(alpha)) + over(g[d], root_weight)
@@ -121,17 +123,17 @@ class PrimalChecker(Checker):
             slope = np.where(alpha > 0, over(distance, root.least), np.inf)
             return slope, times(slope, p * p * UNDERFLOW)
         slope = over(distance, np.sqrt(alpha))
-        if not self.problem.intercept:
+        if not self.problem.trend.constant:
             return slope, 0.0
         root_weight = np.sqrt(self.problem.weights.sum())
         return slope, times(self._longest_row, slope) + over(distance, root_weight)
 
     @np.errstate(over="ignore", invalid="ignore")
     def _model(
-        self, coefficients: Array, intercept: Array, bound: Bound, tolerance: Array
+        self, coefficients: Array, trend: Array, bound: Bound, tolerance: Array
     ) -> tuple[PrimalModel, Array, str]:
         centre = self.design.centre
-        parts = centre, coefficients[: len(centre)], intercept
+        parts = centre, coefficients[: len(centre)], trend[-1]
         if self._root:
             T = self._root.T
             # ‖(z - centre, 1)T‖ is at most ‖T‖‖z‖ plus a constant, which gives the wider scope.
@@ -140,7 +142,7 @@ class PrimalChecker(Checker):
             )
             constant = times(size, norm(centre[:, None])) + last
             wider = Bound.of(times(bound.slope, size), bound.offset + times(bound.slope, constant))
-            if np.any((wider.at(self._longest_row) > tolerance) & ~self._hopeless):
+            if np.any((wider.at(self._longest_row) > tolerance) & ~self._unprovable):
                 scope = "wherever a point's leverage is no larger than in the training set"
                 return PrimalModel(*parts, bound, T), bound.at(self.largest_norm), scope
             bound = wider

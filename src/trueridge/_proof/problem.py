@@ -7,19 +7,20 @@ from scipy import sparse
 
 from trueridge._arrays import UNDERFLOW, UNIT, Array, read_only
 from trueridge._proof.rounding import Bounds, norm, norm_bounds, total
+from trueridge._proof.trend import Trend
 from trueridge.kernels._gram import Gram
 
 
 @dataclass(frozen=True)
 class Problem:
-    """Equation (1): (K + α·diag(1/w))a + b = y for each column of y, with Σa = 0 or else b = 0."""
+    """Equation (1): (K + α·diag(1/w))a + Hβ = y and Hᵀa = 0, for each column of y."""
 
     y: Array
     """Of shape (rows, targets)."""
     weights: Array
     alpha: Array
     """One for each target."""
-    intercept: bool
+    trend: Trend
     weight_error: float = 0.0
     """How far the weights may be from the true ones, relatively, if they had to be computed."""
 
@@ -72,7 +73,7 @@ class Reduction:
         if rows.min() < 0 or not gram.equal(kept, rows[groups]).all():
             raise ProofError("rows that differ were merged, or a place in the order is empty")
 
-        level = weights @ original.y[kept] / weights.sum() * original.intercept
+        level = weights @ original.y[kept] / weights.sum() * original.trend.constant
         y = original.y[rows] - level
         y_error = np.zeros((1, len(level)))
         error = original.weight_error
@@ -97,8 +98,13 @@ class Reduction:
             y = y + shift
             weights = totals
         y, weights, alpha = map(read_only, (y, weights, original.alpha.copy()))
-        problem = Problem(y, weights, alpha, original.intercept, error)
+        problem = Problem(y, weights, alpha, original.trend, error)
         return Reduction(problem, read_only(rows), read_only(level), read_only(y_error), scatter)
+
+
+def class_weight_error(rows: int) -> float:
+    """Bound the relative error of balanced weights: two sums, two quotients and a product."""
+    return (2 * rows + 3) * UNIT
 
 
 def _scatter(

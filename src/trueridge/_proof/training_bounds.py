@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from trueridge._arrays import Array
+from trueridge._arrays import UNIT, Array
 from trueridge._proof.certificate import round_up
 
 
@@ -60,3 +60,21 @@ class TrainingBounds:
             f"  the coefficients are within {coefficients}.\n"
             "This says nothing about predictions at new points. Use audit for those."
         )
+
+
+def trace_gap(trace: float, explained: float, rank: int, unit: float) -> float:
+    """Bound ‖K - K̃‖₂ by the difference of the traces, with room for their rounding.
+
+    That holds because K - K̃ is positive semidefinite.
+    """
+    return max(trace - explained, 0.0) + 64 * (rank + 1) * unit * abs(trace)
+
+
+def mixing_error(diagonal: Array, mixing: Array) -> float:
+    """Estimate the error in MᵀGM that comes from rounding a Gram matrix G with this diagonal."""
+    return float(UNIT * diagonal @ np.einsum("ij,ij->i", mixing, mixing))
+
+
+def mixed_trace_allowance(error: float, width: int) -> float:
+    """Return what `trace_gap` must add for a `mixing_error`."""
+    return 16 * width * error

@@ -1,16 +1,20 @@
 """Bounds on a Gaussian process's variance, from any v: see docs/derivations/deviations.md."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
 from trueridge._arrays import UNDERFLOW, UNIT, Array, Rows, dense, read_only, spans
 from trueridge._products.cpu import Cpu
+from trueridge._proof.amplitude import imbalance_cost
+from trueridge._proof.basis import TrendBasis
 from trueridge._proof.definiteness import eigenvalue_allowance
-from trueridge._proof.models import confirmed
-from trueridge._proof.problem import ProofError
-from trueridge._proof.rounding import MARGIN, Bounds, norm, over, times, total, total_bound
+from trueridge._proof.models import DualModel, confirmed
+from trueridge._proof.problem import Problem, ProofError
+from trueridge._proof.rounding import MARGIN, Bounds, norm, over, times, total
+from trueridge._proof.trend import Trend
 from trueridge.kernels._base import Definiteness, compressed
 from trueridge.kernels._gram import Gram
 
@@ -22,9 +26,26 @@ class Process:
     gram: Gram
     weights: Array
     alpha: float
-    intercept: bool
+    trend: Trend
     weight_error: float
     """How far the weights may be from the true ones, relatively."""
+
+    @staticmethod
+    def of(model: DualModel, problem: Problem, alpha: float) -> "Process":
+        """Observe the process at the centres of a model that solves the problem."""
+        # A merged weight is a sum, of at most one more term than there are rows that it replaced.
+        replaced = np.count_nonzero(problem.weights) - len(model.weights)
+        error = float(problem.weight_error + replaced * UNIT)
+        gram = Gram.of(model.kernel, model.centres)
+        return Process(gram, read_only(model.weights), alpha, problem.trend, error)
+
+    @cached_property
+    def basis(self) -> TrendBasis:
+        return TrendBasis(self.trend, self.gram.centres, self.weights)
+
+    @cached_property
+    def imbalance_cost(self) -> Array:
+        return imbalance_cost(self.gram.magnitude(), self.alpha, self.weights)
 
     def take(self, rows: Array) -> "Process":
         """Return the process with only some of its observations, whose variance is no smaller."""
@@ -88,7 +109,8 @@ class VarianceChecker:
         error = times(roundings + self._entry_error, size, size)
         error += times(roundings + process.weight_error, ridge)
         error += times(np.abs(v).sum(axis=0) + 1, 4 * n * UNDERFLOW)
-        self._keep_upper(process, points, v, self.prior[points] + form + ridge + MARGIN * error)
+        upper = self.prior[points] + form + ridge + MARGIN * error
+        self._keep_upper(points, self._imbalance(v, points, rows), upper)
         return error
 
     @np.errstate(over="ignore", invalid="ignore", divide="ignore")
@@ -121,24 +143,35 @@ class VarianceChecker:
         in_terms = k_error + r_error + times(roundings, np.abs(k) + np.abs(r))
         error = times(size, in_terms).sum(axis=0) + 4 * UNIT * np.abs(prior)
         error += times(self._entry_error, magnitude, magnitude) + len(v) * UNDERFLOW
-        self._keep_upper(process, points, v, value + MARGIN * error)
+        imbalance = self._imbalance(v, points)
+        self._keep_upper(points, imbalance, value + MARGIN * error)
 
-        if process.intercept:  # equation (15)
-            mean = (weights / weights.sum() * r).sum(axis=0)
-            error += times(2 * np.abs(mean), _imbalance(v))
-            r -= mean
-            r_error += UNIT * np.abs(r)
+        if process.trend.constant:  # equation (15)
+            multiplier = process.basis.regress(r)
+            fitted = process.basis.H @ multiplier
+            of_fitted = process.basis.rounding(multiplier)
+            size = norm(np.abs(fitted) + of_fitted, np.sqrt(over(process.weights, weights.sum())))
+            error += times(2 * size, imbalance)
+            r -= fitted
+            r_error += UNIT * np.abs(r) + of_fitted
         length = norm(np.abs(r) + r_error, np.sqrt(process.weights))
         lower = value - MARGIN * (error + times(over(length, _least_eigenvalue(process)), length))
         self._lower[points] = np.fmax(self._lower[points], np.where(lower < np.inf, lower, 0.0))
         return np.asarray(r)
 
-    def _keep_upper(self, process: Process, points: Array, v: Array, upper: Array) -> None:
+    def _imbalance(self, v: Array, points: Array, rows: Array | None = None) -> Array:
+        """Bound the size of Hᵀv - h(z) for each column."""
+        basis = self.process.basis
+        parts = spans(v.shape[1], 32)
+        sizes = [basis.imbalance(v[:, some], self.points[points[some]], rows) for some in parts]
+        return np.concatenate(sizes)
+
+    def _keep_upper(self, points: Array, imbalance: Array, upper: Array) -> None:
         """Take bounds on U(v). Only overflow, or an indefinite callable, makes one negative."""
+        process = self.process
         upper = np.where(upper >= 0, upper, np.inf)
-        if process.intercept:  # equation (14)
-            least = np.min(process.gram.magnitude() ** 2 + over(process.alpha, process.weights))
-            step = times(_imbalance(v), np.sqrt(least))
+        if process.trend.constant:  # equation (14)
+            step = times(imbalance, process.imbalance_cost)
             upper = (upper + times(step, 2 * np.sqrt(upper) + step, MARGIN)) * (1 + 4 * UNIT)
         self._upper[points] = np.fmin(self._upper[points], upper)
 
@@ -150,12 +183,6 @@ def _copied(V: Array, process: Process, points: Array) -> Array:
         raise ProofError(f"a solver gave vectors of shape {v.shape}")
     v[:, ~np.isfinite(v).all(axis=0)] = 0.0
     return v
-
-
-def _imbalance(v: Array) -> Array:
-    """Bound |Σv - 1| for each column."""
-    parts = (v[:, some] for some in spans(v.shape[1], 32))
-    return np.concatenate([total_bound(np.vstack([x, -np.ones(x.shape[1])])) for x in parts])
 
 
 def _least_eigenvalue(process: Process) -> float:

@@ -1,11 +1,11 @@
 """Runs the solver that the planner chooses, and has the checker certify what it finds."""
 
-from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
 from trueridge._arrays import Array, Rows, spans
+from trueridge._factors.projection import Projection
 from trueridge._products.cpu import Cpu
 from trueridge._products.interfaces import Device
 from trueridge._proof.dual import DualChecker
@@ -13,13 +13,12 @@ from trueridge._proof.problem import Problem
 from trueridge._solve import plan
 from trueridge._solve.direct import DirectSolver
 from trueridge._solve.grouping import gathered, propose_groups, scattered
-from trueridge._solve.hopeless import PASSES, SUSPECT, is_hopeless
 from trueridge._solve.iterative import IterativeSolver
 from trueridge._solve.primal import fit_primal
 from trueridge._solve.refine import Refinement, Start
 from trueridge._solve.settings import Settings
-from trueridge._solve.sketch import TooSlowError
 from trueridge._solve.solver import Solution
+from trueridge._solve.unreachable import PASSES, SUSPECT, is_unreachable
 from trueridge.kernels._base import Kernel
 from trueridge.kernels._gram import Gram
 
@@ -72,9 +71,8 @@ class _DualFit:
         checker = self._checker
         direct_cost = self._planner.direct_cost(checker.problem.alpha, self._settings.solver)
         if direct_cost > 0 and checker.provable:
-            with suppress(TooSlowError):
-                if solution := self._iterate(direct_cost):
-                    return solution
+            if solution := self._iterate(direct_cost):
+                return solution
             checker.store(None)
         return self._factorise()
 
@@ -91,17 +89,19 @@ class _DualFit:
         return self._solution("direct", 1)
 
     def _iterate(self, direct_cost: float) -> Solution | None:
-        """Return None if the kernel turns out to be indefinite."""
+        """Return None if the kernel proves indefinite, or a factorisation proves quicker."""
         checker = self._checker
         problem = self._checker.problem
         settings = self._settings
         start = self._start()
         if not len(start.targets) and checker.assumption is None:
             return self._solution("iterative", 1)
-        if hopeless := self._hopeless(direct_cost):
+        if unreachable := self._unreachable(direct_cost):
             settings = replace(settings, max_iter=PASSES)
         parts = checker.store, problem, self._planner, self._device, settings, direct_cost
         solver = IterativeSolver(*parts)
+        if solver.too_slow:
+            return None
         search_for_negative_curvature(checker, solver, settings.seed)
 
         refinement = Refinement(checker, self._aim, self._planner.proof_allowance)
@@ -111,13 +111,15 @@ class _DualFit:
         most = 1
         for group in spans(len(by_alpha), solver.plan.group):
             if checker.provable:
-                interrupted[refinement.run(solver, start.select(by_alpha[group]))] = not hopeless
+                interrupted[refinement.run(solver, start.select(by_alpha[group]))] = not unreachable
+                if solver.too_slow:
+                    return None
                 most = max(most, solver.iterations)
                 report_directions(checker, solver)
                 solver.reset()
         return self._solution("iterative", most, interrupted) if checker.provable else None
 
-    def _hopeless(self, direct_cost: float) -> bool:
+    def _unreachable(self, direct_cost: float) -> bool:
         """Tell whether alpha is too small for any number of passes to end in a certificate.
 
         A small problem is left to the direct solver, which gets as near as rounding allows.
@@ -127,7 +129,7 @@ class _DualFit:
         small = direct_cost < np.inf and checker.gram.size <= 4 * plan.ALWAYS_DIRECT
         if small or self._settings.max_iter or self._planner.condition(checker.problem) < SUSPECT:
             return False
-        return is_hopeless(checker, self._aim, cpu)
+        return is_unreachable(checker, self._aim, cpu)
 
     @np.errstate(over="ignore", invalid="ignore")
     def _start(self) -> Start:
@@ -138,8 +140,9 @@ class _DualFit:
         if self._settings.start is None:
             return zero
         a = gathered(self._settings.start, self._groups)
-        if problem.intercept:  # solvers keep Σa as it is, so it must begin at 0
-            a -= np.outer(problem.weights / problem.weights.sum(), a.sum(axis=0))
+        # Solvers keep Hᵀa as it is, so it must begin at 0.
+        roots = np.sqrt(problem.weights)[:, None]
+        a = roots * Projection.of(problem.trend, checker.gram.centres, problem.weights)(a / roots)
         a = np.where(np.abs(a).max(axis=0) < 1e150, a, 0.0)
         verdict = checker.check(a, zero.targets, self._planner.proof_allowance * self._aim)
         # The objective ½aᵀ(K + α/w)a - aᵀy is 0 at a = 0, and -½aᵀ(y + r) elsewhere.

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from trueridge._arrays import Array
+from trueridge._equal_rows import first_copies
 from trueridge._products.order import distance_coordinates, spatial_order
 from trueridge._products.space import is_spatial
 from trueridge._proof.problem import Problem, Reduction
@@ -15,7 +16,9 @@ from trueridge.kernels._terms import terms_of
 def propose_groups(gram: Gram, weights: Array) -> Array:
     """Return each row's place in the new order, which equal rows share, or -1 to leave it out."""
     (kept,) = np.nonzero(weights)
-    first = _first_copies(gram, kept)
+    X = gram.centres
+    mergeable = X.ndim == 2 and not sparse.issparse(X)
+    first = first_copies(X, kept)[kept] if mergeable else kept
     rows = kept[first == kept]
     if len(rows) > ALWAYS_DIRECT:
         rows = _in_spatial_order(gram, rows)
@@ -30,17 +33,6 @@ def _in_spatial_order(gram: Gram, rows: Array) -> Array:
         return rows
     points = distance_coordinates(gram.kernel, gram.centres[rows])
     return np.asarray(rows[spatial_order(points, 64)])
-
-
-def _first_copies(gram: Gram, rows: Array) -> Array:
-    """Return, for each of the rows, an equal one to stand for it. Missing a copy is harmless."""
-    X = gram.centres
-    if X.ndim != 2 or sparse.issparse(X):
-        return rows
-    keys = np.einsum("ij,j->i", X, np.sin(np.arange(1.0, X.shape[1] + 1)))[rows]
-    _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
-    candidates = rows[first[inverse]]
-    return np.where(gram.equal(rows, candidates), candidates, rows)
 
 
 def gathered(coefficients: Array, groups: Array) -> Array:

@@ -16,8 +16,8 @@ import numpy as np
 from scipy import linalg
 
 from trueridge._arrays import Array, spans
+from trueridge._factors.projection import Projection
 from trueridge._proof.rounding import norm
-from trueridge._solve.direct import orthogonal_to
 from trueridge._solve.sketch import Preconditioner
 from trueridge._system.threads import WorkerPool
 
@@ -38,7 +38,7 @@ class _Step:
 
 
 class Krylov:
-    """Solves (A + αI)x = r for each column of r, with x orthogonal to `normal` if one is given.
+    """Solves (A + αI)x = r for each column of r, with x orthogonal to the trend.
 
     `preconditioner(alpha)` is asked for each step, so it should remember its answers.
     """
@@ -47,14 +47,14 @@ class Krylov:
         self,
         multiply: Callable[[Array], Array],
         preconditioner: Callable[[float], Preconditioner],
-        normal: Array | None,
+        project: Projection,
         shape: tuple[int, int],
         pool: WorkerPool,
     ) -> None:
         """`shape` is the most directions to keep, and the number of rows."""
         self._multiply = multiply
         self._preconditioner = preconditioner
-        self._normal = normal
+        self._project = project
         self._pool = pool
         self._basis = np.empty(shape)
         self._images = np.empty(shape)
@@ -66,7 +66,7 @@ class Krylov:
         """Take new right-hand sides, and remove from them what the directions in hand can."""
         self._alpha = alpha
         self._unit = np.where((size := norm(residual)) > 0, size, 1.0)
-        self._residual = orthogonal_to(self._normal, residual / self._unit)
+        self._residual = self._project(residual / self._unit)
         self._solution = np.zeros(residual.shape)
         self._smoothed = np.stack([self._solution, self._residual])
         self._minimise(np.arange(len(alpha)))
@@ -96,7 +96,7 @@ class Krylov:
         known = len(self._projection)
         size = len(self._projection) + new.shape[1]
         self._basis[known:size] = new.T
-        self._images[known:size] = images = orthogonal_to(self._normal, self._multiply(new)).T
+        self._images[known:size] = images = self._project(self._multiply(new)).T
         border = self._dots(self._basis[:size], images.T)
         corner = (border[known:] + border[known:].T) / 2
         self._projection = np.block(
@@ -160,12 +160,14 @@ class Krylov:
     def _precondition(self, apply: Preconditioner, residual: Array) -> Array:
         size = norm(residual)
         residual = residual / np.where(size > 0, size, 1.0)
-        if self._normal is None:
+        normals = self._project.normals
+        if not normals.size:
             return apply(residual)
-        # The inverse on the hyperplane: subtract the multiple of M⁻¹·normal that lands on it.
-        both = apply(np.column_stack([residual, self._normal]))
-        heights = self._normal @ both
-        return np.asarray(both[:, :-1] - np.outer(both[:, -1], heights[:-1] / heights[-1]))
+        # The inverse within the subspace: subtract the combination of M⁻¹·normals that lands in it.
+        solved, corrections = np.hsplit(apply(np.hstack([residual, normals])), [residual.shape[1]])
+        if not np.isfinite(heights := normals.T @ corrections).all():
+            raise BreakdownError
+        return np.asarray(solved - corrections @ (np.linalg.pinv(heights) @ (normals.T @ solved)))
 
     def _orthonormal(self, V: Array) -> Array:
         """Return an orthonormal basis for what V adds to the span. Twice is enough."""
@@ -175,7 +177,7 @@ class Krylov:
         size = norm(V)
         V = V[:, size > 0] / size[size > 0]
         for least in (1e-24, 0.25):
-            V = orthogonal_to(self._normal, V - self._combined(basis, self._dots(basis, V)))
+            V = self._project(V - self._combined(basis, self._dots(basis, V)))
             values, vectors = np.linalg.eigh(V.T @ V)
             keep = values > max(least, 1e-13 * values.max(initial=0.0))
             V = V @ (vectors[:, keep] / np.sqrt(values[keep]))

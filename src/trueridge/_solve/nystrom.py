@@ -4,9 +4,9 @@ import numpy as np
 from scipy.linalg import lapack
 
 from trueridge._approximate.nystrom import LARGE_WORK, Basis
-from trueridge._arrays import UNIT
 from trueridge._products.cpu import Cpu
 from trueridge._proof.problem import Problem
+from trueridge._proof.training_bounds import mixed_trace_allowance, mixing_error
 from trueridge._solve.settings import Observer
 from trueridge._solve.streamed import Moments, needs_spectrum
 
@@ -29,12 +29,12 @@ def basis_moments(
     if K is not None and lower is not None and K.height * K.width**2 > LARGE_WORK:
         sample = K.rows(slice(0, K.height, K.height // _SAMPLE + 1))
         diagonal = problem.weights.sum() * np.mean(sample**2, axis=0)
-        error = UNIT * diagonal @ np.einsum("ij,ij->i", basis.mixing, basis.mixing)
+        error = mixing_error(diagonal, basis.mixing)
         if error < _HARMLESS * problem.alpha.min():
             raw = Moments.of(K, problem, cpu, observer, spectral=spectral)
             gram = lapack.dsygst(raw.gram.T, lower.T, overwrite_a=True)[0].T
             for i in range(len(gram)):
                 gram[i, i:] = gram[i:, i]
             mixed = Moments(gram, basis.mixing.T @ raw.cross, raw.mean @ basis.mixing, raw.level)
-            return mixed, float(16 * K.width * error)
+            return mixed, mixed_trace_allowance(error, K.width)
     return Moments.of(basis.design, problem, cpu, observer, spectral=spectral), 0.0

@@ -82,7 +82,8 @@ def vector_bytes(rows: int, targets: int) -> float:
 def uses_primal(kernel: Kernel, X: Rows, problem: Problem, resources: Resources) -> bool:
     """Tell whether to solve for the weights of a linear model, which needs no K."""
     n, d = X.shape
-    narrow = isinstance(kernel, Linear) and d < np.count_nonzero(problem.weights)
+    plain = isinstance(kernel, Linear) and not problem.trend.columns
+    narrow = plain and d < np.count_nonzero(problem.weights)
     return narrow and resources.fits(8.0 * 5 * d**2 + vector_bytes(n, len(problem.alpha)) / 2)
 
 
@@ -179,7 +180,7 @@ class IterativePlan:
     def forecast(
         self, last: Forecast, decay: Decay, trace: float, alpha: float, screen: Callable[[], float]
     ) -> Forecast:
-        """Update a forecast for a factor that has grown. `screen` measures `Factor.screening`."""
+        """Update a forecast for a factor that has grown. `screen` measures its `screening`."""
         rank = decay.ranks[1]
         plain = self.costs.iterations(decay, alpha)
         now = replace(last, rank=rank, iterations=plain, neighbours=False)

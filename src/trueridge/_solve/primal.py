@@ -1,18 +1,16 @@
 """The linear kernel with fewer features than rows, solved for the weights θ."""
 
 import numpy as np
-from scipy.linalg import lapack
 
-from trueridge._arrays import UNIT, Array, Rows
-from trueridge._proof.design import DesignMatrix
+from trueridge._arrays import Array, Rows
 from trueridge._proof.primal import PrimalChecker
 from trueridge._proof.problem import Problem
+from trueridge._proof.whitening import whitening
 from trueridge._solve.direct import SymmetricSystem
 from trueridge._solve.plan import alpha_groups
 from trueridge._solve.refine import Refinement, Start
 from trueridge._solve.settings import Keeper, Observer, Settings, ignore
 from trueridge._solve.solver import Factorisation, Solution
-from trueridge._system.blas import cholesky
 from trueridge._system.resources import Resources
 
 
@@ -39,8 +37,8 @@ class _NewtonSolver(Factorisation):
     def least_norm(self, B: Array) -> Array:
         """Return the solution of least norm for the features alone."""
         X = self._system.solve(B / self._scale, np.zeros(B.shape[1])) / self._scale
-        if (null := self._system.null_space()) is not None:
-            basis, _ = np.linalg.qr(null / self._scale)
+        if self._system.spectral is not None:
+            basis, _ = np.linalg.qr(self._system.spectral.null_space() / self._scale)
             X -= basis @ (basis.T @ X)
         return np.asarray(X)
 
@@ -90,27 +88,3 @@ def fit_primal(X: Rows, problem: Problem, settings: Settings, resources: Resourc
         dual[design.rows[part]] = design.weights[part, None] * values
     intercept = model.intercept - design.centre @ model.coefficients
     return Solution(model, dual, intercept, certificate, 1, "primal", checker.energy)
-
-
-@np.errstate(all="ignore")
-def whitening(design: DesignMatrix, gram: Array, alpha: float, closeness: float) -> Array | None:
-    """Return a T with TᵀHT near the identity, by Cholesky's method with a shift, repeated.
-
-    `gram` is the Hessian without its ridge.
-    """
-    H = gram + np.diag(alpha * design.penalised)
-    T = np.eye(len(gram))
-    p = len(gram)
-    shift = 16 * p * np.sqrt(len(design.rows)) * UNIT
-    for _ in range(4):
-        scale = np.sqrt(H.diagonal())
-        H = H / scale / scale[:, None]
-        np.fill_diagonal(H, 1 + shift)
-        if not (np.isfinite(H).all() and cholesky(H)):
-            return None
-        inverse = np.triu(lapack.dtrtri(H.T)[0])
-        T = T @ (inverse / scale[:, None])
-        if shift * np.sum(inverse**2) < closeness:  # the shift has changed next to nothing
-            break
-        H = design.hessian(alpha, T)
-    return T

@@ -54,7 +54,7 @@ class ShiftedSolver(Factorisation):
     def _conjugate_gradients(self, B: Array, alpha: Array, goal: Array) -> Array:
         problem = self._problem
         w = self._problem.weights
-        residual = B - problem.mean(B) * problem.intercept
+        residual = self._direct.project(self._direct.scale * B) / self._direct.scale
         unit = np.where((size := problem.norm(residual)) > 0, size, 1.0)
         residual = residual / unit
         enough = np.clip(SPARE * goal / unit, 1000 * UNIT, 0.01) ** 2

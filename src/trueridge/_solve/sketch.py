@@ -5,25 +5,19 @@ from functools import partial
 from math import log
 
 import numpy as np
-from scipy import linalg
-from scipy.linalg import blas
 
 from trueridge._approximate.pivots import Pivoting
 from trueridge._arrays import Array
+from trueridge._factors.low_rank import Woodbury
 from trueridge._products.interfaces import Device, Whitening
 from trueridge._proof.problem import Problem
 from trueridge._solve.costs import Decay
-from trueridge._solve.direct import factorise
 from trueridge._solve.plan import Forecast, IterativePlan
 from trueridge._solve.settings import Observer, Progress
 from trueridge._system.blas_limits import blas_threads
 from trueridge.kernels._gram import Gram
 
 Preconditioner = Callable[[Array], Array]
-
-
-class TooSlowError(Exception):
-    """A factorisation would be quicker than going on with iterations."""
 
 
 class Sketch:
@@ -44,8 +38,8 @@ class Sketch:
         self.forecast = Forecast()
 
     @blas_threads(1)
-    def grow(self, observer: Observer, direct_cost: float) -> None:
-        """Grow to the rank that the plan finds best, or raise `TooSlowError`."""
+    def grow(self, observer: Observer, direct_cost: float) -> bool:
+        """Grow to the rank that the plan finds best. Return False if a dense solve is quicker."""
         factor = self._factor
         plan = self._plan
         # Small alphas take the most iterations, so the factor is sized for a smallish one.
@@ -67,8 +61,9 @@ class Sketch:
             observer(Progress("sketching", done=spent / (spent + plan.remaining_cost(forecast))))
             growing = growing and plan.worth_growing(forecast, decay)
             if plan.loses_to(direct_cost, forecast, growing=growing):
-                raise TooSlowError
+                return False
         del self._pivoting
+        return True
 
     def preconditioner(self, alpha: float) -> Preconditioner:
         """Return a preconditioner that suits an alpha."""
@@ -86,19 +81,10 @@ class Sketch:
         with blas_threads(1):
             whitened = self._factor.whiten(alpha, whitening)
 
-        def core() -> Array:
-            matrix = whitened.gram.copy()
-            matrix.flat[:: len(matrix) + 1] += 1.0
-            return matrix
-
         # Idle BLAS threads would spin through the next product, if that runs on the same cores.
         elsewhere = self._plan.costs.device.memory is not None
         with blas_threads(self._device.resources.threads if elsewhere else 1):
-            if factorise(lower := core(), self._device):
-                solve = partial(_cholesky_solve, lower.T)
-            else:  # rounding may leave it short of positive definite
-                solve = partial(linalg.lu_solve, linalg.lu_factor(core(), check_finite=False))
-        return lambda V: whitened.remainder(V, solve(whitened.project(V)))
+            return Woodbury.of(whitened, self._device).solve
 
 
 def shared_alpha(alpha: float, planned: Array) -> float:
@@ -110,9 +96,3 @@ def shared_alpha(alpha: float, planned: Array) -> float:
         return float(peers[len(peers) // 2])
     # A search comes to alphas that it did not foresee, and solves them only roughly.
     return float(planned[0] * 30.0 ** round(log(alpha / planned[0], 30)))
-
-
-def _cholesky_solve(upper: Array, V: Array) -> Array:
-    if len(V) and V.shape[1] == 1:  # three times as quick as the routine for many columns
-        return np.asarray(blas.dtrsv(upper, blas.dtrsv(upper, V[:, 0], trans=1))[:, None])
-    return np.asarray(linalg.cho_solve((upper, False), V, check_finite=False))

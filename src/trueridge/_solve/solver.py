@@ -20,7 +20,7 @@ class Solver(Protocol):
     def solve(self, B: Array, alpha: Array, goal: Array, keep: Keeper = ignore) -> Array:
         """Return X with (K + α·diag(1/w))X near B, for one alpha and one goal a column.
 
-        With an intercept, X sums to 0 and B counts only up to a constant. The goal is the weighted
+        With a trend, HᵀX is 0 and B counts only up to a multiple of H. The goal is the weighted
         norm of the residual that is enough. `keep` is offered X after each iteration.
         """
 

@@ -16,6 +16,9 @@ from numpy.typing import ArrayLike
 from scipy import linalg
 
 from trueridge._arrays import UNIT, Array, spans
+from trueridge._factors.projection import Projection
+from trueridge._factors.spectral import SpectralFactor
+from trueridge._proof.trend import Trend
 
 _TILE = 512
 _NO_SHARE = 1e-10
@@ -57,24 +60,19 @@ class Spectrum:
         weights = np.ones(len(K)) if weights is None else np.asarray(weights, dtype=np.float64)
         kept = weights > 0
         roots = np.sqrt(weights[kept])
-        matrix = K[np.ix_(kept, kept)].astype(np.float64, copy=False)
+        matrix = np.ascontiguousarray(K[np.ix_(kept, kept)], np.float64)
         means = weights[kept] @ matrix / weights.sum() if intercept else None
         matrix *= roots
         matrix *= roots[:, None]
-        noise = 2 * UNIT * max(len(matrix), 16) * linalg.norm(matrix.ravel(), check_finite=False)
-        if intercept:
-            mirror = roots / linalg.norm(roots)
-            mirror[0] += 1
-            mirror /= np.sqrt(mirror[0])  # I - mmᵀ takes √w to the first axis
-            _reflect(matrix, mirror)
-            _reflect(matrix.T, mirror)
-            matrix = matrix[1:, 1:].copy()
-        values, vectors = linalg.eigh(matrix.T, driver="evd", overwrite_a=True)
+        size = linalg.norm(matrix.ravel(), check_finite=False)
+        noise = 2 * UNIT * max(len(matrix), 16) * size
+        # The constant gets an eigenvalue below all the others, by which it is found and dropped.
+        trend = Trend(intercept)
+        Projection.of(trend, matrix, weights[kept]).on_both_sides(matrix, -2 * size or -1.0)
+        factor = SpectralFactor.of(matrix)
+        values = factor.values[trend.terms :]
         values[(-noise <= values) & (values < 0)] = 0
-        if intercept:
-            vectors = np.vstack([np.zeros(len(values)), vectors])
-            _reflect(vectors, mirror)
-        return cls(values, vectors, kept, roots, means, float(noise))
+        return cls(values, factor.vectors[:, trend.terms :], kept, roots, means, float(noise))
 
     def coefficients(self, y: Array, alpha: ArrayLike) -> Array:
         """Return the dual coefficients, shaped like y, for one alpha or one for each target."""
@@ -164,10 +162,3 @@ class Spectrum:
                 errors[np.ix_(regular, limit)] = interpolated
             sums[alpha, target] = np.einsum("ij,ij->j", errors, errors)
         return sums
-
-
-def _reflect(matrix: Array, mirror: Array) -> None:
-    """Multiply by I - mmᵀ from the left, in place."""
-    along = mirror @ matrix
-    for rows in spans(len(matrix), _TILE):
-        matrix[rows] -= np.outer(mirror[rows], along)

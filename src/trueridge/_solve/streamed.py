@@ -65,14 +65,14 @@ class Moments:
 
         roots = np.sqrt(problem.weights)[:, None]
         total = problem.weights.sum()
-        level = problem.mean(problem.y) if problem.intercept else np.zeros(len(problem.alpha))
+        level = problem.mean(problem.y) if problem.trend.constant else np.zeros(len(problem.alpha))
         targets = np.hstack([roots * (problem.y - level), roots])
         gram = CrossProduct(design.width, cpu)
         sums = np.zeros((design.width, targets.shape[1]))
         shift = np.zeros(design.width)
         for rows, block in design.blocks(cpu):
             observer(Progress("summing features", done=rows.start / design.height))
-            if problem.intercept:
+            if problem.trend.constant:
                 # Near the mean, so that little cancels later; and exact for a constant feature.
                 shift = np.median(block[:31], axis=0) if rows.start == 0 else shift
                 block -= shift
@@ -81,7 +81,7 @@ class Moments:
             gram.add(block)
             with blas_threads(1):  # idle BLAS threads would spin through the next block
                 sums += (targets[rows].T @ block).T
-        if not problem.intercept:
+        if not problem.trend.constant:
             return cls(gram.total(), sums[:, :-1], shift, level)
         rest = sums[:, -1] / total
         cross = sums[:, :-1] - np.outer(rest, roots[:, 0] @ targets[:, :-1])

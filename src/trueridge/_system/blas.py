@@ -75,13 +75,3 @@ def pivoted_cholesky(A: Array, unit_roundoff: float) -> tuple[Array, Array]:
         lower[i, i + 1 :] = 0
     lower *= scale[order - 1, None]
     return lower, order - 1
-
-
-def inverse(A: Array) -> Array:
-    """Overwrite a small, C-ordered, definite A, and return its inverse. Else raise LinAlgError."""
-    upper, failed = lapack.dpotrf(A.T, overwrite_a=True)
-    if failed or not np.isfinite(upper[-1, -1]):
-        raise np.linalg.LinAlgError("The matrix is not positive definite.")
-    half = lapack.dpotri(upper, overwrite_c=True)[0]
-    half.flat[:: len(A) + 1] /= 2
-    return np.asarray(half.T + half)

@@ -40,8 +40,8 @@ class Curve:
 class Preference:
     """Takes the best score, and among those alike the largest alpha.
 
-    A larger alpha is both quicker to fit and farther from the rounding floor. A contest
-    is what gets one alpha: each target, or else all of them together.
+    A larger alpha is both quicker to fit and farther from the rounding floor. There is one
+    choice of alpha for each target, or else one for all of them together.
     """
 
     variance: Array
@@ -49,21 +49,21 @@ class Preference:
     per_target: bool
 
     def pooled(self, values: Array) -> Array:
-        """Turn a last axis of targets into one of contests."""
+        """Turn a last axis of targets into one of choices."""
         return values if self.per_target else values.mean(axis=-1, keepdims=True)
 
     def allowance(self, mse: Array) -> Array:
-        """Return how far from each contest's score another may be and still be alike."""
+        """Return how far from each choice's score another may be and still be alike."""
         return np.asarray(ALIKE * mse + NEGLIGIBLE * self.pooled(self.variance))
 
     def ranked(self, curve: Curve) -> Array:
-        """Return the scores by contest, with infinity for those that cannot win."""
+        """Return the scores by choice, with infinity for those that cannot win."""
         mse = self.pooled(np.where(np.isnan(curve.mse), np.inf, curve.mse))
         eligible = (self.pooled(curve.eligible) == 1) & np.isfinite(mse)
         return np.where(eligible | ~eligible.any(axis=0), mse, np.inf)
 
     def choose(self, curve: Curve) -> Array:
-        """Return the index of each contest's alpha."""
+        """Return the index of each choice's alpha."""
         mse = self.ranked(curve)
         best = mse.min(axis=0)
         return last_marked(mse <= best + self.allowance(best))

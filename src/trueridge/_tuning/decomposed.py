@@ -72,7 +72,7 @@ def decomposed(task: Task, kernel: Kernel, grid: Alphas, stage: Stage) -> Curve:
     sound = np.isfinite(mse) & (sensitivity[:, None] < ALIKE)
     root = np.sqrt(np.where(sound, mse, 0.0))
     size = np.sqrt(np.average(task.y**2, axis=0, weights=task.weights))
-    spread = np.sqrt(task.preference.variance) if task.intercept else size
+    spread = np.sqrt(task.preference.variance) if task.trend.constant else size
     doubt = np.fmin(sensitivity[:, None], 1.0) * (root + spread) + 64 * UNIT * (root + size)
     lower = np.maximum(root - doubt, 0.0) ** 2
     upper = np.where(sound, (root + doubt) ** 2, np.inf)
@@ -85,7 +85,7 @@ def _dual(task: Task, kernel: Kernel, alphas: Array, split: Split, criterion: Cr
     K += np.tril(K, -1).T
     y = task.y[split.train]
     weights = task.weights[split.train]
-    spectrum = Spectrum.of(K, weights, intercept=task.intercept)
+    spectrum = Spectrum.of(K, weights, intercept=task.trend.constant)
     del K
     gaps = np.abs(np.add.outer(alphas, spectrum.values)).min(axis=1, initial=np.inf)
     sensitivity = spectrum.noise / np.maximum(gaps, 1e-300)
@@ -117,7 +117,7 @@ def _primal(task: Task, alphas: Array, split: Split, criterion: Criterion) -> _S
     weights = task.weights[split.train]
     total = weights.sum()
     roots = np.sqrt(weights)[:, None]
-    mean = weights / total * task.intercept
+    mean = weights / total * task.trend.constant
     centre = mean @ X
     level = mean @ y
     y = roots * (y - level)

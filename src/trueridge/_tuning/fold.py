@@ -1,6 +1,5 @@
 """One split's solves, for any alphas and targets, which share a sketch or a Cholesky factor."""
 
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,7 +14,6 @@ from trueridge._solve.grouping import propose_groups
 from trueridge._solve.iterative import MAX_ITER, IterativeSolver
 from trueridge._solve.plan import GROUP, SINGLE_CONDITION, Planner, stores_values
 from trueridge._solve.shifted import ShiftedSolver, factors_needed
-from trueridge._solve.sketch import TooSlowError
 from trueridge._tuning.task import Split, Task
 from trueridge.kernels._base import Kernel
 from trueridge.kernels._gram import Gram
@@ -32,7 +30,7 @@ class NotDefiniteError(Exception):
 
 
 @dataclass(frozen=True)
-class Scores:
+class RoundResult:
     """What is known of some columns after a round."""
 
     squares: Array
@@ -46,7 +44,7 @@ class Scores:
 
 
 @dataclass
-class _Column:
+class _Unknown:
     """An alpha with a target, and how far it has come."""
 
     coefficients: Array
@@ -70,7 +68,7 @@ class Fold:
         self._split = split
         self._focus = focus
         self._limit = task.settings.max_iter or MAX_ITER
-        self._columns: dict[tuple[float, int], _Column] = {}
+        self._columns: dict[tuple[float, int], _Unknown] = {}
         self.is_open = self.factorised = False
         self.passes = 0
 
@@ -85,7 +83,7 @@ class Fold:
         gram = Gram.of(self._kernel, task.X)
         lowest = self._focus / LOOKAHEAD
         weights = task.weights * np.bincount(self._split.train, minlength=len(task.weights))
-        problem = Problem(task.y, weights, np.full(task.y.shape[1], lowest), task.intercept)
+        problem = Problem(task.y, weights, np.full(task.y.shape[1], lowest), task.trend)
         alone = memory > device.resources.memory / 2
         store = alone and stores_values(gram, problem, device)
         groups = propose_groups(gram, weights)
@@ -114,9 +112,9 @@ class Fold:
             direct_cost = self._factors * planner.shifted_cost(len(alphas))
         self._solver: IterativeSolver | ShiftedSolver
         if not (factorise and direct_cost < np.inf):
-            with suppress(TooSlowError):
-                parts = checker.store, typical, planner, device, settings, direct_cost
-                self._solver = solver = IterativeSolver(*parts)
+            solver = IterativeSolver(checker.store, typical, planner, device, settings, direct_cost)
+            if not solver.too_slow:
+                self._solver = solver
                 self._width = solver.plan.group
                 search_for_negative_curvature(checker, solver, settings.seed)
                 return
@@ -144,7 +142,7 @@ class Fold:
         wanted = set(zip(alphas.tolist(), targets.tolist(), strict=True))
         self._columns = {key: column for key, column in self._columns.items() if key in wanted}
 
-    def advance(self, alphas: Array, targets: Array, goals: Array) -> Scores:
+    def advance(self, alphas: Array, targets: Array, goals: Array) -> RoundResult:
         """Work for one round towards a goal for each column's certificate.
 
         With an infinite goal, a column gets only what is cheap: the best point in the directions
@@ -157,14 +155,16 @@ class Fold:
         groups = (order[some] for some in spans(len(order), width))
         parts = [self._advance(alphas[g], targets[g], goals[g]) for g in groups]
         fields = zip(*(vars(part).values() for part in parts), strict=True)
-        return Scores(*(np.concatenate(field, axis=-1)[..., order.argsort()] for field in fields))
+        return RoundResult(
+            *(np.concatenate(field, axis=-1)[..., order.argsort()] for field in fields)
+        )
 
-    def _advance(self, alphas: Array, targets: Array, goals: Array) -> Scores:
+    def _advance(self, alphas: Array, targets: Array, goals: Array) -> RoundResult:
         checker = self._checker
         problem = self._checker.problem
         start = problem.y[:, targets]
         columns = [
-            self._columns.setdefault((alpha, target), _Column(np.zeros(len(y)), y))
+            self._columns.setdefault((alpha, target), _Unknown(np.zeros(len(y)), y))
             for alpha, target, y in zip(alphas.tolist(), targets.tolist(), start.T, strict=True)
         ]
         before, floor = np.array([(column.bound, column.floor) for column in columns]).T
@@ -196,15 +196,15 @@ class Fold:
         )
         train = problem.mean((alphas * a / problem.weights[:, None]) ** 2)
         squares = np.array([interval.value, interval.lower, interval.upper])
-        return Scores(squares, train, bound, stuck)
+        return RoundResult(squares, train, bound, stuck)
 
     def _solve(self, residual: Array, alphas: Array, goals: Array) -> tuple[Array, int]:
         """Return a correction, and the passes that it took. One by factorisation counts as one."""
         checker = self._checker
         if isinstance(self._solver, IterativeSolver):
             self._solver.iterations = 0
-            with suppress(TooSlowError):
-                correction = self._solver.solve(residual, alphas, goals)
+            correction = self._solver.solve(residual, alphas, goals)
+            if not self._solver.too_slow:
                 report_directions(checker, self._solver)
                 if checker.indefinite:
                     raise NotDefiniteError
@@ -213,7 +213,8 @@ class Fold:
         return self._solver.solve(residual, alphas, goals), 1
 
     def _strengthen(self) -> bool:
-        with suppress(TooSlowError):
-            return self._solver.strengthen()
-        self._factorise()
-        return True
+        stronger = self._solver.strengthen()
+        if isinstance(self._solver, IterativeSolver) and self._solver.too_slow:
+            self._factorise()
+            return True
+        return stronger

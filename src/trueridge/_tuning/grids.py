@@ -12,10 +12,12 @@ from trueridge._arrays import LARGEST, UNIT, Array, Rows, spans
 from trueridge._proof.definiteness import eigenvalue_allowance
 from trueridge._solve.settings import Settings
 from trueridge._tuning.task import Task
-from trueridge.kernels._base import Definiteness, Kernel, ScaledKernel
-from trueridge.kernels._composed import Periodic, leaves_of, rebuilt
+from trueridge.kernels._base import Definiteness, Kernel
+from trueridge.kernels._composed import leaves_of, rebuilt
 from trueridge.kernels._gram import Gram
 from trueridge.kernels._measures import Measure
+from trueridge.kernels._periodic import Periodic
+from trueridge.kernels._scaled import ScaledKernel
 from trueridge.kernels._terms import Term, terms_of
 
 ALPHAS_PER_DECADE = 3
@@ -158,7 +160,7 @@ def alpha_grid(task: Task, kernel: Kernel, alphas: Array | None, *, primal: bool
         return Alphas(alphas + task.noise, False, trace, np.full((len(alphas), 1), np.inf))
     if primal:
         # The primal resolves each column, however small its unit.
-        sums = task.weights.sum() * mean_squares(task.X, task.weights, centred=task.intercept)
+        sums = task.weights.sum() * mean_squares(task.X, task.weights, centred=task.trend.constant)
         if (varies := sums > _SMALLEST).any():
             trace = float(sums.sum())
             decades = 6 + np.log10(trace) - np.log10(sums[varies].min())

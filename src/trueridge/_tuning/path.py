@@ -7,6 +7,7 @@ import numpy as np
 
 from trueridge._approximate.design import CrossProduct, Design
 from trueridge._arrays import UNIT, Array, Rows, dense, spans
+from trueridge._equal_rows import first_copies
 from trueridge._products.cpu import Cpu
 from trueridge._proof.problem import Problem
 from trueridge._solve.plan import LARGEST_SPECTRAL
@@ -14,7 +15,6 @@ from trueridge._solve.settings import Observer, Progress
 from trueridge._solve.spectrum import Scores, Spectrum
 from trueridge._solve.streamed import Moments, weighted_part
 from trueridge._system.resources import Resources
-from trueridge._tuning.copies import first_copies
 from trueridge.kernels import Cosine, Linear, Polynomial
 from trueridge.kernels._base import Kernel
 from trueridge.kernels._custom import GivenKernel
@@ -26,7 +26,7 @@ _INTERPOLATED = 1e-10
 
 def is_narrow(width: int, problem: Problem) -> bool:
     """Tell whether so many features, with the intercept, are fewer than the rows."""
-    return bool(width + problem.intercept < np.count_nonzero(problem.weights))
+    return bool(width + problem.trend.constant < np.count_nonzero(problem.weights))
 
 
 def reserve_matrix(rows: int, resources: Resources) -> None:
@@ -40,7 +40,9 @@ def reserve_matrix(rows: int, resources: Resources) -> None:
 
 def matrix_scores(K: Array, problem: Problem, alphas: Array, observer: Observer) -> Scores:
     observer(Progress("decomposing"))
-    return Spectrum.of(K, problem.weights, intercept=problem.intercept).scores(problem.y, alphas)
+    return Spectrum.of(K, problem.weights, intercept=problem.trend.constant).scores(
+        problem.y, alphas
+    )
 
 
 def kernel_scores(
@@ -67,7 +69,7 @@ def _expected_rank(kernel: Kernel, X: Rows, kept: Array) -> int:
     """Return the rank of K for rows in general position, or 0 if nothing is known of it."""
     if isinstance(kernel, GivenKernel):
         return 0
-    rank = len(np.unique(first_copies(X[kept], np.ones(len(kept)))))
+    rank = len(np.unique(first_copies(X, kept)[kept]))
     d = X.shape[1]
     if isinstance(kernel, Polynomial):
         return min(rank, comb(d + int(kernel.degree) - (kernel.coef0 == 0), int(kernel.degree)))
@@ -112,7 +114,7 @@ def feature_scores(
             lost += np.einsum("ij,ij->", block, block)
         squares = np.square(P, out=block[:, : len(values)])
         # What the fit leaves of a row's own target: 1 less its leverage.
-        unfitted = 1 - problem.intercept * roots[rows] ** 2 / total
+        unfitted = 1 - problem.trend.constant * roots[rows] ** 2 / total
         for some in spans(len(alphas), cpu.resources.chunk // (targets * max(P.shape)) + 1):
             theta = gains[:, some, None] * projected[:, None]
             residuals = y[:, None] - np.tensordot(P, theta, 1)
@@ -133,7 +135,7 @@ def feature_scores(
                 residuals /= shares[:, :, None]
             sums[1, some] += np.einsum("ijk,ijk->jk", residuals, residuals)
     train, loo = np.where(np.isnan(sums), np.inf, sums) / total
-    dof = values @ gains + problem.intercept
+    dof = values @ gains + problem.trend.constant
     # The directions that the decomposition dropped matter unless they held only rounding.
     real = lost > (16 * UNIT) ** 2 * trace * (conditioning.max() + design.width)
     with np.errstate(divide="ignore", over="ignore"):

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from trueridge._arrays import UNDERFLOW, Array, row_width
-from trueridge._proof.rounding import MARGIN
+from trueridge._proof.held_out import over_folds
 from trueridge._solve.plan import GROUP, vector_bytes
 from trueridge._tuning.curves import NEGLIGIBLE, Curve, Kind, last_marked
 from trueridge._tuning.fold import Fold
@@ -36,15 +36,15 @@ class Expectation:
     """What earlier scores suggest."""
 
     alpha: Array
-    """The expected best, for each contest or for all."""
+    """The expected best, for each choice or for all."""
     mse: Array
     """The expected score, for each target."""
-    rival: float
+    best_elsewhere: float
     """A score that another kernel is known to reach, averaged over the targets."""
 
 
 class Race:
-    """Arrays have a row for each alpha, and a column for each target or each contest."""
+    """Arrays have a row for each alpha, and a column for each target or each choice."""
 
     def __init__(
         self, task: Task, kernel: Kernel, grid: Alphas, stage: Stage, expected: Expectation
@@ -52,7 +52,7 @@ class Race:
         self._task = task
         self._grid = grid
         self._stage = stage
-        self._rival = expected.rival
+        self._best_elsewhere = expected.best_elsewhere
         self._preference = task.preference
         self._pooled = task.preference.pooled
         shape = (len(grid.values), task.y.shape[1])
@@ -85,7 +85,7 @@ class Race:
         return self._curve()
 
     def _around(self, centre: Array, factor: float) -> Array:
-        """Mark the alphas within a factor of each contest's centre, and those next to it."""
+        """Mark the alphas within a factor of each choice's centre, and those next to it."""
         near = np.abs(self._logs - self._logs[centre, 0]) <= np.log(factor)
         adjacent = np.abs(np.arange(len(self._logs))[:, None] - centre) <= 1
         return np.asarray((near | adjacent) & self._positive)
@@ -94,16 +94,16 @@ class Race:
         """Run rounds, and widen the window whenever its best is at its edge."""
         while True:
             running = self._window & self._open()
-            crude = (self._bound > 2 * self._rough) & ~self._stuck
-            if (early := running & (self._pooled(crude) > 0)).any():
-                self._advance(early, np.broadcast_to(self._rough, crude.shape))
+            unsolved = (self._bound > 2 * self._rough) & ~self._stuck
+            if (early := running & (self._pooled(unsolved) > 0)).any():
+                self._advance(early, np.broadcast_to(self._rough, unsolved.shape))
             elif prove and running.any():
                 self._narrow(running)
             else:
                 return
             # If nothing in the window can be certified, larger alphas are needed.
             choice = self._preference.choose(self._curve())
-            choice = np.where(self._contenders().any(axis=0), choice, last_marked(self._window))
+            choice = np.where(self._choosable().any(axis=0), choice, last_marked(self._window))
             at_edge = (self._around(choice, 1.0) & ~self._window).any(axis=0)
             self._window |= self._around(choice, WINDOW) & at_edge
 
@@ -127,13 +127,13 @@ class Race:
     def _eligible(self) -> Array:
         return np.asarray(self._window & (self._train <= self._grid.limits))
 
-    def _contenders(self) -> Array:
+    def _choosable(self) -> Array:
         return np.asarray(self._pooled(self._eligible()) == 1)
 
     def _best(self, scores: Array) -> Array:
-        """Return each contest's best score among those that may win."""
-        best = np.where(self._contenders(), self._pooled(scores), np.inf).min(axis=0)
-        return np.minimum(best, self._rival) if len(best) == 1 else best
+        """Return each choice's best score among those that may win."""
+        best = np.where(self._choosable(), self._pooled(scores), np.inf).min(axis=0)
+        return np.minimum(best, self._best_elsewhere) if len(best) == 1 else best
 
     def _resolution(self) -> Array:
         return 2 * self._preference.allowance(self._pooled(self._mse)) + 1e-300
@@ -182,11 +182,11 @@ class Race:
 
         at = (alpha, target)
         weight = sum(task.weights[s.test].sum() for s in self._stage.splits)
-        mse, lower, upper = np.sum([scores.squares for scores in passed], axis=0) / weight
+        found = over_folds([scores.squares for scores in passed], weight)
         # Every interval is valid, so their intersection is.
-        self._lower[at] = np.maximum(self._lower[at], lower / MARGIN - UNDERFLOW)
-        self._upper[at] = np.minimum(self._upper[at], upper * MARGIN + UNDERFLOW)
-        self._mse[at] = np.clip(mse, self._lower[at], self._upper[at])
+        self._lower[at] = np.maximum(self._lower[at], found.lower)
+        self._upper[at] = np.minimum(self._upper[at], found.upper)
+        self._mse[at] = np.clip(found.value, self._lower[at], self._upper[at])
         self._train[at] = np.mean([scores.train for scores in passed], axis=0)
         self._bound[at] = np.max([scores.bound for scores in passed], axis=0)
         self._stuck[at] = np.any([scores.stuck for scores in passed], axis=0)

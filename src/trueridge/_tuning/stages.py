@@ -3,6 +3,7 @@
 import numpy as np
 
 from trueridge._arrays import Array
+from trueridge._held_out.splitter import Splitter
 from trueridge._solve.plan import ALWAYS_DIRECT, LARGEST_SPECTRAL
 from trueridge._tuning.decomposed import decomposition_bytes, is_primal
 from trueridge._tuning.task import Criterion, Split, Stage, Task
@@ -54,9 +55,10 @@ def whole_stage(task: Task, kernel: Kernel, criterion: Criterion | None) -> Stag
     iterates = criterion is None and task.settings.solver == "iterative"
     if not iterates and _affordable(task, kernel, len(rows), PATIENT if criterion else QUICK):
         return Stage(criterion or "loo", (Split(rows, rows[:0]),))
-    shuffled = np.random.default_rng(task.settings.seed).permutation(rows)
-    folds = np.array_split(shuffled, max(min(5, len(rows)), len(rows) // MOST_TEST_ROWS))
-    splits = tuple(Split(np.setdiff1d(rows, fold), np.sort(fold)) for fold in folds[:5])
+    count = max(min(5, len(rows)), len(rows) // MOST_TEST_ROWS)
+    # Equal rows have been merged, if they are to stay together.
+    folds = Splitter.of_single_rows(task.weights).folds(count, task.settings.seed)
+    splits = tuple(Split(np.setdiff1d(rows, fold), fold) for fold in folds[:5])
     return Stage("held-out", _enough(splits, ENOUGH_TEST_ROWS))
 
 

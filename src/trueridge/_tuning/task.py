@@ -8,6 +8,7 @@ import numpy as np
 
 from trueridge._arrays import Array, Rows
 from trueridge._products.interfaces import Device
+from trueridge._proof.trend import Trend
 from trueridge._solve.settings import Settings
 from trueridge._tuning.curves import Preference
 
@@ -22,7 +23,8 @@ class Task:
     y: Array
     """Of shape (rows, targets)."""
     weights: Array
-    intercept: bool
+    trend: Trend
+    """A constant at most, since held-out errors are proven for no other."""
     preference: Preference
     settings: Settings
     device: Device

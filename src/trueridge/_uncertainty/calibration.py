@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from trueridge._arrays import Array, Rows
+from trueridge._held_out.predictions import Unseen, predict_unseen
 from trueridge._products.interfaces import Device
 from trueridge._proof.problem import Problem
 from trueridge._solve.settings import Settings
 from trueridge._system.blas_limits import blas_threads
 from trueridge._uncertainty.intervals import Intervals, calibrate_intervals, knots_of
 from trueridge._uncertainty.probabilities import calibrate_slopes
-from trueridge._uncertainty.residuals import Unseen, predict_unseen
 from trueridge.kernels._base import Kernel
 from trueridge.kernels._gram import Gram
 

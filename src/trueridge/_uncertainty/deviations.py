@@ -6,6 +6,8 @@ from typing import Protocol
 import numpy as np
 
 from trueridge._arrays import Array, Rows, spans
+from trueridge._factors.detrended import Detrended
+from trueridge._factors.growing import GrowingCholesky
 from trueridge._products.cpu import Cpu
 from trueridge._products.precision import Storage
 from trueridge._proof.problem import Problem
@@ -14,7 +16,6 @@ from trueridge._proof.variance import Process, VarianceChecker
 from trueridge._solve.iterative import IterativeSolver
 from trueridge._solve.plan import GROUP, Planner, vector_bytes
 from trueridge._solve.settings import Settings
-from trueridge._uncertainty.cholesky import GrowingCholesky
 from trueridge._uncertainty.greedy import GreedySearch
 from trueridge._uncertainty.low_rank import bound_by_low_rank
 from trueridge.kernels._base import Definiteness
@@ -124,11 +125,14 @@ class KernelPosterior:
         """The quicker check serves for an upper bound alone, if its rounding is small."""
         gram = self.process.gram
         count = len(checker.prior)
+        basis = self.process.basis
+        detrended = Detrended(factor, basis.H)
         to_rows = cpu.cross_rows(gram.kernel, checker.points, gram.centres)
         for some in spans(count, min(_affordable(gram.size, cpu), 512)):
             points = np.arange(some.start, some.stop)
             prior = checker.prior[some]
-            best = factor.krige(to_rows(points).T, intercept=self.process.intercept)
+            h = self.process.trend.basis(checker.points[some], basis.centre).T
+            best = detrended.krige(to_rows(points).T, h)
             allowance = ROUNDING * np.sqrt(np.abs(prior)) * np.sqrt(np.abs(prior - best.explained))
             rough = ~(checker.check_above(points, best.vectors, cpu) <= allowance) | both
             if rough.any():
@@ -143,16 +147,18 @@ class KernelPosterior:
         weights = self.process.weights
         width = min(len(unmet), GROUP, _affordable(gram.size, cpu))
         alpha = np.full(width, self.process.alpha)
-        problem = Problem(np.empty((gram.size, width)), weights, alpha, self.process.intercept)
+        problem = Problem(np.empty((gram.size, width)), weights, alpha, self.process.trend)
         planner = Planner(gram, cpu.capabilities(gram), cpu.resources)
         solver = IterativeSolver(
             lambda way: cpu.store(gram, way) if way else gram, problem, planner, cpu, settings
         )
-        # The solver keeps Σv as it is, so with an intercept v begins with a sum of 1.
-        start = weights[:, None] / weights.sum() * self.process.intercept
+        # The solver keeps Hᵀv as it is, so v begins as the least vector for which that is h(z).
+        basis = self.process.basis
+        weighted = weights[:, None] * basis.H
+        start = np.linalg.solve(basis.H.T @ weighted, weighted.T).T
         for some in spans(len(unmet), solver.plan.group):
             points = unmet[some]
-            V = np.tile(start, len(points))
+            V = start @ basis.trend.basis(checker.points[points], basis.centre).T
             gap = self._allowed_gap(checker, tol)[points]
             residual = checker.check(points, V, np.inf, cpu)
             for _ in range(ROUNDS):

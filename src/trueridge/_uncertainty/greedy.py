@@ -11,10 +11,11 @@ from math import isqrt
 import numpy as np
 
 from trueridge._arrays import Array
+from trueridge._factors.detrended import Detrended
+from trueridge._factors.growing import GrowingCholesky
 from trueridge._products.cpu import Cpu
 from trueridge._proof.variance import VarianceChecker
 from trueridge._system.threads import WorkerPool
-from trueridge._uncertainty.cholesky import GrowingCholesky
 
 CANDIDATES = 2560
 """A point chooses among so many rows, and takes at most half of them."""
@@ -106,6 +107,9 @@ class GreedySearch:
         X = self._process.gram.centres[rows]
         noise = self._row_noise[rows]
         k = kernel.block(checker.points[points], X).T
+        basis = self._process.basis
+        H = basis.H[rows]
+        h = basis.trend.basis(checker.points[points], basis.centre).T
         chosen = np.empty(0, dtype=np.intp)
         factor = GrowingCholesky()
         residual = k
@@ -119,7 +123,7 @@ class GreedySearch:
             new = np.argpartition(gain, -count)[-count:]
             chosen = np.append(chosen, new)
             factor.extend(self._cpu.cross_rows(kernel, X, X[chosen])(new), noise[new])
-            best = factor.krige(k[chosen], intercept=self._process.intercept)
+            best = Detrended(factor, H[chosen]).krige(k[chosen], h)
             variance = np.maximum(checker.prior[points] - best.explained, 0.0)
             if history:
                 # Suppose that the excess falls as 1/rows, as a mean's variance does. One step can
@@ -130,7 +134,8 @@ class GreedySearch:
             history.append((len(chosen), variance))
             if excess <= EXCESS or len(chosen) == most:
                 break
-            residual = k + best.multiplier - self._cpu.evaluate(kernel, X, X[chosen], best.vectors)
+            residual = k + H @ best.multipliers
+            residual -= self._cpu.evaluate(kernel, X, X[chosen], best.vectors)
         checker.check_above(points, best.vectors, self._cpu, rows[chosen])
         self.rows_used[points] = len(chosen) * (len(points) == 1)
         return float(excess)

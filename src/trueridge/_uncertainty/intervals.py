@@ -12,10 +12,11 @@ import numpy as np
 from scipy import linalg
 
 from trueridge._arrays import Array, Rows, spans
+from trueridge._factors.detrended import members
+from trueridge._held_out.predictions import Unseen
 from trueridge._proof.problem import Problem
 from trueridge._system.resources import Resources
 from trueridge._uncertainty.optimism import independent_rows, optimism
-from trueridge._uncertainty.residuals import Unseen, members
 from trueridge._warnings import warn
 from trueridge.kernels._base import Kernel
 from trueridge.kernels._custom import Precomputed
@@ -88,7 +89,7 @@ class Landmarks:
 
 
 @dataclass(frozen=True, eq=False)
-class Scale:
+class LocalScale:
     """One target's local scale, and its unseen residuals over that scale."""
 
     power: float
@@ -112,7 +113,7 @@ class Scale:
         sizes: Array,
         weights: Array,
         folds: Array,
-    ) -> "Scale":
+    ) -> "LocalScale":
         """Learn from the residuals' sizes. Each is scored by a regression on the other folds.
 
         A row's prediction must not give away its own residual.
@@ -131,7 +132,7 @@ class Scale:
         scores = _ranked(sizes / np.exp(power * sparsity + fitted[:, best]), weights)
         limits = np.quantile(fitted[:, best], [0, 1])
         ends = float(sparsity.min()), float(sparsity.max())
-        return Scale(power, *ends, knots, coefficients[:, best].copy(), limits, scores)
+        return LocalScale(power, *ends, knots, coefficients[:, best].copy(), limits, scores)
 
     def at(self, features: Array, sparsity: Array, prediction: Array) -> Array:
         fitted = _design(features, prediction, self.knots) @ self.coefficients
@@ -189,7 +190,7 @@ class Intervals:
     """What a model needs to put an interval around each prediction."""
 
     landmarks: Landmarks
-    scales: tuple[Scale, ...]
+    scales: tuple[LocalScale, ...]
 
     def half_widths(
         self, kernel: Kernel, Z: Rows, predictions: Array, coverage: float, chunk: int
@@ -256,5 +257,5 @@ def calibrate_intervals(
         count = independent_rows(residual, codes) * len(kept) / len(rows)
         sizes = np.abs(residual) * optimism(count, learnt_columns)
         weights = problem.weights[rows]
-        scales.append(Scale.of(features, np.log(variance), distant, sizes, weights, folds))
+        scales.append(LocalScale.of(features, np.log(variance), distant, sizes, weights, folds))
     return Intervals(landmarks, tuple(scales))

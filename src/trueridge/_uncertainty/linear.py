@@ -9,7 +9,7 @@ from trueridge._products.cpu import Cpu
 from trueridge._proof.design import DesignMatrix, InverseRoot
 from trueridge._proof.problem import Problem
 from trueridge._proof.rounding import Bounds
-from trueridge._solve.primal import whitening
+from trueridge._proof.whitening import whitening
 from trueridge._solve.settings import Settings
 from trueridge._uncertainty.deviations import Deviations
 
@@ -26,7 +26,7 @@ class LinearPosterior:
 
     @staticmethod
     def of(X: Rows, problem: Problem, alpha: float, chunk: int) -> "LinearPosterior":
-        design = DesignMatrix.of(X, problem, chunk)
+        design = DesignMatrix.of(X, problem.weights, problem.trend.constant, chunk)
         T = whitening(design, design.hessian(0.0), alpha, CLOSENESS)
         return LinearPosterior(None if T is None else InverseRoot.verified(design, alpha, T))
 
@@ -36,4 +36,4 @@ class LinearPosterior:
             unknown = Bounds(np.zeros(count), np.full(count, np.inf))
             return Deviations(unknown, np.zeros(count, dtype=bool))
         close = self.root.most - self.root.least <= (tol or 0.03)
-        return Deviations(self.root.deviations(Z), np.full(count, close))
+        return Deviations(self.root.row_norms(Z, self.root.alpha), np.full(count, close))

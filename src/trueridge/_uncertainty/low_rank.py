@@ -9,13 +9,13 @@ import numpy as np
 from scipy import linalg
 
 from trueridge._approximate.pivots import Pivoting
-from trueridge._arrays import Array, spans
+from trueridge._arrays import Array, Rows, spans
+from trueridge._factors.low_rank import Woodbury
 from trueridge._products.cpu import Cpu
 from trueridge._products.interfaces import Whitening
 from trueridge._proof.problem import Problem
 from trueridge._proof.variance import Process, VarianceChecker
 from trueridge._solve.plan import Planner
-from trueridge._system.blas import cholesky
 from trueridge._system.blas_limits import blas_threads
 
 LEFT = 0.3
@@ -41,7 +41,7 @@ def bound_by_low_rank(
     if model is None:
         return points
     trial = VarianceChecker(process, Z[pilots])
-    V = model.vectors(model.features(trial.points))
+    V = model.vectors(model.features(trial.points), trial.points)
     trial.check(np.arange(len(pilots)), V, np.inf, cpu)
     found = trial.deviations()[1]
     known = checker.deviations()[1][pilots]
@@ -54,7 +54,8 @@ def bound_by_low_rank(
         left = checker.prior[points[some]] - np.einsum("ij,ij->j", features, features)
         served[some] = close = left <= LEFT_AT_A_POINT * noise
         if close.any():
-            checker.check_above(points[some][close], model.vectors(features[:, close]), cpu)
+            chosen = points[some][close]
+            checker.check_above(chosen, model.vectors(features[:, close], Z[chosen]), cpu)
     return np.asarray(points[~served])
 
 
@@ -68,9 +69,8 @@ class _LowRank:
         factor = pivoting.factor
         self._lower = factor.rows(self._pivots).astype(np.float64)
         with blas_threads(1):
-            self._whitened = factor.whiten(process.alpha, Whitening.SCALAR)
-        self._core = self._whitened.gram
-        self._core.flat[:: factor.rank + 1] += 1.0
+            whitened = factor.whiten(process.alpha, Whitening.SCALAR)
+        self._inverse = Woodbury.of(whitened)
 
     @staticmethod
     def of(process: Process, budget: float, cpu: Cpu) -> "_LowRank | None":
@@ -78,7 +78,7 @@ class _LowRank:
         gram = process.gram
         scale = np.sqrt(process.weights)
         alpha = np.array([process.alpha])
-        problem = Problem(scale[:, None], process.weights, alpha, process.intercept)
+        problem = Problem(scale[:, None], process.weights, alpha, process.trend)
         plan = Planner(gram, cpu.capabilities(gram), cpu.resources).iterative(problem)
         most = min(plan.largest_rank // 2, isqrt(int(budget / (2 * gram.size))))
         factor = cpu.factor(gram, plan.factor, scale)
@@ -88,8 +88,7 @@ class _LowRank:
             while not factor.rank or factor.residual.mean() > LEFT * process.alpha:
                 if factor.rank >= most or not pivoting.grow(256, most - factor.rank):
                     return None
-        model = _LowRank(process, pivoting)
-        return model if cholesky(model._core) else None
+        return _LowRank(process, pivoting)
 
     def features(self, Z: Array) -> Array:
         """Return the rows that F would have for some points of weight 1, as columns."""
@@ -97,18 +96,16 @@ class _LowRank:
         k = gram.kernel.block(Z, gram.centres[self._pivots]).T * self._scale[self._pivots]
         return np.asarray(linalg.solve_triangular(self._lower, k, lower=True, check_finite=False))
 
-    def vectors(self, features: Array) -> Array:
-        """Return this process's best v, by Woodbury's identity."""
+    def vectors(self, features: Array, Z: Rows) -> Array:
+        """Return this process's best v for some points, given their features."""
         scale = self._scale
-        whitened = self._whitened
+        C = self._inverse.solve_core(features)
         V = np.empty((len(scale), features.shape[1]))
-        C = self._solve(features)
         for some in spans(V.shape[1], 128):
-            V[:, some] = scale * whitened.remainder(np.zeros((1, 1)), -C[:, some])
-        if self._process.intercept:
-            level = scale * whitened.remainder(scale, self._solve(whitened.project(scale)))
-            V += level * ((1 - V.sum(axis=0)) / level.sum())
+            V[:, some] = scale * self._inverse.whitened.remainder(np.zeros((1, 1)), -C[:, some])
+        basis = self._process.basis
+        if basis.trend.terms:
+            solved = scale * self._inverse.solve(scale * basis.H)
+            missing = basis.trend.basis(Z, basis.centre).T - basis.H.T @ V
+            V += solved @ np.linalg.solve(basis.H.T @ solved, missing)
         return V
-
-    def _solve(self, C: Array) -> Array:
-        return np.asarray(linalg.cho_solve((self._core.T, False), C, check_finite=False))

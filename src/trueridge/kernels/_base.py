@@ -3,20 +3,16 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields, replace
 from enum import Enum, auto
-from importlib import import_module
-from numbers import Real
-from typing import Any, Self, TypeAlias, cast
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.utils import check_array
 
-from trueridge._arrays import LARGEST, UNIT, Array, Rows, check_magnitude, unmasked
+from trueridge._arrays import UNIT, Array, Rows, check_magnitude, unmasked
 from trueridge.kernels._arithmetic import NUMPY, Arithmetic, Number
 from trueridge.kernels._measures import Measure, squared_norms
-
-Gamma: TypeAlias = float | tuple[float, ...] | None
 
 FLOOR = 1e-180
 """The least squared magnitude. Underflow is far below one rounding of this."""
@@ -44,7 +40,7 @@ class Rounding:
 class Kernel(ABC):
     """A frozen value that gives blocks of a kernel matrix.
 
-    Only construction, calling, `+`, `*`, `on`, `on_sphere` and `get_params` are public. The other
+    Only construction, calling, `get_params` and the methods of `Composable` are public. The other
     methods serve the layers above.
     """
 
@@ -63,51 +59,6 @@ class Kernel(ABC):
         if left.shape[1] != right.shape[1]:
             raise ValueError(f"X has {left.shape[1]} features, but Z has {right.shape[1]}.")
         return self.block(left, right)
-
-    def __add__(self, other: "Kernel | int") -> "Kernel":
-        """Return the sum of two kernels. Adding 0 changes nothing, so that `sum` works."""
-        if isinstance(other, Real) and other == 0:
-            return self
-        return cast(Kernel, _composed().Sum(self, other))
-
-    def __mul__(self, other: "Kernel | float") -> "Kernel":
-        """Return the product with another kernel, or with a positive number."""
-        kind = _composed().Scaled if isinstance(other, Real) else _composed().Product
-        return cast(Kernel, kind(self, other))
-
-    __radd__ = __add__
-    __rmul__ = __mul__
-
-    def on(self, columns: ArrayLike | range | slice) -> "Kernel":
-        """Return this kernel on some columns of the rows.
-
-        Parameters
-        ----------
-        columns : int or sequence of int
-            Positions, counted from 0. The kernel sees only these, in this order, so its default
-            gamma is 1/len(columns).
-
-        Examples
-        --------
-        >>> from trueridge.kernels import Linear
-        >>> (Linear().on([0]) + 10 * Linear().on([2]))([[1, 2, 3]])
-        array([[91.]])
-        """
-        return cast(Kernel, _composed().OnColumns(self, columns))
-
-    def on_sphere(self) -> "Kernel":
-        """Return this distance kernel on two columns: longitude and then latitude, in degrees.
-
-        The distance is the chord of the unit sphere, since the arc can break definiteness. A
-        length scale of L kilometres on Earth is gamma = (6371/L)², or 6371/L for `Laplacian`.
-
-        Examples
-        --------
-        >>> from trueridge.kernels import RBF
-        >>> RBF(gamma=0.25).on_sphere()([[180, 0]], [[-180, 0], [0, 0]]).round(4)
-        array([[1.    , 0.3679]])
-        """
-        return cast(Kernel, _composed().OnSphere(self))
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Return the constructor's arguments. With `deep`, add theirs too, as `outer__inner`."""
@@ -226,6 +177,10 @@ class ProfileKernel(Kernel):
         """Whether `entry_error` holds in double-double arithmetic too."""
         return False
 
+    def of_chord(self) -> "ProfileKernel | None":
+        """Return the same function of a Euclidean distance in space, for two columns of angles."""
+        return None
+
     def block(self, X: Rows, Z: Rows) -> Array:
         t = self.measure.between(self.embed(X), self.embed(Z), self.weights(X.shape[1]))
         return np.asarray(self.profile(t, NUMPY))
@@ -251,37 +206,6 @@ class ProfileKernel(Kernel):
         return False
 
 
-@dataclass(frozen=True)
-class ScaledKernel(ProfileKernel):
-    """A kernel with a gamma: one number, one for each feature, or None for 1/n_features."""
-
-    gamma: Gamma = None
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "gamma", frozen_gamma(self.gamma))
-
-    def check(self, X: Rows, name: str = "X") -> None:
-        super().check(X, name)
-        if isinstance(self.gamma, tuple) and len(self.gamma) != X.shape[1]:
-            raise ValueError(
-                f"gamma has {len(self.gamma)} values, but {name} has {X.shape[1]} features. "
-                "Give one number, or one for each feature."
-            )
-
-    def weights(self, n_features: int) -> float | Array:
-        if self.gamma is None:
-            return 1.0 / n_features
-        return np.array(self.gamma) if isinstance(self.gamma, tuple) else self.gamma
-
-    def gamma_is_rounded(self, n_features: int) -> bool:
-        return self.gamma is None and n_features.bit_count() > 1
-
-
-def _composed() -> Any:
-    """Return the module of composed kernels, which itself imports this one."""
-    return import_module("trueridge.kernels._composed")
-
-
 def as_rows(X: Rows) -> Rows:
     """Return an array as it is, and a sparse matrix as CSR with no entry stored twice."""
     if not sparse.issparse(X):
@@ -300,16 +224,3 @@ def compressed(X: Rows) -> Rows:
     rows, columns = np.divmod(np.flatnonzero(X != 0), X.shape[1])
     starts = np.searchsorted(rows, np.arange(len(X) + 1))
     return sparse.csr_array((X[rows, columns], columns, starts), shape=X.shape)
-
-
-def frozen_gamma(gamma: Any) -> Gamma:
-    if gamma is None:
-        return None
-    values = np.asarray(unmasked(gamma, "gamma"))
-    numeric = values.dtype.kind in "iuf" and values.ndim <= 1 and values.size > 0
-    if not (numeric and np.all((values >= 0) & (values.astype(float) <= LARGEST))):
-        raise ValueError(
-            f"gamma must be a number from 0 to {LARGEST:g}, one such number for each feature, "
-            f"or None; got {gamma!r}."
-        )
-    return tuple(map(float, values)) if values.ndim else float(values)

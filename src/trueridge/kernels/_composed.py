@@ -7,11 +7,11 @@ from numbers import Real
 from typing import Any, cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from trueridge._arrays import LARGEST, unmasked
-from trueridge.kernels._base import Gamma, Kernel, ProfileKernel, frozen_gamma
-from trueridge.kernels._charts import Circles, Sphere
-from trueridge.kernels._distance import RBF, Laplacian, Matern
+from trueridge.kernels._base import Kernel, ProfileKernel
+from trueridge.kernels._charts import Sphere
 from trueridge.kernels._terms import ComposedKernel, Leaf, Lift, Term, fold, spelled, terms_of
 
 DEEPEST = 128
@@ -21,8 +21,57 @@ MOST_PARTS = 4096
 """The most kernels within one. Without a limit, a few squarings would make billions."""
 
 
+class Composable(Kernel):
+    """A kernel that can be added, multiplied, and put on some of the columns."""
+
+    def __add__(self, other: "Kernel | int") -> "Composable":
+        """Return the sum of two kernels. Adding 0 changes nothing, so that `sum` works."""
+        if isinstance(other, Real) and other == 0:
+            return self
+        return Sum(self, cast(Kernel, other))
+
+    def __mul__(self, other: "Kernel | float") -> "Composable":
+        """Return the product with another kernel, or with a positive number."""
+        kind: Any = Scaled if isinstance(other, Real) else Product
+        return cast(Composable, kind(self, other))
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def on(self, columns: ArrayLike | range | slice) -> "Composable":
+        """Return this kernel on some columns of the rows.
+
+        Parameters
+        ----------
+        columns : int or sequence of int
+            Positions, counted from 0. The kernel sees only these, in this order, so its default
+            gamma is 1/len(columns).
+
+        Examples
+        --------
+        >>> from trueridge.kernels import Linear
+        >>> (Linear().on([0]) + 10 * Linear().on([2]))([[1, 2, 3]])
+        array([[91.]])
+        """
+        return OnColumns(self, cast(Any, columns))
+
+    def on_sphere(self) -> "Composable":
+        """Return this distance kernel on two columns: longitude and then latitude, in degrees.
+
+        The distance is the chord of the unit sphere, since the arc can break definiteness. A
+        length scale of L kilometres on Earth is gamma = (6371/L)², or 6371/L for `Laplacian`.
+
+        Examples
+        --------
+        >>> from trueridge.kernels import RBF
+        >>> RBF(gamma=0.25).on_sphere()([[180, 0]], [[-180, 0], [0, 0]]).round(4)
+        array([[1.    , 0.3679]])
+        """
+        return OnSphere(self)
+
+
 @dataclass(frozen=True)
-class Constant(ComposedKernel):
+class Constant(ComposedKernel, Composable):
     """The same value for every pair of rows. In a sum, it gives the model a penalised intercept.
 
     Parameters
@@ -32,6 +81,7 @@ class Constant(ComposedKernel):
 
     Examples
     --------
+    >>> from trueridge.kernels import RBF
     >>> (Constant(2.0) + RBF())([[0.0]], [[0.0]])
     array([[3.]])
     """
@@ -39,51 +89,13 @@ class Constant(ComposedKernel):
     value: float = 1.0
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "value", _positive(self.value, "A constant kernel's value"))
+        object.__setattr__(self, "value", positive(self.value, "A constant kernel's value"))
 
     def fold(self, leaf: Leaf, number: Lift) -> Any:
         return number(self.value)
 
 
-@dataclass(frozen=True)
-class Periodic(ComposedKernel):
-    """The kernel exp(-Σ gamma·sin²(π(x - z)/period)), a product over the columns.
-
-    On one column it is scikit-learn's `ExpSineSquared`, with gamma = 2/length_scale².
-
-    Parameters
-    ----------
-    period : float or array of shape (n_features,)
-        In the units of the columns.
-    gamma : float, array of shape (n_features,) or None
-        None means 1/n_features.
-
-    Examples
-    --------
-    >>> Periodic(period=24, gamma=1)([[1]], [[13], [49]]).round(4)
-    array([[0.3679, 1.    ]])
-    """
-
-    period: float | tuple[float, ...] = 1.0
-    gamma: Gamma = None
-
-    def __post_init__(self) -> None:
-        given = np.asarray(unmasked(self.period, "period"), dtype=object)
-        several = given.ndim == 1 and given.size > 0
-        periods = tuple(_positive(p, "period") for p in (given if several else [self.period]))
-        object.__setattr__(self, "period", periods if several else periods[0])
-        object.__setattr__(self, "gamma", frozen_gamma(self.gamma))
-
-    def fold(self, leaf: Leaf, number: Lift) -> Any:
-        # A squared chord of the circles is 2·sin², and there are two coordinates for each column.
-        # So the default gamma of the Gaussian kernel is the right one, and any other is halved.
-        gamma = self.gamma
-        if gamma is not None:
-            gamma = tuple(g / 2 for g in gamma + gamma) if isinstance(gamma, tuple) else gamma / 2
-        return leaf(Term(RBF(gamma), chart=Circles(self.period)))
-
-
-class _Nested(ComposedKernel):
+class _Nested(ComposedKernel, Composable):
     """A kernel whose fields hold other kernels."""
 
     _depth: int
@@ -149,7 +161,7 @@ class Scaled(_Nested):
 
     def __post_init__(self) -> None:
         self._adopt(self.kernel)
-        object.__setattr__(self, "factor", _positive(self.factor, "A kernel's factor"))
+        object.__setattr__(self, "factor", positive(self.factor, "A kernel's factor"))
 
     def __repr__(self) -> str:
         return f"{self.factor!r} * {_bracketed(self.kernel, Sum, Product, Scaled)}"
@@ -191,14 +203,9 @@ class OnSphere(_Nested):
     def __post_init__(self) -> None:
         self._adopt(self.kernel)
         for term in terms_of(self.kernel):
-            if term.chart or not isinstance(term.kernel, RBF | Laplacian | Matern):
+            if term.chart or term.kernel.of_chord() is None:
                 raise ValueError(
                     f"Only RBF, Laplacian and Matern can be put on the sphere; got {self.kernel!r}."
-                )
-            if isinstance(gamma := term.kernel.gamma, tuple) or (gamma or 0) > LARGEST**0.5:
-                raise ValueError(
-                    f"A kernel on the sphere takes one gamma, of at most {LARGEST**0.5:g}, since "
-                    f"there is one distance; got {gamma!r}."
                 )
 
     def __repr__(self) -> str:
@@ -244,18 +251,17 @@ def leaves_of(kernel: Kernel) -> list[Any]:
 
 
 def _on_sphere(term: Term) -> Term:
-    kernel: Any = term.kernel
-    gamma = 0.5 if kernel.gamma is None else kernel.gamma  # the user has given 2 features
-    if isinstance(kernel, Laplacian):  # exp(-gamma·chord) is a Matérn kernel
-        return Term(Matern(gamma * gamma, nu=0.5), term.columns, Sphere(), rounded_gamma=True)
-    return Term(replace(kernel, gamma=gamma), term.columns, Sphere())
+    kernel = term.kernel.of_chord()
+    assert kernel is not None
+    squared = kernel.measure is not term.kernel.measure  # then so was its gamma
+    return Term(kernel, term.columns, Sphere(), rounded_gamma=squared)
 
 
 def _bracketed(kernel: Kernel, *looser: type) -> str:
     return f"({kernel!r})" if isinstance(kernel, looser) else repr(kernel)
 
 
-def _positive(value: Any, name: str) -> float:
+def positive(value: Any, name: str) -> float:
     number = isinstance(value, Real) and not isinstance(value, bool)
     exact = float(value) if isinstance(value, np.floating) else value  # singles cannot hold 1e100
     if not (number and 1 / LARGEST <= exact <= LARGEST):

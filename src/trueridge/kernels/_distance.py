@@ -1,14 +1,15 @@
 """Kernels that fall from 1 to 0 as a distance grows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
 
-from trueridge._arrays import Array, Rows
+from trueridge._arrays import LARGEST, Array, Rows
 from trueridge.kernels._arithmetic import DECAY_ERROR, Arithmetic, Number
-from trueridge.kernels._base import Definiteness, Rounding, ScaledKernel
+from trueridge.kernels._base import Definiteness, Rounding
 from trueridge.kernels._measures import Measure
+from trueridge.kernels._scaled import ScaledKernel
 
 
 class RadialKernel(ScaledKernel):
@@ -30,6 +31,15 @@ class RadialKernel(ScaledKernel):
     def extends(self) -> bool:
         return True
 
+    def _one_gamma(self) -> float:
+        """Return the gamma for a longitude and a latitude."""
+        if isinstance(self.gamma, tuple) or (self.gamma or 0) > LARGEST**0.5:
+            raise ValueError(
+                f"A kernel on the sphere takes one gamma, of at most {LARGEST**0.5:g}, since "
+                f"there is one distance; got {self.gamma!r}."
+            )
+        return 0.5 if self.gamma is None else self.gamma
+
 
 @dataclass(frozen=True)
 class RBF(RadialKernel):
@@ -49,6 +59,9 @@ class RBF(RadialKernel):
     measure = Measure.SQUARED
     exponent = 1.0
 
+    def of_chord(self) -> "RBF":
+        return RBF(self._one_gamma())
+
 
 @dataclass(frozen=True)
 class Laplacian(RadialKernel):
@@ -64,6 +77,9 @@ class Laplacian(RadialKernel):
 
     measure = Measure.ABSOLUTE
     exponent = 1.0
+
+    def of_chord(self) -> "Matern":
+        return Matern(self._one_gamma() ** 2, nu=0.5)
 
 
 @dataclass(frozen=True)
@@ -95,6 +111,9 @@ class Matern(RadialKernel):
     @property
     def exponent(self) -> float | None:
         return 0.5 if self.nu == 0.5 else None
+
+    def of_chord(self) -> "Matern":
+        return replace(self, gamma=self._one_gamma())
 
     def profile(self, t: Number, xp: Arithmetic) -> Number:
         if self.nu == 0.5:

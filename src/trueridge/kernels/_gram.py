@@ -17,6 +17,7 @@ from trueridge._arrays import (
     size_in_bytes,
     spans,
 )
+from trueridge._equal_rows import are_equal
 from trueridge.kernels._base import Definiteness, Kernel
 from trueridge.kernels._custom import Precomputed
 
@@ -97,9 +98,7 @@ class Gram:
         X = self.centres
         (unknown,) = np.nonzero(~same)
         if X.ndim == 2 and not sparse.issparse(X):
-            for part in spans(len(unknown), _AT_ONCE // X.shape[1] + 1):
-                some = unknown[part]
-                same[some] = (X[rows[some]] == X[others[some]]).all(axis=1)
+            same[unknown] = are_equal(X, rows[unknown], others[unknown])
         return np.asarray(same)
 
     def _by_row(self, function: Callable[[Rows], Array]) -> Array:

@@ -7,12 +7,14 @@ import numpy as np
 
 from trueridge._arrays import Array, Rows
 from trueridge.kernels._arithmetic import Arithmetic, Number
-from trueridge.kernels._base import FLOOR, Definiteness, ProfileKernel, Rounding, ScaledKernel
+from trueridge.kernels._base import FLOOR, Definiteness, ProfileKernel, Rounding
+from trueridge.kernels._composed import Composable
 from trueridge.kernels._measures import Measure, squared_norms, unit_rows
+from trueridge.kernels._scaled import ScaledKernel
 
 
 @dataclass(frozen=True)
-class Linear(ProfileKernel):
+class Linear(ProfileKernel, Composable):
     """The inner product.
 
     Examples
@@ -35,7 +37,7 @@ class Linear(ProfileKernel):
 
 
 @dataclass(frozen=True)
-class Cosine(ProfileKernel):
+class Cosine(ProfileKernel, Composable):
     """The inner product of rows scaled to length 1. A zero row stays zero.
 
     Examples
@@ -60,7 +62,7 @@ class Cosine(ProfileKernel):
 
 
 @dataclass(frozen=True)
-class Tanimoto(ProfileKernel):
+class Tanimoto(ProfileKernel, Composable):
     """The kernel xz/(|x|² + |z|² - xz), for fingerprints of bits or counts, dense or sparse.
 
     On bits it is the Jaccard index. It is positive semidefinite on all real rows, negative values

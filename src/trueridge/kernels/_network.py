@@ -11,6 +11,7 @@ from trueridge._warnings import warn
 from trueridge.kernels._activations import CHUNK, ActivationLike, freeze, resolve
 from trueridge.kernels._arithmetic import NUMPY, Arithmetic, Number
 from trueridge.kernels._base import FLOOR, ProfileKernel, Rounding
+from trueridge.kernels._composed import Composable
 from trueridge.kernels._layers import Expanded, Rectifiers
 from trueridge.kernels._measures import Measure, unit_rows
 from trueridge.kernels._quadrature import FINEST
@@ -42,7 +43,7 @@ _expand_known = lru_cache(maxsize=32)(_expand)
 
 
 @dataclass(frozen=True, eq=False)
-class NetworkKernel(ProfileKernel):
+class NetworkKernel(ProfileKernel, Composable):
     """A function of the angle between two rows, and two constants for zero rows.
 
     The activation is expanded once, when the kernel is built, and is never called again. Kernels

@@ -12,9 +12,10 @@ from sklearn.gaussian_process import kernels as process
 
 from trueridge._arrays import Array, Rows, dense
 from trueridge.kernels._base import Kernel
-from trueridge.kernels._composed import Constant, Periodic
+from trueridge.kernels._composed import Constant, Product, Scaled, Sum
 from trueridge.kernels._distance import RBF, Matern
 from trueridge.kernels._inner import Linear, Polynomial
+from trueridge.kernels._periodic import Periodic
 
 _HIGHEST_POWER = 8
 """A power is written out as a product, so a higher one would be slow."""
@@ -60,14 +61,14 @@ class Translation:
     limits: Limits
 
     def __add__(self, other: "Translation") -> "Translation":
-        return Translation(self.kernel + other.kernel, self.limits + other.limits)
+        return Translation(Sum(self.kernel, other.kernel), self.limits + other.limits)
 
     def __mul__(self, other: "Translation") -> "Translation":
         if isinstance(self.kernel, Constant):
-            return Translation(self.kernel.value * other.kernel, self.limits + other.limits)
+            return Translation(Scaled(other.kernel, self.kernel.value), self.limits + other.limits)
         if isinstance(other.kernel, Constant):
             return other * self
-        return Translation(self.kernel * other.kernel, self.limits + other.limits)
+        return Translation(Product(self.kernel, other.kernel), self.limits + other.limits)
 
 
 def translated(kernel: object, n_features: int) -> Translation | None:

@@ -52,14 +52,14 @@ class Setting:
 
 
 @dataclass(frozen=True)
-class _Trial:
+class _Draw:
     X: Array
     Z: Array
     y: Array
     teacher: Teacher
 
     @classmethod
-    def draw(cls, setting: Setting, seed: int) -> "_Trial":
+    def draw(cls, setting: Setting, seed: int) -> "_Draw":
         rng = np.random.default_rng(seed)
         n = setting.rows
         X, Z = np.split(setting.source(rng, n + n // 4, setting.features), [n])
@@ -84,7 +84,7 @@ def width_gaps(setting: Setting, widths: tuple[int, ...]) -> Array:
     """Return the gaps to random features by trial, width, limit (K, K₂), quantity and alpha."""
 
     def gaps(seed: int) -> list[Array]:
-        trial = _Trial.draw(setting, seed)
+        trial = _Draw.draw(setting, seed)
         limits = trial.limits()
         students = Student.widening(trial.X, trial.Z, ACTIVATION, widths, seed)
         return [np.abs(trial.errors(student) - limits).mean(axis=-1) for student in students]
@@ -96,7 +96,7 @@ def truncation_gaps(setting: Setting) -> tuple[float, Array]:
     """Return the mean Δ₂, and the gaps between K and K₂ by trial, quantity and alpha."""
 
     def measure(seed: int) -> tuple[float, Array]:
-        trial = _Trial.draw(setting, seed)
+        trial = _Draw.draw(setting, seed)
         kernel, truncation = trial.limits()
         delta = Orthogonality.of(trial.X, trial.X).deltas[2]
         return delta, np.abs(kernel - truncation).mean(axis=-1)
@@ -117,7 +117,7 @@ class BarrierRun:
 
 def barrier_run(setting: Setting, seed: int, alpha: float, width: int) -> BarrierRun:
     """Measure the risk of the kernel and of random features, and the barriers."""
-    trial = _Trial.draw(setting, seed)
+    trial = _Draw.draw(setting, seed)
     name = setting.teacher
     X = trial.X
     Z = trial.Z

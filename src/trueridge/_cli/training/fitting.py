@@ -15,7 +15,7 @@ from trueridge._cli.terminal import print_json, print_lines, print_message
 from trueridge._cli.training import time_estimate
 from trueridge._cli.training.effects import find_effects
 from trueridge._cli.training.leaks import leak_warnings
-from trueridge._cli.training.splits import Dataset, Split
+from trueridge._cli.training.splits import Dataset, TrialSplit
 from trueridge._cli.training.trial import Trial, run_trial, validate
 from trueridge._encoding.preprocessing import Preprocessing, TrainingSet
 from trueridge._estimators.exact.base import NotCertifiedWarning
@@ -66,7 +66,7 @@ def run_fit(
     with compute.connected(), quiet:
         training, table = data_options.read(read_options, compute.resources)
         sample = Dataset.of(training, table, data_options.group, data_options.time)
-        split = Split.of(sample, options.seed)
+        split = TrialSplit.of(sample, options.seed)
         if not outputs.json:
             print_lines(*column_lines(training.preprocessing.describe()), "")
         preprocessing = training.preprocessing
@@ -114,7 +114,7 @@ def run_fit(
 
 def _learn(
     sample: Dataset,
-    split: Split,
+    split: TrialSplit,
     training: TrainingSet,
     options: LearnOptions,
     compute: ComputeOptions,
@@ -137,7 +137,7 @@ def _learn(
 
 def _tune_and_fit(
     sample: Dataset,
-    split: Split,
+    split: TrialSplit,
     table: Preprocessing,
     options: ModelOptions,
     compute: ComputeOptions,
@@ -159,7 +159,12 @@ def _tune_and_fit(
 
 
 def _announce_wait(
-    sample: Dataset, split: Split, options: ModelOptions, compute: ComputeOptions, *, learning: bool
+    sample: Dataset,
+    split: TrialSplit,
+    options: ModelOptions,
+    compute: ComputeOptions,
+    *,
+    learning: bool,
 ) -> None:
     rows = len(sample.X)
     outputs = len(sample.labels) if len(sample.labels) > 2 else sample.y.size // rows

@@ -7,7 +7,7 @@ from sklearn.linear_model import LinearRegression
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from trueridge._cli.training.scores import scores
-from trueridge._cli.training.splits import Dataset, Split
+from trueridge._cli.training.splits import Dataset, TrialSplit
 from trueridge._models.table import TableModel
 from trueridge._models.validation import Score
 from trueridge._tables.options import quote
@@ -15,7 +15,7 @@ from trueridge._tables.options import quote
 _FEWEST_HELD_OUT = 10
 
 
-def leak_warnings(model: TableModel, sample: Dataset, split: Split) -> tuple[str, ...]:
+def leak_warnings(model: TableModel, sample: Dataset, split: TrialSplit) -> tuple[str, ...]:
     """Warn of main columns that give a target away, alone or as the terms of a sum."""
     main = [effect.column for effect in model.effects if effect.values]
     if not main or len(model.effects) < 2 or len(split.held_out) < _FEWEST_HELD_OUT:

@@ -8,12 +8,12 @@ import numpy as np
 from trueridge._arrays import Array
 from trueridge._cli.options.model import ModelOptions
 from trueridge._encoding.preprocessing import TrainingSet
+from trueridge._held_out.splitter import Splitter
 from trueridge._tables.cells.categories import MISSING, count_levels, read_codes
 from trueridge._tables.cells.dates import holds_dates, read_dates
 from trueridge._tables.cells.numbers import holds_numbers, read_numbers
 from trueridge._tables.options import pluralize
 from trueridge._tables.table import Column, Table
-from trueridge._tuning.copies import first_copies, keeps_together
 
 MAX_HELD_OUT = 5000
 ENOUGH_ROWS = 20_000
@@ -62,12 +62,15 @@ class Dataset:
         keys = None if self.keys is None else self.keys[rows]
         return replace(self, X=self.X[rows], y=self.y[rows], weights=self.weights[rows], keys=keys)
 
-    def representatives(self) -> Array:
-        """Return the row that stands for each row, where equal rows are to be kept together."""
+    def splitter(self) -> Splitter:
+        """Return the splitter that keeps each group or time together, or else equal rows."""
+        if self.keys is not None:
+            return Splitter(np.flatnonzero(self.weights), self.keys)
+        return self.by_copies()
+
+    def by_copies(self) -> Splitter:
         y = 1.0 * (self.y[:, None] == np.array(self.labels)) if self.labels else self.y
-        first = first_copies(self.X, self.weights)
-        together = keeps_together(first, y.reshape(len(y), -1), self.weights, folds=5)
-        return first if together else np.arange(len(first))
+        return Splitter.of(self.X, y.reshape(len(y), -1), self.weights, folds=5)
 
     def targets(self, options: ModelOptions) -> Array:
         """Return y in the form that the chosen method takes."""
@@ -91,46 +94,40 @@ def _times(column: Column) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class Split:
+class TrialSplit:
     """The indices of the trial's rows and of the held-out rows, each in random order."""
 
     trial: Array
     held_out: Array
 
     @classmethod
-    def of(cls, sample: Dataset, seed: int) -> "Split":
+    def of(cls, sample: Dataset, seed: int) -> "TrialSplit":
         """Hold out about a fifth of the rows that have weight."""
-        rng = np.random.default_rng(seed)
-        order = rng.permutation(np.flatnonzero(sample.weights))
+        splitter = sample.splitter()
+        rows = splitter.rows
+        ranks = splitter.ranks(None if sample.split == "time" else seed)
         if sample.keys is None:
-            return cls._at_random(sample, order)
-        distinct, ranks = np.unique(sample.keys[order], return_inverse=True)
-        if sample.split == "group":
-            ranks = rng.permutation(len(distinct))[ranks]
-        # Equal keys stay on one side, and the trial keeps at least two different ones.
-        count = np.clip(len(order) // 5, 1, MAX_HELD_OUT)
-        held_out = ranks >= max(np.sort(ranks)[-count], 2)
-        return cls(order[~held_out][: _trial_size(order)], order[held_out])
+            return cls._at_random(sample, rows[np.argsort(ranks, kind="stable")], np.sort(ranks))
+        order = np.random.default_rng(seed).permutation(len(rows))
+        # The trial keeps at least two groups or times.
+        count = np.clip(len(rows) // 5, 1, MAX_HELD_OUT)
+        held_out = ranks[order] >= max(np.sort(ranks)[-count], 2)
+        return cls(rows[order][~held_out][: _trial_size(len(rows))], rows[order][held_out])
 
     @classmethod
-    def _at_random(cls, sample: Dataset, order: Array) -> "Split":
-        """Never hold out the only row of a class, and keep equal rows together."""
-        stands_for = sample.representatives()
-        rows = order
-        order = order[stands_for[order] == order]
-        count = min(len(order) // 5, MAX_HELD_OUT)
-        first = order[:0]
+    def _at_random(cls, sample: Dataset, rows: Array, ranks: Array) -> "TrialSplit":
+        """Split rows that are in the order of their ranks. No class is held out entirely."""
+        count = int(ranks[-1]) + 1
+        held_out = ranks >= count - min(count // 5, MAX_HELD_OUT)
+        trial = ~held_out & (ranks < _trial_size(count))
         if sample.labels:
-            _, first = np.unique(sample.y[order], return_index=True)
-            order = np.concatenate([order[first], np.delete(order, first)])
-        boundary = max(len(order) - count, len(first))
-        parts = order[: min(boundary, _trial_size(order))], order[boundary:]
-        copies = rows[stands_for[rows] != rows]
-        return cls(*(np.append(part, copies[np.isin(stands_for[copies], part)]) for part in parts))
+            _, first = np.unique(sample.y[rows], return_index=True)
+            trial |= np.isin(ranks, ranks[first])
+        return cls(rows[trial], rows[held_out & ~trial])
 
     def describe(self) -> str:
         return f"{pluralize(len(self.trial), 'row')}, with {len(self.held_out):,} held out"
 
 
-def _trial_size(rows: Array) -> int:
-    return max(ENOUGH_ROWS, len(rows) // 4)
+def _trial_size(count: int) -> int:
+    return max(ENOUGH_ROWS, count // 4)

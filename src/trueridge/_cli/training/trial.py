@@ -10,14 +10,15 @@ from trueridge._arrays import Array
 from trueridge._cli.options.compute import ComputeOptions
 from trueridge._cli.options.model import LearnOptions, ModelOptions
 from trueridge._cli.training.scores import scored_intervals, scores
-from trueridge._cli.training.splits import Dataset, Split
+from trueridge._cli.training.splits import Dataset, TrialSplit
 from trueridge._encoding.preprocessing import Preprocessing
 from trueridge._estimators.approximate.path import DoubtfulScoreWarning, ridge_path
 from trueridge._estimators.exact.base import ExactEstimator
+from trueridge._held_out.copies import merge_copies
 from trueridge._models.table import TableModel
 from trueridge._models.validation import Validation
 from trueridge._proof.problem import Problem
-from trueridge._tuning.copies import merge_copies
+from trueridge._proof.trend import Trend
 from trueridge._tuning.curves import ALIKE
 from trueridge._tuning.stages import QUICK
 
@@ -41,7 +42,7 @@ class Trial(Generic[Options]):
 
 def run_trial(
     sample: Dataset,
-    split: Split,
+    split: TrialSplit,
     options: ModelOptions,
     compute: ComputeOptions,
     preprocessing: Preprocessing,
@@ -72,7 +73,7 @@ def validate(
     trial: Trial[Options],
     model: TableModel,
     sample: Dataset,
-    split: Split,
+    split: TrialSplit,
     unit: Array | float = 1.0,
 ) -> Trial[Options]:
     """Score a model of the trial's rows on the held-out rows. It predicts multiples of `unit`."""
@@ -95,7 +96,7 @@ def _spread(sample: Dataset) -> Array:
     if sample.labels:
         return np.ones(1)
     y = sample.y.reshape(len(sample.y), -1)
-    spread = Problem(y, sample.weights, np.zeros(y.shape[1]), intercept=True).spread()
+    spread = Problem(y, sample.weights, np.zeros(y.shape[1]), Trend(constant=True)).spread()
     return np.where(spread > 0, spread, 1.0)
 
 
@@ -135,7 +136,7 @@ def _tune_approximation(
     alphas = rows.weights.sum() * 10 ** (np.arange(-33, 7) / 3)
     estimator = compute.configure(options.estimator())
     y = rows.targets(options)
-    y, weights, _ = merge_copies(rows.representatives(), y.reshape(len(y), -1), rows.weights)
+    y, weights, _ = merge_copies(rows.by_copies().units, y.reshape(len(y), -1), rows.weights)
     with warnings.catch_warnings(action="ignore", category=DoubtfulScoreWarning):
         path = ridge_path(estimator, rows.X, y, alphas, weights)
     sound = ~path.doubtful | path.doubtful.all()

@@ -144,7 +144,7 @@ class _SizeSearch:
             kernel="precomputed" if isinstance(self._kernel, Precomputed) else self._kernel,
             n_components=count,
             sketch=sketch,
-            fit_intercept=problem.intercept,
+            fit_intercept=problem.trend.constant,
             max_memory=exact.max_memory,
             n_jobs=exact.n_jobs,
             verbose=False,

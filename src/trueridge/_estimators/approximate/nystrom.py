@@ -175,7 +175,6 @@ class NystromRidge(ApproximateEstimator[NystromModel]):
         )
         if not part.alpha.all():
             return model
-        # K - K̃ is positive semidefinite, so its trace bounds its norm.
         explained = moments.gram.trace() + part.weights.sum() * (moments.mean @ moments.mean)
         delta = sketcher.unexplained(float(explained), model.rank) + rounding
         residual = part.y - model.outputs(X, self._machine)[kept]

@@ -14,6 +14,7 @@ from trueridge._estimators.arguments.parameters import alphas_of, flag
 from trueridge._models.rows import checked_rows
 from trueridge._products.fusable import prefers_sparse
 from trueridge._proof.problem import Problem
+from trueridge._proof.trend import Trend
 from trueridge.kernels._base import Kernel
 from trueridge.kernels._custom import Function, Precomputed
 from trueridge.kernels._translation import NO_LIMITS, Limits, translated, white_variance
@@ -73,7 +74,7 @@ class Training:
             )
         intercept = flag(fit_intercept, "fit_intercept")
         alphas = np.resize(alphas, targets) + self.noise
-        return Problem(self.y, self.weights, alphas, intercept, self.weight_error)
+        return Problem(self.y, self.weights, alphas, Trend(intercept), self.weight_error)
 
 
 def _formats(kernel: Kernel) -> dict[str, Any]:

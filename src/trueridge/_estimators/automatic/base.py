@@ -28,6 +28,7 @@ from trueridge._models.embedded import EmbeddedModel
 from trueridge._models.table import TableModel
 from trueridge._products.cpu import Cpu
 from trueridge._proof.certificate import Certificate
+from trueridge._proof.trend import Trend
 from trueridge._solve.settings import ignore
 from trueridge._tables.notes import Note, TableWarning
 from trueridge._tables.options import without_flags
@@ -129,7 +130,10 @@ class AutomaticEstimator(
                 with without_flags():
                     features = training.preprocessing.transform(from_frame(frame, name="X")).X
             targets = Targets(
-                numbers.reshape(len(y), -1), weights, group_codes(groups, len(y)), True
+                numbers.reshape(len(y), -1),
+                weights,
+                group_codes(groups, len(y)),
+                Trend(constant=True),
             )
             self._learn(training, features, y, targets)
         for note in self.notes_:
@@ -144,7 +148,9 @@ class AutomaticEstimator(
         y, numbers = self._targets(y)
         self.n_features_in_ = len(encoders)
         self.feature_names_in_ = np.array([e.name for e in encoders], dtype=object)
-        targets = Targets(numbers.reshape(len(y), -1), weights, group_codes(groups, len(y)), True)
+        targets = Targets(
+            numbers.reshape(len(y), -1), weights, group_codes(groups, len(y)), Trend(constant=True)
+        )
         self._learn(training, X, y, targets)
         return self
 
@@ -245,7 +251,8 @@ class AutomaticEstimator(
     def certificate_(self) -> Certificate:
         """The certificate of `model_`."""
         check_is_fitted(self)
-        certificate: Certificate = self.model_.certificate_
+        if (certificate := self._fitted.certificate) is None:
+            raise AttributeError("A model that `compress` made has distance_bound_ instead.")
         return certificate
 
     @property

@@ -10,11 +10,12 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
-from trueridge._arrays import UNIT, Array
+from trueridge._arrays import Array
 from trueridge._estimators.arguments.data import Training, training_data, weights_of
 from trueridge._estimators.arguments.foreign import in_memory
 from trueridge._estimators.base import CheckedScore
 from trueridge._estimators.exact.base import ExactEstimator
+from trueridge._proof.problem import class_weight_error
 from trueridge._system.resources import Resources
 from trueridge.kernels._base import Kernel
 
@@ -49,8 +50,7 @@ class OneVersusRest(CheckedScore, ClassifierMixin, ExactEstimator):
         weights = data.weights * factors
         if np.any((weights < 1e-300) & (data.weights > 0) & (factors > 0)):
             raise ValueError("sample_weight times class_weight underflows. Rescale the weights.")
-        # "balanced" takes two sums over the rows, two quotients and a product.
-        error = (2 * len(weights) + 3) * UNIT
+        error = class_weight_error(len(weights))
         return replace(data, weights=weights_of(weights, len(weights)), weight_error=error), labels
 
     def _class_weights(self, classes: Array, labels: Array, totals: Array) -> Array:

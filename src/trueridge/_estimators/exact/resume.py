@@ -69,7 +69,7 @@ class Checkpoint:
             "sample_weight": _digest(problem.weights),
             "kernel": re.sub(r" at 0x\w+", "", repr(kernel)),
             "alpha": _digest(problem.alpha),
-            "fit_intercept": str(problem.intercept),
+            "fit_intercept": str(problem.trend.constant),
         }
         # Two callables may have one name, so a few of the kernel's values are kept too.
         rows = np.arange(0, X.shape[0], X.shape[0] // 8 + 1)

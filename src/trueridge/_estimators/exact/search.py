@@ -14,6 +14,7 @@ from trueridge._estimators.progress import watching
 from trueridge._learn.objective import Targets
 from trueridge._learn.scales import can_learn, learn_scales
 from trueridge._products.cpu import Cpu
+from trueridge._proof.trend import Trend
 from trueridge._solve.plan import densified
 from trueridge._tuning import results
 from trueridge._tuning.curves import Preference
@@ -79,7 +80,9 @@ def search(
     with watching(estimator.verbose) as show, estimator._machine.device() as device:
         settings = settings_of(estimator, show)
         X = densified(data.kernel, data.X, device.resources.memory)
-        given = Task(X, data.y, data.weights, intercept, preference, settings, device, data.noise)
+        given = Task(
+            X, data.y, data.weights, Trend(intercept), preference, settings, device, data.noise
+        )
         task, stage = staged(estimator.cv, given, data.kernel, groups, labels)
         record = Search(task, alphas, stage)
         if estimator.scaling == "learned":
@@ -97,7 +100,7 @@ def search(
             'rows, so it was estimated on held-out rows. Use cv="auto", or else '
             'solver="direct" with enough max_memory.'
         )
-    tuning = Tuning.of(task, record.trials, winner, per_target and not data.flat, estimated)
+    tuning = Tuning.of(task, record.candidates, winner, per_target and not data.flat, estimated)
     return Choice(replace(data, kernel=winner.kernel, noise=0.0), tuning, warnings)
 
 
@@ -113,7 +116,7 @@ def _learnt(task: Task, data: Training, groups: Any) -> Gammas:
             'scaling="learned" needs a definite kernel from trueridge.kernels with a gamma or a '
             f"sum in it, such as RBF() or Linear().on([0]) + Linear().on([1]); got {kernel!r}."
         )
-    targets = Targets(task.y, task.weights, group_codes(groups, len(task.y)), task.intercept)
+    targets = Targets(task.y, task.weights, group_codes(groups, len(task.y)), task.trend)
     cpu = Cpu(task.device.resources, task.device.pool)
     learnt = learn_scales(kernel, data.limits, task.X, targets, task.settings, cpu)
     return Gammas(learnt, "learned", np.array([np.nan]))

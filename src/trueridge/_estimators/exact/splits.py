@@ -9,7 +9,8 @@ from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, check_cv
 
 from trueridge._arrays import Array, whole_number
 from trueridge._estimators.arguments.data import group_codes
-from trueridge._tuning.copies import first_copies, joined, keeps_together, merge_copies
+from trueridge._held_out.copies import merge_copies
+from trueridge._held_out.splitter import Splitter
 from trueridge._tuning.stages import whole_stage
 from trueridge._tuning.task import Stage, Task
 from trueridge.kernels._base import Kernel
@@ -30,19 +31,21 @@ def staged(
         return task, _given(cv, task, groups, labels)
 
     folds = 2 if named else whole_number(cv, "cv", least=2)
-    first = first_copies(task.X, task.weights, precomputed=isinstance(kernel, Precomputed))
+    if groups is not None and named and cv != "auto":
+        raise ValueError(f'cv="{cv}" cannot keep groups together. Use "auto" or folds.')
     if groups is not None:
-        if named and cv != "auto":
-            raise ValueError(f'cv="{cv}" cannot keep groups together. Use "auto" or folds.')
-        if np.size(groups) == len(first):  # The splitter refuses any other length.
-            groups = joined(np.ravel(groups), first, folds)
-        if named and (folds := min(len(np.unique(groups)), 5)) < 2:
+        group_codes(groups, len(task.y))  # this refuses any of the wrong length
+        groups = np.ravel(groups)
+    precomputed = isinstance(kernel, Precomputed)
+    splitter = Splitter.of(task.X, task.y, task.weights, groups, folds, precomputed=precomputed)
+    if groups is not None:
+        if named and (folds := min(len(np.unique(splitter.units)), 5)) < 2:
             raise ValueError("groups must hold at least 2 groups, so that one can be held out.")
-        splitter = GroupKFold(folds) if labels is None else StratifiedGroupKFold(folds)
-        return task, _split(splitter, task, groups, labels)
+        balanced = GroupKFold(folds) if labels is None else StratifiedGroupKFold(folds)
+        return task, _split(balanced, task, splitter.units, labels)
 
-    if keeps_together(first, task.y, task.weights, folds):
-        y, weights, scatter = merge_copies(first, task.y, task.weights)
+    if splitter.count < len(splitter.rows):
+        y, weights, scatter = merge_copies(splitter.units, task.y, task.weights)
         task = replace(task, y=y, weights=weights, scatter=scatter)
     if named:
         return task, whole_stage(task, kernel, None if cv == "auto" else cv)
@@ -50,7 +53,7 @@ def staged(
         return task, _split(folds, task, None, labels)
     (rows,) = np.nonzero(task.weights)
     if labels is None:
-        tests = np.array_split(rows, folds)
+        tests = Splitter.of_single_rows(task.weights).folds(folds, seed=None)
     else:
         by_class = rows[np.argsort(labels[rows], kind="stable")]
         tests = [np.sort(by_class[fold::folds]) for fold in range(folds)]

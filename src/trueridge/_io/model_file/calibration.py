@@ -5,7 +5,7 @@ import numpy as np
 from trueridge._arrays import Array
 from trueridge._io.model_file.fields import Fields, Record, matrix_record
 from trueridge._uncertainty.calibration import OutdatedIntervals
-from trueridge._uncertainty.intervals import Intervals, Landmarks, Scale
+from trueridge._uncertainty.intervals import Intervals, Landmarks, LocalScale
 from trueridge._uncertainty.probabilities import KNOTS
 from trueridge.kernels._base import Kernel
 from trueridge.kernels._custom import Precomputed
@@ -58,14 +58,14 @@ def read_slopes(fitted: Fields) -> Array | None:
     return _positive(fitted, "slopes", len(KNOTS) - 1) if "slopes" in fitted else None
 
 
-def _read_scale(fields: Fields, features: int) -> Scale:
+def _read_scale(fields: Fields, features: int) -> LocalScale:
     knots = _increasing(fields, "knots", None)
     limits = _increasing(fields, "limits", 2)
     coefficients = fields.numbers("coefficients", features + len(knots))
     fields.non_negative("scores", None)
     scores = _increasing(fields, "scores", None)
     power, densest, sparsest = (float(fields.numbers(x)) for x in ("power", "densest", "sparsest"))
-    return Scale(power, densest, sparsest, knots, coefficients, limits, scores)
+    return LocalScale(power, densest, sparsest, knots, coefficients, limits, scores)
 
 
 def _positive(fields: Fields, name: str, *shape: int | None) -> Array:

@@ -35,7 +35,7 @@ from trueridge._tables.notes import Note
 
 
 @dataclass(frozen=True)
-class _Kind:
+class _Codec:
     """An estimator class, with the functions that write and read its fitted model."""
 
     estimator: type[Any]
@@ -44,23 +44,23 @@ class _Kind:
 
 
 _KINDS = {
-    "kernel_ridge": _Kind(KernelRidge, exact_record, read_exact),
-    "kernel_ridge_cv": _Kind(KernelRidgeCV, exact_record, partial(read_exact, tuned=True)),
-    "kernel_ridge_classifier": _Kind(
+    "kernel_ridge": _Codec(KernelRidge, exact_record, read_exact),
+    "kernel_ridge_cv": _Codec(KernelRidgeCV, exact_record, partial(read_exact, tuned=True)),
+    "kernel_ridge_classifier": _Codec(
         KernelRidgeClassifier, exact_record, partial(read_exact, labels=True)
     ),
-    "kernel_ridge_classifier_cv": _Kind(
+    "kernel_ridge_classifier_cv": _Codec(
         KernelRidgeClassifierCV, exact_record, partial(read_exact, labels=True, tuned=True)
     ),
-    "nystrom_ridge": _Kind(NystromRidge, approximate.nystrom_record, approximate.read_nystrom),
-    "random_feature_ridge": _Kind(
+    "nystrom_ridge": _Codec(NystromRidge, approximate.nystrom_record, approximate.read_nystrom),
+    "random_feature_ridge": _Codec(
         RandomFeatureRidge, approximate.network_record, approximate.read_network
     ),
-    "hermite_ridge": _Kind(HermiteRidge, approximate.hermite_record, approximate.read_hermite),
-    "auto_kernel_ridge": _Kind(
+    "hermite_ridge": _Codec(HermiteRidge, approximate.hermite_record, approximate.read_hermite),
+    "auto_kernel_ridge": _Codec(
         AutoKernelRidge, embedded_record, partial(read_embedded, labels=False)
     ),
-    "auto_kernel_ridge_classifier": _Kind(
+    "auto_kernel_ridge_classifier": _Codec(
         AutoKernelRidgeClassifier, embedded_record, partial(read_embedded, labels=True)
     ),
 }

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from trueridge._arrays import Array, Rows
+from trueridge._equal_rows import first_copies
 from trueridge._io.model_file import values
 from trueridge._io.model_file.calibration import intervals_record, read_intervals
 from trueridge._io.model_file.fields import Fields, Outline, Record, matrix_record
@@ -13,6 +14,7 @@ from trueridge._proof.certificate import STATUSES, Certificate
 from trueridge._proof.models import Bound, DualModel, PrimalModel
 from trueridge._proof.problem import Problem
 from trueridge._proof.rounding import Bounds
+from trueridge._proof.trend import Trend
 from trueridge._solve.solver import Solution
 from trueridge._tuning.results import Tuning
 from trueridge.kernels._custom import Precomputed
@@ -43,7 +45,7 @@ def exact_record(model: ExactModel) -> Record:
             "y": problem.y,
             "weights": problem.weights,
             "alpha": problem.alpha,
-            "fit_intercept": problem.intercept,
+            "fit_intercept": problem.trend.constant,
         },
         "dual_coef": solution.dual_coefficients,
         "method": solution.method,
@@ -66,7 +68,7 @@ def read_exact(fields: Fields, *, labels: bool = False, tuned: bool = False) -> 
         training.numbers("y", X.shape[0], targets),
         training.non_negative("weights", X.shape[0]),
         training.non_negative("alpha", targets),
-        training.value("fit_intercept", bool),
+        Trend(training.value("fit_intercept", bool)),
     )
     solution = Solution(
         _read_predictor(fields.section("predictor"), X, targets),
@@ -133,9 +135,8 @@ def _find_rows(centres: Rows, X: Rows) -> Array | None:
     """Return the centres' row numbers in a dense X, so that they need not be stored twice."""
     if sparse.issparse(X):
         return None
-    places = {hash(row.tobytes()): i for i, row in enumerate(X)}
-    rows = np.array([places.get(hash(row.tobytes()), 0) for row in centres], dtype=np.int64)
-    return rows if np.array_equal(X[rows], centres) else None
+    rows = first_copies(np.vstack([X, centres]))[len(X) :].astype(np.int64)
+    return rows if rows.max() < len(X) else None
 
 
 def _read_predictor(fields: Fields, X: Rows, targets: int) -> DualModel | PrimalModel:

@@ -18,7 +18,7 @@ from trueridge._products.cuda.gpu import Gpu
 from trueridge._products.cuda.tiles import Tiles
 from trueridge._products.enclosure import Encloser, KernelEncloser, Method
 from trueridge._products.fusable import fuses
-from trueridge._products.interfaces import Capabilities, DeviceMemory, FunctionProduct, Product
+from trueridge._products.interfaces import Capabilities, DeviceMemory, FunctionProduct, Multiplier
 from trueridge._products.lowrank.factor import PartialCholesky
 from trueridge._products.lowrank.tall import TallMatrix
 from trueridge._products.plain import EVERYTHING, Tiling
@@ -196,7 +196,7 @@ class CudaDevice:
                 )
         return replace(gram, stored=K)
 
-    def product(self, gram: Gram, precision: Precision) -> Product:
+    def product(self, gram: Gram, precision: Precision) -> Multiplier:
         host = self.cpu.product(gram, precision)
         multiply: Callable[[Tensor], Tensor]
         if (K := gram.stored) is not None and K.element_size() == precision.dtype.itemsize:

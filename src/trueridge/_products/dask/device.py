@@ -22,9 +22,9 @@ from trueridge._products.interfaces import (
     Capabilities,
     Device,
     DeviceMemory,
-    Factor,
     FunctionProduct,
-    Product,
+    Multiplier,
+    PivotedFactor,
     UnavailableError,
 )
 from trueridge._products.precision import Precision, Storage
@@ -72,7 +72,7 @@ class _Stored:
 
 
 @dataclass(frozen=True)
-class _Encloser:
+class _ClusterEncloser:
     tasks: Tasks
     cpu: Call
     encloser: Call
@@ -165,16 +165,16 @@ class Cluster:
         part = Call(worker.store, self._part_device, self._sent(gram), storage, PARTITION, planned)
         return replace(gram, stored=_Stored(_plain(gram), part))
 
-    def product(self, gram: Gram, precision: Precision) -> Product:
+    def product(self, gram: Gram, precision: Precision) -> Multiplier:
         part = Call("product", self._part_device, self._part(gram), precision)
         block = self._cpu.product(_plain(gram), precision).block
         return FunctionProduct(lambda V: self._tasks.on_all(Call("apply", part, V), summed), block)
 
     def encloser(self, gram: Gram) -> Encloser:
         part = Call("encloser", self._part_device, self._part(gram))
-        return _Encloser(self._tasks, self._part_cpu, part)
+        return _ClusterEncloser(self._tasks, self._part_cpu, part)
 
-    def factor(self, gram: Gram, precision: Precision, scale: Array) -> Factor:
+    def factor(self, gram: Gram, precision: Precision, scale: Array) -> PivotedFactor:
         empty = partial(Call, "factor", self._device, self._sent(gram), precision, scale)
         diagonal = gram.diagonal() * scale**2
         return ShardedFactor(self._tasks, empty, diagonal, precision, self._memory(gram))

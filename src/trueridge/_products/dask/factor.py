@@ -88,11 +88,13 @@ class ShardedFactor:
         calls = [Call("screening", shard, alpha) for shard in self._shards]
         return float(np.exp(np.log(self.run(calls, lambda x: np.fromiter(x, float))).mean()))
 
-    def whiten(self, alpha: float, whitening: Whitening) -> "_Whitened":
-        return _Whitened(self, [Call("whiten", shard, alpha, whitening) for shard in self._shards])
+    def whiten(self, alpha: float, whitening: Whitening) -> "_WhitenedShards":
+        return _WhitenedShards(
+            self, [Call("whiten", shard, alpha, whitening) for shard in self._shards]
+        )
 
 
-class _Whitened:
+class _WhitenedShards:
     def __init__(self, factor: ShardedFactor, shards: list[Call]) -> None:
         self._run = factor.run
         self._shards = list(zip(shards, factor.spans, strict=True))

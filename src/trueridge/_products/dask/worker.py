@@ -16,7 +16,7 @@ from trueridge._arrays import Array, Rows, read_only
 from trueridge._products.cpu import Cpu
 from trueridge._products.dask.parts import Part
 from trueridge._products.enclosure import Encloser
-from trueridge._products.interfaces import Capabilities, Device, DeviceMemory, Factor
+from trueridge._products.interfaces import Capabilities, Device, DeviceMemory, PivotedFactor
 from trueridge._products.precision import Storage
 from trueridge._system.blas_limits import blas_threads
 from trueridge._system.resources import DEFAULT_FRACTION, Resources
@@ -135,7 +135,7 @@ def store(device: Device, gram: Gram, storage: Storage, partition: slice, planne
     return device.store(gram, storage) if partition.step >= planned else gram
 
 
-def extend(factor: Factor, pivots: Array, known: Array, inverse: Array) -> Factor:
+def extend(factor: PivotedFactor, pivots: Array, known: Array, inverse: Array) -> PivotedFactor:
     factor.extend(pivots, known, inverse)
     return factor
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from trueridge._arrays import Array
 from trueridge._products.far import chebyshev
-from trueridge._products.far.expansion import Expansion
+from trueridge._products.far.expansion import BoxExpansion
 from trueridge._products.far.passes import stacked_product
 from trueridge._products.far.tree import Pairs
 
@@ -19,7 +19,7 @@ DROPPED = -1
 class Coupling:
     """The expansion is for the offset whose entries are not negative, and ascend."""
 
-    expansion: Expansion
+    expansion: BoxExpansion
     pairs: list[Pairs]
 
     @property

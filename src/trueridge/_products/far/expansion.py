@@ -28,7 +28,7 @@ NOISE = {1: UNIT, 2: UNIT / 2, 3: UNIT / 4}
 _ELLIPSES = 2.0 ** np.arange(0.25, 4, 1 / 64)
 
 
-class Expansion:
+class BoxExpansion:
     """k(x, z) for x and z in cubes of one side, whose centres are `offset` sides apart.
 
     Attributes

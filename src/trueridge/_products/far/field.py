@@ -11,7 +11,7 @@ import numpy as np
 from trueridge._arrays import UNIT, Array, spans
 from trueridge._products.far import chebyshev
 from trueridge._products.far.coupling import DROPPED, Coupling
-from trueridge._products.far.expansion import TINY, Expansion, profile
+from trueridge._products.far.expansion import TINY, BoxExpansion, profile
 from trueridge._products.far.near import NearField, Panels
 from trueridge._products.far.passes import Passes
 from trueridge._products.far.repeats import Repeats
@@ -55,7 +55,7 @@ class Field:
         alike = defaultdict(list)
         for pairs in far:
             alike[tree.sides[pairs.level], tuple(sorted(map(abs, pairs.offset)))].append(pairs)
-        expansions = pool.map(lambda key: Expansion(summand.kernel, *key), alike)
+        expansions = pool.map(lambda key: BoxExpansion(summand.kernel, *key), alike)
         self._couplings = list(map(Coupling, expansions, alike.values()))
 
     def _packed(self, V: Array) -> Array:

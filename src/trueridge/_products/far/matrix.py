@@ -1,4 +1,4 @@
-"""The far field of a whole kernel, as a `Product` and as an `Encloser`.
+"""The far field of a whole kernel, as a `Multiplier` and as an `Encloser`.
 
 Equations are those of docs/derivations/far-field.md.
 """
@@ -14,7 +14,7 @@ from trueridge._arrays import UNDERFLOW, UNIT, Array, Index, spans
 from trueridge._products.enclosure import Enclosure, KernelEncloser
 from trueridge._products.far.expansion import TINY
 from trueridge._products.far.field import Accuracy, Field
-from trueridge._products.far.scope import MATRIX_BYTES, Shape, Sum
+from trueridge._products.far.scope import MATRIX_BYTES, Shape, Summands
 from trueridge._products.precision import Precision, column_scales
 from trueridge._system.blas_limits import blas_threads
 from trueridge._system.resources import Resources
@@ -46,7 +46,12 @@ class FarMatrix:
     """K between some rows. Its trees are built when they are first needed."""
 
     def __init__(
-        self, parts: Sum, X: Array, shapes: dict[int, Shape], pool: WorkerPool, resources: Resources
+        self,
+        parts: Summands,
+        X: Array,
+        shapes: dict[int, Shape],
+        pool: WorkerPool,
+        resources: Resources,
     ) -> None:
         self.parts = parts
         self._X = X

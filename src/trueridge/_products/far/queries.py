@@ -4,7 +4,7 @@ import numpy as np
 
 from trueridge._arrays import Array
 from trueridge._products.far.matrix import FarMatrix
-from trueridge._products.far.scope import PROVEN, Sum
+from trueridge._products.far.scope import PROVEN, Summands
 from trueridge._system.resources import Resources
 from trueridge._system.threads import WorkerPool
 
@@ -13,7 +13,7 @@ REMOTE = 2.0**16
 
 
 def evaluate(
-    parts: Sum,
+    parts: Summands,
     Z: Array,
     centres: Array,
     V: Array,
@@ -35,7 +35,7 @@ def evaluate(
     return sums, proven
 
 
-def _within_reach(parts: Sum, Z: Array, centres: Array) -> Array:
+def _within_reach(parts: Summands, Z: Array, centres: Array) -> Array:
     within = np.ones(len(Z), bool)
     for summand in parts.summands:
         queries, known = (np.abs(summand.points(X)) * np.sqrt(summand.gamma) for X in (Z, centres))

@@ -3,6 +3,7 @@
 import numpy as np
 
 from trueridge._arrays import UNIT, Array
+from trueridge._equal_rows import first_copies
 from trueridge._products.precision import coarse_part
 
 MANY = 64
@@ -15,17 +16,15 @@ class Repeats:
     """
 
     def __init__(self, points: Array) -> None:
-        keys = np.sort(points @ np.sin(np.arange(1.0, points.shape[1] + 1)))
+        first = first_copies(points)
+        counts = np.bincount(first)
         self.distinct = points
-        self._merges = bool(np.any(keys[MANY:] == keys[:-MANY]))
+        self._merges = bool(counts.max(initial=0) > MANY)
         if self._merges:
-            self._order = np.lexsort(points.T)
-            ordered = points[self._order]
-            first = np.r_[True, np.any(ordered[1:] != ordered[:-1], axis=1)]
-            self.distinct = ordered[first]
-            self._starts = np.flatnonzero(first)
-            self._group = np.empty(len(points), np.intp)
-            self._group[self._order] = np.cumsum(first) - 1
+            self.distinct = points[: len(counts)][counts > 0]
+            self._group = (np.cumsum(counts > 0) - 1)[first]
+            self._order = np.argsort(self._group, kind="stable")
+            self._starts = (np.cumsum(counts) - counts)[counts > 0]
 
     def merged(self, V: Array) -> Array:
         """Sum V over each point's copies. A sum is off by one rounding and its part of `error`."""

@@ -62,20 +62,22 @@ class Summand:
 
 
 @dataclass(frozen=True)
-class Sum:
+class Summands:
     """A kernel as a constant plus its summands. The constant and the factors are rounded once."""
 
     constant: float
     summands: tuple[Summand, ...]
 
     @staticmethod
-    def of(kernel: Kernel, X: Rows) -> "Sum | None":
+    def of(kernel: Kernel, X: Rows) -> "Summands | None":
         """Return None unless the far field can take the kernel on rows like these."""
         terms = terms_of(kernel)
         # The remainder is proven for these two profiles, and a subclass might have another.
         if sparse.issparse(X) or not all(type(t.kernel) in (RBF, Matern) for t in terms):
             return None
-        if not (terms and (linear := fold(kernel, _Linear.term, _Linear.number)).is_linear):
+        if not (
+            terms and (linear := fold(kernel, _MultipliedOut.term, _MultipliedOut.number)).is_linear
+        ):
             return None
         constant = linear.constant
         summands = []
@@ -93,7 +95,7 @@ class Sum:
                 continue
             own = own if len(axes) == width else replace(own, gamma=gamma[axes])
             summands.append(Summand(float(factor), term, own, axes, gamma[axes], chart_error))
-        return Sum(float(constant), tuple(summands)) if summands else None
+        return Summands(float(constant), tuple(summands)) if summands else None
 
     @property
     def dimensions(self) -> int:
@@ -114,21 +116,21 @@ class Sum:
 
 def worthwhile(
     kernel: Kernel, X: Rows, shapes: dict[int, Shape], resources: Resources, queries: int = 0
-) -> Sum | None:
+) -> Summands | None:
     """Return the kernel as a sum if the far field is quicker than taking every entry, and fits.
 
     The product is between the rows themselves, or else between them and some queries.
     """
     n = X.shape[0]
     pairs_per_point = n * queries / (n + queries) if queries else n / 2
-    if pairs_per_point < shapes[1].break_even or not (parts := Sum.of(kernel, X)):
+    if pairs_per_point < shapes[1].break_even or not (parts := Summands.of(kernel, X)):
         return None
     fits = parts.bytes(n + queries, resources) < resources.memory / 2
     return parts if fits and pairs_per_point >= shapes[parts.dimensions].break_even else None
 
 
 @dataclass(frozen=True)
-class _Linear:
+class _MultipliedOut:
     """An expression multiplied out in exact arithmetic, as long as no two terms multiply."""
 
     constant: Fraction
@@ -136,18 +138,20 @@ class _Linear:
     is_linear: bool = True
 
     @staticmethod
-    def term(term: Term) -> "_Linear":
-        return _Linear(Fraction(0), ((Fraction(1), term),))
+    def term(term: Term) -> "_MultipliedOut":
+        return _MultipliedOut(Fraction(0), ((Fraction(1), term),))
 
     @staticmethod
-    def number(value: float) -> "_Linear":
-        return _Linear(Fraction(value))
+    def number(value: float) -> "_MultipliedOut":
+        return _MultipliedOut(Fraction(value))
 
-    def __add__(self, other: "_Linear") -> "_Linear":
+    def __add__(self, other: "_MultipliedOut") -> "_MultipliedOut":
         both = self.is_linear and other.is_linear
-        return _Linear(self.constant + other.constant, self.terms + other.terms, both)
+        return _MultipliedOut(self.constant + other.constant, self.terms + other.terms, both)
 
-    def __mul__(self, other: "_Linear") -> "_Linear":
+    def __mul__(self, other: "_MultipliedOut") -> "_MultipliedOut":
         number, rest = (other, self) if self.terms else (self, other)
         terms = tuple((number.constant * factor, term) for factor, term in rest.terms)
-        return _Linear(number.constant * rest.constant, terms, rest.is_linear and not number.terms)
+        return _MultipliedOut(
+            number.constant * rest.constant, terms, rest.is_linear and not number.terms
+        )

@@ -15,9 +15,10 @@ from trueridge._products.fused.routine import AREA, FILL_ARGUMENTS, SIDE, Output
 from trueridge._products.fused.vectors import LOG2_E, Index
 from trueridge._products.precision import Precision
 from trueridge.kernels._arithmetic import Number
-from trueridge.kernels._base import ProfileKernel, ScaledKernel
+from trueridge.kernels._base import ProfileKernel
 from trueridge.kernels._inner import Linear
 from trueridge.kernels._measures import CANCELLATION, OPPOSITE, Measure
+from trueridge.kernels._scaled import ScaledKernel
 
 FEATURE_RUN = 32
 """Features are summed in runs of this many, and then the runs."""

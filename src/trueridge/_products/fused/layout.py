@@ -56,7 +56,7 @@ def _apart(term: Term, X: Array, precision: Precision) -> bool:
 
 
 @dataclass(frozen=True)
-class _Part:
+class _TermLayout:
     """One term, and its part of each panel."""
 
     term: Term
@@ -116,17 +116,17 @@ class Layout:
 
     kernel: Kernel
     precision: Precision
-    parts: tuple[_Part, ...]
+    parts: tuple[_TermLayout, ...]
 
     @staticmethod
     def of(kernel: Kernel, precision: Precision, *rows: Rows, factors: bool = False) -> "Layout":
         """Return a layout that can pack any of these rows, and that suits the first ones best."""
 
-        def part(term: Term) -> _Part:
+        def part(term: Term) -> _TermLayout:
             formula = formula_for(term, rows[0], precision, factors=factors)
             if term.kernel.measure is not Measure.OVERLAP:
-                return _Part(term, formula)
-            return _Part(term, formula, max(overlap.longest_list(term.rows(X)) for X in rows))
+                return _TermLayout(term, formula)
+            return _TermLayout(term, formula, max(overlap.longest_list(term.rows(X)) for X in rows))
 
         return Layout(kernel, precision, tuple(map(part, terms_of(kernel))))
 

@@ -1,4 +1,4 @@
-"""Tiles of `Measure.OVERLAP`, from only the values that are not zero.
+"""TileLayout of `Measure.OVERLAP`, from only the values that are not zero.
 
 A fingerprint has dozens of them among thousands of features. The columns' panel is spread out in
 a workspace, where each value of a row then meets a whole vector. A term of a sum meets one addition

@@ -26,7 +26,7 @@ from trueridge._products.fused.stored import (
     SPLIT_ERROR,
     SPLIT_UNDERFLOW,
     StoredTiles,
-    Tiles,
+    TileLayout,
 )
 from trueridge._products.interfaces import Capabilities
 from trueridge._products.precision import (
@@ -50,7 +50,7 @@ _Piece = tuple[Patch, Callable[[tuple[Array, Array]], list[Array]]]
 
 
 @dataclass(frozen=True)
-class _Product:
+class _CompiledProduct:
     """Packs the rows only when they are first needed."""
 
     apply: Callable[[Array], Array]
@@ -118,20 +118,22 @@ class FusedMatrix:
         points = self._layout(precision).points(self._X)
         skipping = Skipping(self._gram, precision.value)
 
-        def fill(patch: Patch) -> tuple[Patch, Tiles]:
+        def fill(patch: Patch) -> tuple[Patch, TileLayout]:
             panels = points.panels[patch[0]], points.panels[patch[1]]
-            return patch, Tiles.of(storage, points.sweep, skipping.remaining(patch), panels)
+            return patch, TileLayout.of(storage, points.sweep, skipping.remaining(patch), panels)
 
         return StoredTiles(storage, tuple(self._pool.map(fill, self._patches())))
 
-    def product(self, precision: Precision) -> _Product:
+    def product(self, precision: Precision) -> _CompiledProduct:
         def computed() -> list[_Piece]:
             layout = self._layout(precision, factors=precision is SINGLE)
             return self._pieces(layout, precision.value)
 
         pieces = cache(lambda: self._stored_pieces(precision) or computed())
         plain = cache(lambda: self._layout(precision).points(self._X))
-        return _Product(lambda V: self._sums(pieces(), precision, V, accurate=False)[0], plain)
+        return _CompiledProduct(
+            lambda V: self._sums(pieces(), precision, V, accurate=False)[0], plain
+        )
 
     def methods(self) -> list[Method]:
         methods = [self._method(DOUBLE)]
@@ -175,7 +177,7 @@ class FusedMatrix:
             return []
         sweep = Sweep(precision)
 
-        def multiply(tiles: Tiles, vectors: Any) -> list[Array]:
+        def multiply(tiles: TileLayout, vectors: Any) -> list[Array]:
             return sweep.multiply_filled(tiles.read(precision), vectors)
 
         return [(patch, partial(multiply, tiles)) for patch, tiles in self._stored.patches]

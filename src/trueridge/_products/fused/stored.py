@@ -12,7 +12,7 @@ from trueridge._products.fused.routine import SIDE
 from trueridge._products.precision import Precision, Storage
 
 AT_ONCE = 16
-"""Tiles are split and joined so many at a time, which the cache holds."""
+"""TileLayout are split and joined so many at a time, which the cache holds."""
 
 SPLIT_ERROR = 34 * UNIT
 """Relatively: two singles keep 48 bits, and their sum is rounded."""
@@ -24,7 +24,7 @@ _FLUSH = np.float32(2.0**-60)
 
 
 @dataclass(frozen=True)
-class Tiles:
+class TileLayout:
     """Either whole, or split into two singles: the first is enough for an iteration."""
 
     listed: Array
@@ -34,17 +34,17 @@ class Tiles:
     @staticmethod
     def of(
         storage: Storage, sweep: KernelSweep, listed: Array, points: tuple[Array, Array]
-    ) -> "Tiles":
+    ) -> "TileLayout":
         """Compute the listed tiles, and keep them in read-only arrays."""
         if storage is not Storage.SPLIT:
-            return Tiles(read_only(listed), read_only(sweep.fill(listed, points)))
+            return TileLayout(read_only(listed), read_only(sweep.fill(listed, points)))
         high, low = aligned((2, len(listed), SIDE, SIDE), Precision.SINGLE.dtype)
         for some in spans(len(listed), AT_ONCE):
             high[some] = whole = sweep.fill(listed[some], points)
             high[some] += _FLUSH  # rounds away subnormals, which would slow the products
             high[some] -= _FLUSH
             np.subtract(whole, high[some], out=low[some], casting="same_kind")
-        return Tiles(*map(read_only, (listed, high, low)))
+        return TileLayout(*map(read_only, (listed, high, low)))
 
     def read(self, precision: Precision) -> Iterator[tuple[Array, Array]]:
         """Yield parts of the list, with their tiles in this precision."""
@@ -60,7 +60,7 @@ class StoredTiles:
     """What `Gram.stored` holds on the CPU."""
 
     storage: Storage
-    patches: tuple[tuple[Patch, Tiles], ...]
+    patches: tuple[tuple[Patch, TileLayout], ...]
 
     def serves(self, precision: Precision) -> bool:
         """Tell whether products in this precision can read the tiles."""

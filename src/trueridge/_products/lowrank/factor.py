@@ -30,7 +30,7 @@ too small, since a row's residual is far from independent of its neighbours'.
 
 
 class PartialCholesky:
-    """Some consecutive rows of a `Factor`. Pivots are counted among all the rows of K.
+    """Some consecutive rows of a `PivotedFactor`. Pivots are counted among all the rows of K.
 
     `block` gives parts of K, in NumPy's arrays or in those of the empty matrix F.
     Wherever F is, the regression on neighbours runs in the `pool`, within the host's `resources`.

@@ -1,6 +1,5 @@
 """Keeps equal rows on one side of a split. A copy on the other side rewards memorising."""
 
-from hashlib import blake2b
 from itertools import pairwise
 
 import numpy as np
@@ -8,6 +7,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from trueridge._arrays import Array, Rows
+from trueridge._equal_rows import first_copies
 from trueridge._warnings import warn
 
 FEWEST_LEVELS = 5
@@ -20,31 +20,22 @@ MANY_REPEATS = 5
 _SPLIT = "so equal rows are scored on both sides of a split, which may favour memorising."
 
 
-def first_copies(X: Rows, weights: Array, *, precomputed: bool = False) -> Array:
+def copies_of(X: Rows, weights: Array, *, precomputed: bool = False) -> Array:
     """Return the number of the first row that equals each row. One of weight 0 stands alone."""
-    first = np.arange(X.shape[0])
-    (rows,) = np.nonzero(weights)
-    if precomputed and not sparse.issparse(X):
-        # Rounding may part the kernel values of equal rows, but their sums stay adjacent.
-        sums = np.einsum("ij,j->i", X, np.sin(first + 1.0))
-        order = rows[np.argsort(sums[rows], kind="stable")]
-        slack = 1e-12 * np.abs(X.diagonal())
-        for i, j in pairwise(order):
-            if sums[j] - sums[i] <= len(X) * slack[i] and np.abs(X[i] - X[j]).max() <= slack[i]:
-                first[j] = first[i]
-        least = np.arange(len(X))
-        np.minimum.at(least, first, np.arange(len(X)))
-        return least[first]
-    seen: dict[bytes, int] = {}
-    for i in rows.tolist():
-        if sparse.issparse(X):
-            part = slice(X.indptr[i], X.indptr[i + 1])
-            stored = X.data[part] != 0
-            key = X.indices[part][stored].tobytes() + X.data[part][stored].tobytes()
-        else:
-            key = (X[i] + 0).tobytes()  # Adding 0 turns -0.0 into 0.0.
-        first[i] = seen.setdefault(blake2b(key, digest_size=16).digest(), i)
-    return first
+    rows = np.flatnonzero(weights)
+    if not precomputed or sparse.issparse(X):
+        return first_copies(X, rows)
+    # Rounding may part the kernel values of equal rows, but their sums stay adjacent.
+    first = np.arange(len(X))
+    sums = np.einsum("ij,j->i", X, np.sin(first + 1.0))
+    order = rows[np.argsort(sums[rows], kind="stable")]
+    slack = 1e-12 * np.abs(X.diagonal())
+    for i, j in pairwise(order):
+        if sums[j] - sums[i] <= len(X) * slack[i] and np.abs(X[i] - X[j]).max() <= slack[i]:
+            first[j] = first[i]
+    least = np.arange(len(X))
+    np.minimum.at(least, first, np.arange(len(X)))
+    return np.asarray(least[first])
 
 
 def merge_copies(first: Array, y: Array, weights: Array) -> tuple[Array, Array, Array]:

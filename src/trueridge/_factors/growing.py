@@ -1,30 +1,17 @@
-"""The best vectors v on a set of rows, from a Cholesky factor that grows by blocks of rows."""
-
-from dataclasses import dataclass
+"""A Cholesky factor that grows by blocks of rows."""
 
 import numpy as np
 from scipy.linalg import lapack
 
 from trueridge._arrays import UNIT, Array
-
-
-@dataclass(frozen=True)
-class Kriging:
-    """For each of some points, the best linear predictor from the observed rows."""
-
-    vectors: Array
-    """Its weights v, of shape (rows, points)."""
-    explained: Array
-    """How much it takes off the prior variance."""
-    multiplier: Array
-    """The μ for which Av = k + μ. It makes v sum to 1 with an intercept, and is 0 without."""
+from trueridge._system.blas import cross_product
 
 
 class GrowingCholesky:
     """Factorises A = K + diag(noise) as rows arrive.
 
     Its diagonal blocks are kept inverted, so that a solve is all matrix products. Unlike SciPy's
-    triangular solves, those release the GIL.
+    triangular solves, those release the GIL. It takes half the memory of a `DenseFactor`.
     """
 
     def __init__(self) -> None:
@@ -47,15 +34,17 @@ class GrowingCholesky:
         self._blocks.append((new, left, lapack.dtrtri(lower, lower=True)[0]))
         self.size = new.stop
 
-    def krige(self, k: Array, *, intercept: bool) -> Kriging:
-        """Solve for the columns of k, which hold the kernel between the rows and some points."""
-        B = np.column_stack([k, np.ones(self.size)]) if intercept else k
-        V = self._backward(self._forward(B))
-        if not intercept:
-            return Kriging(V, np.einsum("ij,ij->j", k, V), np.zeros(k.shape[1]))
-        multiplier = (1 - V[:, :-1].sum(axis=0)) / V[:, -1].sum()
-        V = V[:, :-1] + V[:, -1:] * multiplier
-        return Kriging(V, np.einsum("ij,ij->j", k, V) - multiplier, multiplier)
+    def solve(self, B: Array) -> Array:
+        return self._backward(self._forward(B))
+
+    def logdet(self) -> float:
+        return -2 * sum(float(np.log(inverse.diagonal()).sum()) for _, _, inverse in self._blocks)
+
+    def inverse_diagonal(self) -> Array:
+        return np.asarray(np.sum(self._forward(np.eye(self.size)) ** 2, axis=0))
+
+    def inverse_block(self, rows: Array) -> Array:
+        return cross_product(self._forward(np.equal.outer(np.arange(self.size), rows) * 1.0))
 
     def _forward(self, B: Array) -> Array:
         X = np.empty(B.shape)

@@ -12,7 +12,7 @@ from trueridge._solve.plan import Planner
 from trueridge._solve.settings import Settings, ignore
 
 PASSES = 5
-"""What a hopeless fit gets, unless the user sets `max_iter`."""
+"""What such a fit gets, unless the user sets `max_iter`."""
 
 SUSPECT = 1e9
 """A trace of less than this many alphas is not worth a test."""
@@ -20,7 +20,7 @@ SUSPECT = 1e9
 _ROWS = 1000
 
 
-def is_hopeless(checker: DualChecker, aim: Array, cpu: Cpu) -> bool:
+def is_unreachable(checker: DualChecker, aim: Array, cpu: Cpu) -> bool:
     """Solve for two runs of neighbouring rows, and scale up the rounding that each of them meets.
 
     Rounding grows at least in proportion to the rows. Both runs must agree, so that one odd pair

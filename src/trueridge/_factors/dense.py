@@ -1,0 +1,62 @@
+"""Cholesky's factorisation of a dense matrix, in the matrix's own memory."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from trueridge._arrays import Array, spans
+from trueridge._products.interfaces import Device
+from trueridge._system.blas import cholesky, cross_product
+
+
+class DenseFactor:
+    """Holds L, with A = LLᵀ. The first question about A⁻¹ overwrites it with L⁻¹."""
+
+    def __init__(self, lower: Array) -> None:
+        self._matrix = lower
+        self._inverted = False
+        self.pivots = lower.diagonal() ** 2
+
+    @staticmethod
+    def of(
+        A: Array, device: Device | None = None, report: Callable[[float], None] = lambda _: None
+    ) -> "DenseFactor | None":
+        """Overwrite a C-ordered A, of which the lower triangle is read. None if it is not definite.
+
+        The device factorises if it offers to. Otherwise `report` hears what fraction is done.
+        """
+        definite = None if device is None else device.cholesky(A)
+        if definite is None:
+            definite = cholesky(A, report)
+        return DenseFactor(A) if definite and np.isfinite(A.diagonal()).all() else None
+
+    def solve(self, B: Array) -> Array:
+        if self._inverted or not B.size:
+            return np.asarray(self._matrix.T @ (self._matrix @ B))
+        upper = self._matrix.T
+        if B.shape[1] == 1:  # three times as quick as the routine for many columns
+            return np.asarray(blas.dtrsv(upper, blas.dtrsv(upper, B[:, 0], trans=1))[:, None])
+        return np.asarray(lapack.dpotrs(upper, B)[0])
+
+    def logdet(self) -> float:
+        return float(np.log(self.pivots).sum())
+
+    def inverse_diagonal(self) -> Array:
+        W = self._inverse_root()
+        return np.asarray(np.einsum("ij,ij->j", W, W))
+
+    def inverse_block(self, rows: Array) -> Array:
+        W = self._inverse_root()
+        whole = len(rows) == len(W) and np.array_equal(rows, np.arange(len(W)))
+        return cross_product(W if whole else W[rows.min() :].take(rows, axis=1))
+
+    def _inverse_root(self) -> Array:
+        if not self._inverted:
+            W = lapack.dtrtri(self._matrix.T, overwrite_c=True)[0].T
+            for some in spans(len(W), 64):
+                W[some, some] = np.tril(W[some, some])
+                W[some, some.stop :] = 0.0
+            self._matrix = W
+            self._inverted = True
+        return self._matrix
