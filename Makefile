@@ -25,7 +25,7 @@ test-wheel:
 	$(PYTHON) .ci/test_wheel.py
 
 docs: $(VENV)/.docs
-	$(BIN)/mkdocs build --strict --site-dir build/site
+	$(BIN)/zensical build --strict --clean
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
