@@ -26,6 +26,21 @@ def test_code_runs(page, capsys):
         assert_shows("".join(shown), capsys.readouterr().out)
 
 
+@pytest.mark.parametrize(
+    ("shown", "rounded", "wrong"),
+    [
+        ("R² 0.98", "R² 0.97", "R² 0.935"),
+        ("Inside: 90%", "Inside: 91%", "Inside: 88%"),
+        ("$1,000", "$995", "$1,020"),
+        ("degree 2", "degree 2", "degree 3"),
+    ],
+)
+def test_outputs_may_differ_only_by_rounding(shown, rounded, wrong):
+    assert_shows(shown, rounded)
+    with pytest.raises(AssertionError):
+        assert_shows(shown, wrong)
+
+
 @pytest.mark.parametrize("page", ["README.md", "docs/cli.md"])
 def test_commands_run(page):
     rng = np.random.default_rng(0)
@@ -44,3 +59,10 @@ def test_links_lead_to_files(page):
     targets = re.findall(r"\]\((?!http)([^)#]+)", (ROOT / page).read_text(encoding="utf-8"))
     assert targets
     assert [target for target in targets if not (ROOT / target).exists()] == []
+
+
+def test_every_page_is_in_the_navigation():
+    """Zensical does not check this."""
+    listed = re.findall(r'"([^"]+\.md)"', (ROOT / "zensical.toml").read_text(encoding="utf-8"))
+    docs = ROOT / "docs"
+    assert {docs / name for name in listed} == set(docs.rglob("*.md"))
