@@ -12,7 +12,7 @@ import trueridge as tr
 from trueridge._cli.options.compute import ComputeOptions
 from trueridge._cli.options.model import ModelOptions
 from trueridge._cli.training import time_estimate
-from trueridge._cli.training.splits import Dataset, Split
+from trueridge._cli.training.splits import Dataset, TrialSplit
 
 
 def test_one_command_tunes_scores_and_certifies(run, houses):
@@ -129,7 +129,7 @@ def test_no_class_and_no_weightless_row_is_lost_to_the_held_out_rows():
     labels = np.array([*"abcdefghi", *"z" * 11])
     sample = Dataset(np.zeros((20, 1)), labels, np.arange(20, 0, -1) // 3, tuple(np.unique(labels)))
     for seed in range(10):
-        split = Split.of(sample, seed)
+        split = TrialSplit.of(sample, seed)
         assert labels[split.held_out].tolist() == ["z"] * 3
         assert sorted([*split.trial, *split.held_out]) == list(range(18))
 
@@ -138,7 +138,9 @@ def test_no_class_and_no_weightless_row_is_lost_to_the_held_out_rows():
 def test_held_out_rows_are_of_other_groups_or_later(seed):
     keys = np.random.default_rng(seed).integers(20, size=200)
     rows = np.zeros((200, 1)), np.zeros(200), np.ones(200), ()
-    by_group, by_time = (Split.of(Dataset(*rows, kind, keys), seed) for kind in ("group", "time"))
+    by_group, by_time = (
+        TrialSplit.of(Dataset(*rows, kind, keys), seed) for kind in ("group", "time")
+    )
     assert set(keys[by_group.trial]).isdisjoint(keys[by_group.held_out])
     assert keys[by_time.trial].max() < keys[by_time.held_out].min()
     for split in (by_group, by_time):

@@ -3,15 +3,19 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.linalg import blas, lapack
+from scipy.linalg import get_blas_funcs, get_lapack_funcs
 
 from trueridge._arrays import Array, spans
 from trueridge._products.interfaces import Device
-from trueridge._system.blas import cholesky, cross_product
+from trueridge._system.blas import LARGEST_CALL, cholesky, cross_product
+from trueridge._system.lapack import overwrite_lower
 
 
 class DenseFactor:
-    """Holds L, with A = LLᵀ. The first question about A⁻¹ overwrites it with L⁻¹."""
+    """Holds L, with A = LLᵀ. The first question about A⁻¹ overwrites it with L⁻¹.
+
+    It works in the precision of A, which may be single.
+    """
 
     def __init__(self, lower: Array) -> None:
         self._matrix = lower
@@ -32,12 +36,14 @@ class DenseFactor:
         return DenseFactor(A) if definite and np.isfinite(A.diagonal()).all() else None
 
     def solve(self, B: Array) -> Array:
+        B = B.astype(self._matrix.dtype, copy=False)
         if self._inverted or not B.size:
             return np.asarray(self._matrix.T @ (self._matrix @ B))
         upper = self._matrix.T
         if B.shape[1] == 1:  # three times as quick as the routine for many columns
-            return np.asarray(blas.dtrsv(upper, blas.dtrsv(upper, B[:, 0], trans=1))[:, None])
-        return np.asarray(lapack.dpotrs(upper, B)[0])
+            solve = get_blas_funcs("trsv", [upper])
+            return np.asarray(solve(upper, solve(upper, B[:, 0], trans=1))[:, None])
+        return np.asarray(get_lapack_funcs("potrs", [upper])(upper, B)[0])
 
     def logdet(self) -> float:
         return float(np.log(self.pivots).sum())
@@ -49,14 +55,18 @@ class DenseFactor:
     def inverse_block(self, rows: Array) -> Array:
         W = self._inverse_root()
         whole = len(rows) == len(W) and np.array_equal(rows, np.arange(len(W)))
+        if whole and len(W) <= LARGEST_CALL:  # this takes a third of the operations
+            overwrite_lower("lauum", lower := W.copy())
+            inverse = lower + lower.T
+            np.fill_diagonal(inverse, lower.diagonal())
+            return np.asarray(inverse)
         return cross_product(W if whole else W[rows.min() :].take(rows, axis=1))
 
     def _inverse_root(self) -> Array:
         if not self._inverted:
-            W = lapack.dtrtri(self._matrix.T, overwrite_c=True)[0].T
+            overwrite_lower("trtri", W := self._matrix)
             for some in spans(len(W), 64):
                 W[some, some] = np.tril(W[some, some])
                 W[some, some.stop :] = 0.0
-            self._matrix = W
             self._inverted = True
         return self._matrix

@@ -49,7 +49,7 @@ class Detrended:
 
     def inverse_block(self, rows: Array) -> Array:
         block = self._factor.inverse_block(rows)
-        block -= self._gains[rows] @ self._solved[rows].T
+        block -= np.dot(self._gains[rows].astype(block.dtype), self._solved[rows].T)
         return block
 
     def krige(self, k: Array, h: Array) -> Kriging:

@@ -29,6 +29,9 @@ FARTHEST = 25.0
 
 FIRST_ALPHA = 0.3
 
+NOISE_FOR_SINGLE = 4e-6
+"""If the noise exceeds this for each row of a block, single precision leaves two digits or more."""
+
 MOST_JUMPS = 64
 JUMP_GAIN = 0.75
 """So many jumps are tried at most, and one is kept if it leaves this fraction of the error."""
@@ -58,8 +61,8 @@ class Family(Protocol):
 
     parameters: dict[str, Parameter]
 
-    def block(self, values: Values, rows: Array) -> tuple[Array, Chain]:
-        """Return a new array of the kernel between these rows."""
+    def block(self, values: Values, rows: Array, single: bool = False) -> tuple[Array, Chain]:
+        """Return a new array of the kernel between these rows. It may be `single` in precision."""
 
     def points(self, values: Values) -> Array | None:
         """Return coordinates for all rows, in which near rows have a large kernel value."""
@@ -151,9 +154,10 @@ def descend(
     likelihood = schedule.likelihood if targets.groups is None else 0.0
 
     def fit(rows: Array) -> tuple[BlockFit, Chain]:
-        A, chain = family.block(values, rows)
         own = targets.take(rows)
-        size = A.diagonal().mean() or 1.0
+        least_noise = FIRST_ALPHA * np.exp(values["alpha"]) / own.weights.max()
+        A, chain = family.block(values, rows, least_noise > NOISE_FOR_SINGLE * len(rows))
+        size = float(A.diagonal().mean()) or 1.0
         learnt = size * FIRST_ALPHA * np.exp(values["alpha"]) / own.weights
         noise = learnt + size * schedule.least_alpha / np.minimum(own.weights, 1.0)
         A.flat[:: len(A) + 1] += noise

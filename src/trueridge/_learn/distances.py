@@ -1,12 +1,13 @@
 """Distances between the rows U of a block, and the derivative of Σ S·distance by U.
 
-S is symmetric. These trade the last digits for speed, which no bound could.
+S is symmetric. They work in the precision of U, and trade the last digits for speed, which no
+bound could.
 """
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
-from trueridge._arrays import Array, spans
+from trueridge._arrays import Array
+from trueridge._products.cpu import _with_llvm
 
 
 def squared(U: Array) -> Array:
@@ -30,12 +31,12 @@ class Absolute:
         low = U.min(axis=0)
         high = U.max(axis=0)
         self._binary = np.all((low == U) | (high == U), axis=0)
-        self._indicators = (low < U)[:, self._binary].astype(float)
+        self._indicators = (low < U)[:, self._binary].astype(U.dtype)
         self._gaps = (high - low)[self._binary]
         self._others = np.ascontiguousarray(U[:, ~self._binary])
 
     def distances(self) -> Array:
-        distances: Array = cdist(self._others, self._others, "cityblock")
+        distances: Array = _with_llvm("fused.absolute").distances(self._others)
         if self._binary.any():
             distances += squared(self._indicators * np.sqrt(self._gaps))
         return distances
@@ -43,13 +44,7 @@ class Absolute:
     def derivative(self, S: Array) -> Array:
         """Equal values add nothing, which is right as long as they move together."""
         found = np.empty((len(S), len(self._binary)))
-        found[:, self._binary] = squared_derivative(S, self._indicators) / 2
-        S = S.astype(np.float32)
-        columns = np.ascontiguousarray(self._others.T)
-        by_others = np.empty_like(columns)
-        ones = np.ones(len(S), np.float32)
-        for some in spans(len(columns), 2**17 // S.size + 1):
-            above = S * (columns[some, :, None] > columns[some, None])
-            by_others[some] = 2 * (above @ ones - ones @ above)
-        found[:, ~self._binary] = by_others.T
+        if self._binary.any():
+            found[:, self._binary] = squared_derivative(S, self._indicators) / 2
+        found[:, ~self._binary] = 2 * _with_llvm("fused.absolute").signed_sums(S, self._others)
         return found

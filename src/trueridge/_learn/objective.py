@@ -60,7 +60,7 @@ class BlockFit:
         y = targets.y - targets.y[0] * targets.trend.constant  # so that equal targets give 0
         H = np.ones((len(y), targets.trend.terms))
         self._P = Detrended(factor, H).inverse_block(np.arange(len(y)))
-        self._a = self._P @ y
+        self._a = self._P @ y.astype(self._P.dtype)
         self._together = None if targets.groups is None else np.equal.outer(*[targets.groups] * 2)
         inverse = KnownInverse(self._P)
         self._r = left_out(inverse, self._a, targets.groups)
@@ -76,11 +76,11 @@ class BlockFit:
         r = self._r
         s = self._s * (2 * (1 - likelihood) / totals.loss)
         if self._together is None:
-            half = P * np.sqrt(np.einsum("ij,ij->i", s, r))
+            half = P * np.sqrt(np.einsum("ij,ij->i", s, r)).astype(P.dtype)
             W = half @ half.T
         else:
-            W = P @ ((s @ r.T + r @ s.T) * self._together / 2) @ P
-        other = (P @ s + likelihood / totals.energy * a) / 2
+            W = P @ ((s @ r.T + r @ s.T) * self._together / 2).astype(P.dtype) @ P
+        other = (P @ s.astype(P.dtype) + likelihood / totals.energy * a) / 2
         W -= np.hstack([other, a]) @ np.hstack([a, other]).T
         W += likelihood / totals.rows * P
         return np.asarray(W)

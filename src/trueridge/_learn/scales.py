@@ -150,7 +150,7 @@ class ScaledFamily:
         changes = iter(np.exp(values["numbers"]))
         return rebuilt(self._start, leaf, lambda number: _in_range(number * next(changes)))
 
-    def block(self, values: Values, rows: Array) -> tuple[Array, Chain]:
+    def block(self, values: Values, rows: Array, single: bool = False) -> tuple[Array, Chain]:
         X = self._X[rows]
         blocks = []
         numbers = []

@@ -6,6 +6,7 @@ are learnt too.
 """
 
 from dataclasses import dataclass
+from math import log
 
 import numpy as np
 from scipy.special import expit
@@ -109,30 +110,38 @@ class WarpedFamily:
     def _metric(values: Values) -> Array | None:
         return np.eye(len(values["metric"])) + values["metric"] if "metric" in values else None
 
-    def block(self, values: Values, rows: Array) -> tuple[Array, Chain]:
+    def block(self, values: Values, rows: Array, single: bool = False) -> tuple[Array, Chain]:
         located = self._rows.take(rows)
         rises = self._rises(values)
         metric = self._metric(values)
-        U = distances.Absolute(located.warped(rises[0]))
         warped = located.warped(rises[1])
-        V = warped if metric is None else warped @ metric
-        weight = expit(values["balance"])
-        laplacian = np.exp(np.log(weight) - U.distances())
-        squares = distances.squared(np.sqrt(5) * V)
-        r = np.sqrt(squares)
-        decay = np.exp(np.log1p(-weight) - r)
-        slope = (r + 1) * decay  # times -5/6, it is the derivative by the squared distance
-        matern = slope + squares * decay / 3
+        dtype = np.float32 if single else np.float64
+        U = distances.Absolute(_centred(located.warped(rises[0]), dtype))
+        V = _centred(np.sqrt(5) * (warped if metric is None else warped @ metric), dtype)
+        weight = float(expit(values["balance"]))
+        laplacian = _decayed(U.distances(), weight)
+        squares = distances.squared(V)
+        slope = np.sqrt(squares)
+        decay = _decayed(slope, 1 - weight)
+        slope += 1
+        slope *= decay  # times -1/6, it is the derivative by the squared distance
+        kernel = squares
+        kernel *= decay
+        kernel *= 1 / 3
+        kernel += slope
+        kernel += laplacian
+        total = kernel.copy()
 
         def chain(W: Array) -> Values:
-            by_V = -5 / 6 * distances.squared_derivative(W * slope, V)
+            by_balance = np.vdot(W, laplacian) - weight * np.vdot(W, total)
+            by_V = -np.sqrt(5) / 6 * distances.squared_derivative(W * slope, V)
             by_warped = -U.derivative(W * laplacian), by_V if metric is None else by_V @ metric.T
             by_piece = rises * [located.by_rises(each, rises[0].shape) for each in by_warped]
             by_feature = by_piece.sum(axis=2, keepdims=True)
             by_column = np.zeros_like(values["column"])
             np.add.at(by_column.swapaxes(0, 1), self._columns, by_feature.swapaxes(0, 1))
             found = {
-                "balance": (1 - weight) * np.vdot(W, laplacian) - weight * np.vdot(W, matern),
+                "balance": by_balance,
                 "term": by_feature.sum(axis=1, keepdims=True),
                 "column": by_column,
                 "feature": by_feature,
@@ -141,7 +150,7 @@ class WarpedFamily:
             }
             return found if metric is None else found | {"metric": warped.T @ by_V}
 
-        return laplacian + matern, chain
+        return kernel, chain
 
     def points(self, values: Values) -> Array:
         U, V = map(self._rows.warped, self._rises(values))
@@ -159,6 +168,17 @@ class WarpedFamily:
         laplacian = Laplacian(1.0).on(range(d))
         matern = Matern(1.0, 2.5).on(range(d, 2 * d))
         return weight * laplacian + (1 - weight) * matern
+
+
+def _centred(U: Array, dtype: type) -> Array:
+    return np.asarray(U - U.mean(axis=0), dtype)
+
+
+def _decayed(distances: Array, weight: float) -> Array:
+    """Return weight·exp(-distances). The cap keeps slow subnormal numbers out of the products."""
+    found = np.minimum(distances, 20.0 if distances.itemsize == 4 else 140.0)
+    np.subtract(log(weight), found, out=found)
+    return np.asarray(np.exp(found, out=found))
 
 
 def learn_embedding(

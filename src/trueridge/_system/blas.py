@@ -13,6 +13,7 @@ from scipy.linalg import blas, lapack
 
 from trueridge._arrays import Array, spans
 from trueridge._system.blas_limits import blas_threads
+from trueridge._system.lapack import overwrite_lower
 
 PANEL = 512
 """The number of columns in one step of a large factorisation or product."""
@@ -44,7 +45,7 @@ def cholesky(A: Array, report: Callable[[float], None] = lambda done: None) -> b
     """
     n = len(A)
     if n <= LARGEST_CALL:
-        return bool(lapack.dpotrf(A.T, overwrite_a=True, clean=False)[1] == 0)
+        return overwrite_lower("potrf", A)
     for panel in spans(n, PANEL):
         done = panel.start
         width = panel.stop - panel.start

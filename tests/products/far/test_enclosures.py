@@ -13,7 +13,7 @@ from trueridge._products.far.matrix import FarMatrix
 from trueridge._products.far.near import Panels
 from trueridge._products.far.passes import Passes
 from trueridge._products.far.repeats import Repeats
-from trueridge._products.far.scope import Shape, Sum
+from trueridge._products.far.scope import Shape, Summands
 from trueridge._products.far.tree import Grid, Tree
 from trueridge._products.precision import Precision
 from trueridge._system.resources import Resources
@@ -50,7 +50,7 @@ def cpu():
 
 
 def far(kernel, X, cpu):
-    return FarMatrix(Sum.of(kernel, X), X, SHAPES, cpu.pool, cpu.resources)
+    return FarMatrix(Summands.of(kernel, X), X, SHAPES, cpu.pool, cpu.resources)
 
 
 def enclose(matrix, V, allowance):
@@ -175,4 +175,4 @@ class Cauchy(RBF):
     ids=repr,
 )
 def test_kernels_outside_the_proof_are_refused(kernel):
-    assert Sum.of(kernel, layouts.uniform(5, 4)) is None
+    assert Summands.of(kernel, layouts.uniform(5, 4)) is None

@@ -9,7 +9,7 @@ from numpy.polynomial.chebyshev import chebvander
 
 from tests import oracle
 from trueridge._products.far import chebyshev
-from trueridge._products.far.expansion import Expansion, profile, remainder
+from trueridge._products.far.expansion import BoxExpansion, profile, remainder
 from trueridge.kernels import RBF, Matern
 
 KERNELS = [RBF(1.0), *(Matern(1.0, nu) for nu in (0.5, 1.5, 2.5))]
@@ -47,7 +47,7 @@ def placings(d):
     ids=str,
 )
 def test_every_entry_is_within_its_bound(kernel, side, offset, highest):
-    expansion = Expansion(kernel, side, offset)
+    expansion = BoxExpansion(kernel, side, offset)
     s, t = placings(len(offset))
     truth = exact(kernel, side, offset + (s - t) / 2)
     largest = max(map(float, truth.entries()))
