@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import secrets
 import shutil
 from collections.abc import Iterable, Iterator
@@ -20,10 +21,10 @@ def check_output(
             problem = "it is a folder; name a file in it"
         elif file.exists() and not os.access(file, os.W_OK):
             problem = "it is read-only"
+        elif file.is_file() and any(_is_same(file, x) for x in inputs):
+            problem = "it is also an input"
         elif _is_stream(file):
             return
-        elif file.exists() and any(_is_same(file, x) for x in inputs):
-            problem = "it is also an input"
         elif not file.resolve().parent.is_dir():
             problem = "its folder does not exist"
         else:
@@ -41,7 +42,7 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """Give a binary file that takes the place of `path` only if the block ends without error."""
     check_output(path)
     try:
-        with Path(path).open("wb") if _is_stream(Path(path)) else _replacing(path) as file:
+        with Path(path).open("ab") if _is_stream(Path(path)) else _replacing(path) as file:
             yield file
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
@@ -73,8 +74,11 @@ def _is_same(file: Path, other: str | os.PathLike[str]) -> bool:
 
 
 def _is_stream(path: Path) -> bool:
-    """A device or a pipe has no old contents to protect, and must not be replaced."""
-    return path.exists() and not path.is_file()
+    """A device, a pipe or a file that the shell has opened is added to, and never replaced."""
+    opened = re.fullmatch(r"/dev/std(out|err)|/(dev|proc/[\w-]+)/fd/\d+", str(path.absolute()))
+    if not opened and path.is_symlink() and path.exists():
+        return _is_stream(path.parent / path.readlink())
+    return path.exists() and (bool(opened) or not path.is_file())
 
 
 def _beside(path: Path) -> Path:

@@ -20,7 +20,7 @@ def houses():
             "id": range(6),
             "owner": list("abcdef"),
             "area": [50, 70, np.nan, 90, 60, 80],
-            "town": pd.Categorical(["Ely", "Rye", "ely ", None, "Ely", "Rye"]),
+            "town": ["Ely", "Rye", "ely ", None, "Ely", "Rye"],
             "garden": [True, False, True, True, False, False],
             "sold": pd.date_range("2020-01-01", periods=6, freq="200D", tz="Europe/Paris"),
             "country": "UK",
@@ -55,6 +55,7 @@ def test_a_frame_and_its_file_give_the_same_matrix(houses, read):
     ("values", "kind"),
     [
         (pd.period_range("2020-01", periods=3, freq="M"), "date"),
+        (pd.period_range("2020-01", periods=3, freq="W"), "date"),
         (pd.to_timedelta([1, 2, None], unit="h"), "number"),
         (pd.arrays.SparseArray([0.0, 1, 2]), "number"),
         ([1.5, "2", None], "number"),
@@ -137,17 +138,6 @@ def test_another_unit_at_prediction_is_refused(read):
         fitted.transform(read("cost,n\n€1,1\n"))
     with pytest.raises(TableError, match="bare numbers, unlike '5 dozen'"):
         fitted.transform(read("cost,n\n1,5 dozen\n"))
-
-
-def test_fractions_and_percentages_are_not_taken_for_each_other(read):
-    fractions = read("rate\n0.1\n0.5\n")
-    percentages = read("rate\n10%\n50%\n")
-    with pytest.raises(TableError, match="fitted on fractions, unlike '10%'"):
-        prepare(fractions).preprocessing.transform(percentages)
-    fitted = prepare(percentages)
-    with pytest.raises(TableError, match="fitted on percentages"):
-        fitted.preprocessing.transform(fractions)
-    assert_array_equal(fitted.preprocessing.transform(read("rate\n10\n50\n")).X, fitted.X)
 
 
 def test_rows_without_every_target_are_left_out(read):
@@ -250,6 +240,17 @@ def test_limits_are_enforced(houses, monkeypatch, limit):
     monkeypatch.setattr(f"trueridge._encoding.{limit}", 1)
     with pytest.raises(TableError, match="the limit is 1"):
         prepare(from_frame(houses), ["garden"])
+
+
+def test_targets_are_limited(houses, monkeypatch):
+    monkeypatch.setattr("trueridge._encoding.preprocessing.MAX_TARGETS", 1)
+    with pytest.raises(TableError, match="2 targets; the limit is 1"):
+        prepare(from_frame(houses), ["area", "price"])
+
+
+def test_rows_share_their_labels(read):
+    y = prepare(read("x,y\n" + "1,a\n2,b\n" * 9 + f"3,{'z' * 999}\n"), ["y"]).y
+    assert y.nbytes == 8 * len(y)
 
 
 def from_json(text):

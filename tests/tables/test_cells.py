@@ -42,6 +42,9 @@ NUMBERS = {
     "80m2": 80,
     "7.5 kg/m³": 7.5,
     "'-10 m2": -10,
+    "40.5 dB(A)": 40.5,
+    "(2.5 W/(m2·K))": -2.5,
+    "6.5 l/100km": 6.5,
 }
 
 
@@ -118,6 +121,12 @@ def test_a_numeric_code_for_a_gap_matches_by_value(column):
         ("A-12", "A-15"),
         ("<=50K", ">50K"),
         ("1 bed", "2 beds"),
+        ("A40", "A410"),
+        ("rs1234", "rs98"),
+        ("E11.9", "E10.1"),
+        ("Lot 250", "Lot 7"),
+        ("2011WON", "2012LOST"),
+        ("1.5 mW", "2.5 MW"),
     ],
 )
 def test_names_that_hold_digits_are_not_numbers(column, cells):
@@ -147,7 +156,14 @@ DATES = {
     "2024-01-31 13:00:00-03:30": (2024, 1, 31, 16, 30),
     "1/31/2024 12:05 AM": (2024, 1, 31, 0, 5),
     "31/01/2024 1:05:09 pm": (2024, 1, 31, 13, 5, 9),
-    "Jan-21": (2021, 1, 1),
+    "Jan-99": (1999, 1, 1),
+    "Jan '21": (2021, 1, 1),
+    "31/01/2024 3:00:00 p. m.": (2024, 1, 31, 15),
+    "mar 2 ene 2024": (2024, 1, 2),
+    "5 Μαΐου 2024": (2024, 5, 5),
+    "5 d’abr. 2024": (2024, 4, 5),
+    "søndag den 7. januar 2024": (2024, 1, 7),
+    "2024-01-01/2024-01-07": (2024, 1, 1),
     "20240131T101500Z": (2024, 1, 31, 10, 15),
     "31JAN2024:10:15:00": (2024, 1, 31, 10, 15),
     "31/01/2024 10h15": (2024, 1, 31, 10, 15),
@@ -181,6 +197,40 @@ def test_a_doubtful_date_needs_evidence_or_a_flag(column):
         assert read_dates(column("02/01/1970", date_order=order))[0] == days
         assert read_dates(column("02/01/1970", proof))[0] == days
     assert read_dates(column("70/01/03", date_order="ymd"))[0] == 2
+
+
+@pytest.mark.parametrize(
+    ("text", "order", "meant"),
+    [
+        ("23-04-15", "ymd", (2023, 4, 15)),
+        ("23.04.15", "dmy", (2015, 4, 23)),
+        ("Mar-04", "mdy", (2004, 3, 1)),
+    ],
+)
+def test_a_short_year_that_could_be_a_day_needs_a_flag(column, text, order, meant):
+    with pytest.raises(TableError, match=f"--date-order {order}"):
+        read_dates(column(text))
+    days = (datetime(*meant) - datetime(1970, 1, 1)).days
+    assert read_dates(column(text, date_order=order)).tolist() == [days]
+
+
+def test_cells_may_each_rule_out_one_order(column):
+    assert read_dates(column("25/01/24", "5/01/24")).tolist() == [19747, 19727]
+
+
+def test_a_year_in_either_century_is_refused(column):
+    with pytest.raises(TableError, match="'01-Jan-55' in row 3 could be in either"):
+        read_dates(column("01-Jan-85", "01-Jan-55"))
+
+
+def test_an_unknown_word_after_a_time_is_not_dropped(column):
+    with pytest.raises(TableError, match="is not a date"):
+        read_dates(column("2024-01-31 3:00 em"))
+
+
+def test_a_padded_fraction_beside_a_whole_number_may_be_thousands(read):
+    with pytest.raises(TableError, match=r"could be 45\.3 or 45300"):
+        read_numbers(read("a,b\n45.300,x\n892,y\n").column("a"))
 
 
 def test_one_spelling_of_dates_does_not_settle_another(column):

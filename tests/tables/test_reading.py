@@ -4,11 +4,13 @@ import io
 import lzma
 import sys
 import zipfile
-from datetime import date
+from datetime import date, datetime
 
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_array_equal
 
@@ -51,6 +53,7 @@ SAME_TABLE = {
     "comments": "# by town, area, date, and price\n" * 300 + CLEAN + "# the end\n",
     "names in a comment": "# Sales\n# " + CLEAN,
     "repeated header": CLEAN.replace("\nLyon,,", f"\n{HEADER}\nLyon,,"),
+    "units": CLEAN.replace("\n", "\n,m2,date,EUR\n", 1),
     "title": "Sales, by town\n\n" + CLEAN,
     "padded title": "Sales,,,\n,,,\n" + CLEAN,
     "group names": "Where,What,When,\n" + CLEAN,
@@ -94,10 +97,27 @@ def test_each_format_gives_the_same_model_from_a_file_or_a_pipe(tmp_path, monkey
     assert_same_model(read_table("-" if piped else path))
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
-@pytest.mark.parametrize(
-    "word", ["é", "½", "£3", "×", "°C", "ÅÄÖ", "§§§§", "\x1b[2J", "coding: cp1252 é"]
-)
+TOWNS = {
+    "cp1252": ["München", "Köln", "Düsseldorf"],
+    "cp1250": ["Łódź", "Gdańsk", "Wrocław"],
+    "cp1251": ["Москва", "Казань", "Самара"],
+    "cp1253": ["Αθήνα", "Πάτρα", "Λάρισα"],
+    "cp1254": ["İstanbul", "Muğla", "Eskişehir"],
+    "cp932": ["東京", "大阪", "さいたま", "名古屋", "札幌", "横浜"],
+    "gbk": ["北京", "上海", "广州"],
+}
+
+
+@pytest.mark.parametrize("encoding", TOWNS)
+def test_a_code_page_is_recognised_and_named(read, encoding):
+    towns = TOWNS[encoding] * 5
+    table = read(("town,n\n" + "".join(f"{town},1\n" for town in towns)).encode(encoding))
+    assert table.column("town").cells.to_pylist() == towns
+    assert "--encoding" in table.notes[0]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("word", ["é", "£3", "°C", "§§§§", "\x1b[2J", "coding: cp1252 é"])
 def test_a_very_short_file_is_decoded(read, word, encoding):
     table = read(f"{word}x,b\n1,{word}".encode(encoding))
     assert (table.names[0], table.column("b").cells.to_pylist()) == (f"{word}x", [word])
@@ -118,7 +138,7 @@ def test_a_character_may_straddle_the_sample_that_gives_the_encoding(read, name,
 
 
 def test_guesses_are_noted(read):
-    notes = read(("Sales\n" + CLEAN).encode("cp1252")).notes
+    notes = read(("Verkäufe für München\n" + CLEAN).encode("cp1252")).notes
     assert "Windows-1252" in notes[0]
     assert "row 2" in notes[1]
 
@@ -141,6 +161,34 @@ def test_unusual_names_are_still_names(read, header):
 )
 def test_blanks_within_cells_do_not_split_them(read, text):
     assert read(text).names[0] in ("town", "sold at")
+
+
+def test_a_second_row_of_headings_is_skipped_with_a_note_and_a_flag_keeps_it(read):
+    text = "drink,side\nAnswer,Answer\n" + "tea,left\nmilk,right\n" * 15
+    table = read(text)
+    assert (table.rows[0], "row 2" in table.notes[0]) == (3, True)
+    assert read(text, skip_footer=0).rows[0] == 2
+    assert read(text.replace("Answer,Answer", "cocoa,left")).rows[0] == 2
+
+
+def test_the_delimiter_is_told_from_below_the_named_header(read):
+    text = "Hill\nAt 51 N, 80 metres\nyear  rain\n      mm\n1990  5.5\n1991  7.5\n"
+    table = read(text, header_row=3)
+    assert (table.names, table.rows.tolist()) == (("year", "rain"), [5, 6])
+
+
+@pytest.mark.parametrize(
+    ("text", "footer", "rows"),
+    [
+        ("a,b\n1,2\n,\n\n3,4\n,\n\n", None, [2, 3, 5, 6]),
+        ("a\n1\n\n3\n\n", None, [2, 3, 4]),
+        ('a\n1\n""\n', None, [2, 3]),
+        ("a,b\n1,2\n,\nSource,\n,\n", 1, [2]),
+    ],
+)
+def test_a_row_of_gaps_is_streamed_like_any_other(save, text, footer, rows):
+    with stream_table(save(text), ReadOptions(skip_footer=footer)) as reader:
+        assert [row for chunk in reader for row in chunk.rows] == rows
 
 
 def test_one_column_may_have_decimal_commas(read):
@@ -182,7 +230,7 @@ REFUSED = {
     "row 4.* cell 2, not 3": "a,b,c\n1,2,3\n4,5,6\n7,8",
     "row 2 has a stray or unclosed quote": 'a,b\n1,"x\n2,y\n',
     "cannot be read": gzip.compress(CLEAN.encode())[:-20],
-    "Name its encoding": b"a,b\n\x81,1\n",
+    "Name its encoding": "a,b\nÉvry,1\n".encode() * 30_000 + b"\xff,1\n",
     "limit is 20,000": "a," * MAX_COLUMNS + "a\n",
     "more than 131,072 characters": "a,b\n1," + "x" * 200_000,
 }
@@ -223,6 +271,25 @@ def test_a_workbook_keeps_its_numbers_and_row_numbers(tmp_path):
         assert table.rows.tolist() == [4, 5]
         assert_array_equal(read_numbers(table.column("x")).values, [1.234, np.nan])
         assert_array_equal(read_dates(table.column("day")), [2, np.nan])
+
+
+def test_a_merged_cell_holds_for_its_rows_and_a_bare_formula_is_noted(tmp_path):
+    book = openpyxl.Workbook()
+    for row in [[], ["k", "town", "n"], [1, "Ely", "=1+1"], [2, None, 5], [3, None, 6]]:
+        book.active.append([None, *row])
+    book.active.merge_cells("C3:C4")
+    book.save(tmp_path / "a.xlsx")
+    table = read_table(tmp_path / "a.xlsx")
+    assert table.column("town").cells.to_pylist() == ["Ely", "Ely", ""]
+    assert "formulas, as in cell D3" in table.notes[-1]
+
+
+def test_parquet_keeps_far_dates_and_offsets(tmp_path):
+    far = pa.table({"t": [datetime(9999, 12, 31)]})
+    pq.write_table(far, tmp_path / "a", use_deprecated_int96_timestamps=True, store_schema=False)
+    assert read_dates(read_table(tmp_path / "a").column("t")).tolist() == [2_932_896]
+    pq.write_table(pa.table({"t": pa.array([0], pa.timestamp("s", "+01:00"))}), tmp_path / "a")
+    assert read_table(tmp_path / "a").column("t").text[0].as_py().startswith("1970-01-01 00:00")
 
 
 def test_a_far_cell_in_a_workbook_is_refused_before_the_sheet_is_loaded(tmp_path):

@@ -35,6 +35,20 @@ def test_totals_are_left_out_with_a_note_and_a_flag_keeps_them(save, layout, max
     assert len(read_table(path, ReadOptions(skip_footer=0))) == LAYOUTS[layout].count("\n")
 
 
+def test_a_sum_in_one_column_needs_a_label_of_its_own(read):
+    body = "shop,a,b\n" + "".join(f"{'xy'[i % 2]},{i % 7},{i % 3}\n" for i in range(14))
+    assert len(read(body + "alles,42,1\n")) == 14
+    kept = read(body + "x,42,1\n")
+    assert len(kept) == 15
+    assert "--skip-footer 1" in kept.notes[0]
+
+
+def test_a_wide_table_of_gains_and_losses_keeps_its_rows(tmp_path):
+    for seed in range(5):
+        np.save(tmp_path / "a.npy", np.random.default_rng(seed).standard_t(2, (400, 50)).round())
+        assert len(read_table(tmp_path / "a.npy")) == 400
+
+
 @pytest.mark.parametrize("kind", ["counts", "sparse", "signed", "heavy", "doubling"])
 def test_data_are_not_taken_for_totals(tmp_path, kind):
     rng = np.random.default_rng(0)

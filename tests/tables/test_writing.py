@@ -3,6 +3,7 @@ import errno
 import io
 import os
 import stat
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -84,6 +85,14 @@ def test_a_full_disk_leaves_the_old_file_and_no_litter(save, monkeypatch):
     with pytest.raises(OSError, match=r"No space.*table\.csv"), atomic_write(path) as file:
         file.write(b"new")
     assert (path.read_text(), list(path.parent.iterdir())) == ("old", [path])
+
+
+@pytest.mark.skipif(not Path("/dev/fd").is_dir(), reason="There are no names for open files.")
+def test_a_file_that_the_shell_opened_is_added_to(save):
+    path = save("old\n")
+    with path.open("ab") as opened, atomic_write(f"/dev/fd/{opened.fileno()}") as file:
+        file.write(b"new\n")
+    assert path.read_text() == "old\nnew\n"
 
 
 def test_a_link_is_written_through(save, tmp_path):

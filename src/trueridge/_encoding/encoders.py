@@ -16,6 +16,14 @@ import numpy as np
 from msgspec import Meta, Struct, field
 
 from trueridge._arrays import Array
+from trueridge._encoding.schema import (
+    DateSchema,
+    LevelSchema,
+    NumberSchema,
+    later_codes,
+    later_dates,
+    later_numbers,
+)
 from trueridge._encoding.suspects import identifier_note, is_identifier, missing_code_note
 from trueridge._tables.cells import categories
 from trueridge._tables.cells.dates import holds_dates, read_dates
@@ -66,12 +74,14 @@ class Scale(Struct, frozen=True, forbid_unknown_fields=True):
 
     def encode(self, values: Array, out: Array) -> Anomalies:
         missing = np.isnan(values)
-        out[:, 0] = (np.where(missing, self.median, values) - self.mean) / self.spread
+        n_missing = int(np.count_nonzero(missing))
+        filled = np.where(missing, self.median, values) if n_missing else values
+        np.divide(filled - self.mean, self.spread, out=out[:, 0])
         if self.n_missing:
             out[:, 1] = missing
         margin = self.high - self.low
-        out_of_range = (values < self.low - margin) | (values > self.high + margin)
-        return Counter({"missing": int(missing.sum()), "out_of_range": int(out_of_range.sum())})
+        far = np.count_nonzero((values < self.low - margin) | (values > self.high + margin))
+        return Counter({"missing": n_missing, "out_of_range": int(far)})
 
     def describe_missing(self, median: str) -> str:
         gaps = pluralize(self.n_missing, "gap")
@@ -98,24 +108,15 @@ class _Encoder(Struct, frozen=True, forbid_unknown_fields=True, tag_field="kind"
 class Number(_Encoder, frozen=True, tag="number"):
     scale: Scale
     unit: str
+    schema: NumberSchema | None = None
 
     @property
     def width(self) -> int:
         return self.scale.width
 
     def encode(self, column: Column, out: Array) -> Anomalies:
-        numbers = read_numbers(column, self.unit)
-        if {self.unit, numbers.unit} == {"%", ""}:
-            # A workbook stores as 0.12 what its CSV export writes as 12%.
-            sizes = np.abs(np.nan_to_num(numbers.values))
-            fitted = max(-self.scale.low, self.scale.high)
-            bare = sizes.max() if self.unit else fitted
-            if sizes.any() and bare <= 1 < max(sizes.max(), fitted):
-                raise column.error(
-                    f"the model was fitted on {'percentages' if self.unit else 'fractions'}, "
-                    f"unlike {column.locate(sizes > 0)}. Write the column as it was for the fit."
-                )
-        return self.scale.encode(numbers.values, out)
+        span = self.scale.low, self.scale.high
+        return self.scale.encode(later_numbers(column, self.unit, self.schema, span), out)
 
     def slopes(self, column: Column, features: Array) -> Array:
         found = np.zeros(features.shape)
@@ -132,9 +133,10 @@ class Date(_Encoder, frozen=True, tag="date"):
 
     scale: Scale
     cycles: tuple[Cycle, ...]
+    schema: DateSchema | None = None
 
     @classmethod
-    def fit(cls, name: str, days: Array) -> "Date":
+    def fit(cls, column: Column, days: Array) -> "Date":
         scale = Scale.fit(days)
         known = np.unique(days[~np.isnan(days)])
         step = np.median(np.diff(known)) if len(known) > 1 else math.inf
@@ -142,14 +144,14 @@ class Date(_Encoder, frozen=True, tag="date"):
         sampled = {cycle: step < 0.9 * period for cycle, period in _PERIODS.items()}
         sampled["day"] |= np.ptp(known % 1) > 0.05
         cycles = (c for c in _PERIODS if sampled[c] and np.ptp(known) >= 1.99 * _PERIODS[c])
-        return cls(name, scale, tuple(cycles))
+        return cls(column.label, scale, tuple(cycles), DateSchema.of(column, days))
 
     @property
     def width(self) -> int:
         return self.scale.width + 2 * len(self.cycles)
 
     def encode(self, column: Column, out: Array) -> Anomalies:
-        days = read_dates(column)
+        days = later_dates(column, self.schema)
         for i, cycle in enumerate(self.cycles):
             angle = 2 * np.pi * (days / _PERIODS[cycle] % 1)
             first = self.scale.width + 2 * i
@@ -189,19 +191,21 @@ class Category(_Encoder, frozen=True, tag="category"):
     levels: tuple[str, ...]
     rare: tuple[str, ...]
     n_missing: int = field(name="n_gaps")
+    schema: LevelSchema | None = None
 
     @classmethod
-    def fit(cls, name: str, found: categories.LevelCounts) -> "Category":
+    def fit(cls, column: Column, found: categories.LevelCounts) -> "Category":
         kept = len(found.levels) if len(found.levels) <= _MAX_UNGROUPED_LEVELS else _KEPT_LEVELS
         levels = tuple(sorted(found.levels[:kept], key=normalize))
-        return cls(name, levels, found.levels[kept:], found.n_missing)
+        schema = LevelSchema.of(column, found.levels)
+        return cls(column.label, levels, found.levels[kept:], found.n_missing, schema)
 
     @property
     def width(self) -> int:
         return len(self.levels) + bool(self.rare) + (self.n_missing > 0)
 
     def encode(self, column: Column, out: Array) -> Anomalies:
-        codes = categories.read_codes(column, self.levels + self.rare)
+        codes = later_codes(column, self.levels + self.rare, self.schema)
         missing = codes == categories.MISSING
         unseen = codes == categories.UNSEEN
         kept = len(self.levels)
@@ -234,7 +238,10 @@ class Plain(_Encoder, frozen=True, tag="plain"):
     width: ClassVar[int] = 1
 
     def encode(self, column: Column, out: Array) -> Anomalies:
-        out[:, 0] = read_numbers(column).values
+        numbers = read_numbers(column)
+        if numbers.unit == "%":
+            raise column.error("the model was fitted on bare numbers, and these are percentages.")
+        out[:, 0] = numbers.values
         column.refuse(np.isnan(out[:, 0]), "is a gap, which a model saved from Python cannot fill.")
         return Counter()
 
@@ -253,7 +260,8 @@ def fit_encoder(
     The other cells must then parse. With `keep`, the column is not taken for an identifier.
     `first` says that it is the first of several features, where a row counter would stand.
     """
-    name = column.name.strip()
+    name = column.label
+    categorical |= column.declared == "category"
     if not categorical and holds_numbers(column):
         numbers = read_numbers(column)
         if useless := _uninformative(name, values := numbers.values):
@@ -263,10 +271,11 @@ def fit_encoder(
             return LeftOut(name, "like an identifier: it numbers the rows"), note
         compact = np.nanmin(values) > 1900_00_00 and np.nanmax(values) < 2100_00_00
         if numbers.unit or not (compact and holds_dates(column, share=1)):
-            return Number(name, Scale.fit(values), numbers.unit), missing_code_note(name, values)
+            number = Number(name, Scale.fit(values), numbers.unit, NumberSchema.of(column, values))
+            return number, missing_code_note(name, values)
     if not categorical and holds_dates(column):
         days = read_dates(column)
-        return _uninformative(name, days) or Date.fit(name, days), None
+        return _uninformative(name, days) or Date.fit(column, days), None
     found = categories.count_levels(column, case)
     if len(found.levels) + (found.n_missing > 0) < 2:
         return LeftOut(name, "the same in every row" if found.levels else "empty"), found.note
@@ -275,7 +284,7 @@ def fit_encoder(
         return LeftOut(name, reason), identifier_note(name, numbers=False)
     if (count := len(found.levels)) > MAX_CATEGORIES:
         raise column.error(f"it has {count:,} categories; the limit is {MAX_CATEGORIES:,}.")
-    return Category.fit(name, found), found.note
+    return Category.fit(column, found), found.note
 
 
 def _uninformative(name: str, values: Array) -> LeftOut | None:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from trueridge._arrays import Array
 from trueridge._encoding.encoders import Anomalies, Encoder, LeftOut, fit_encoder
-from trueridge._encoding.targets import Target, fit_target, read_targets, read_weights
+from trueridge._encoding.targets import MAX_TARGETS, Target, fit_target, read_targets, read_weights
 from trueridge._system.resources import Resources
 from trueridge._tables.cells.notation import Conventions
 from trueridge._tables.notes import Note
@@ -45,12 +45,14 @@ class Preprocessing(Struct, frozen=True, forbid_unknown_fields=True):
     """The fitted encoding of a table. `weight` names the column of weights, or is empty.
 
     `conventions` has the decimal mark and the date order of each column, where they were known.
+    `labelled` says that it was fitted on a DataFrame, whose labels need not be text.
     """
 
     encoders: tuple[Encoder, ...]
     targets: tuple[Target, ...]
     weight: str
     conventions: dict[str, Conventions] = field(default_factory=dict)
+    labelled: bool = False
 
     @property
     def n_features(self) -> int:
@@ -143,6 +145,8 @@ def prepare(
     The columns in `categories` are read as categories (or labels), even if they hold numbers.
     Those in `keep` are never identifiers, and with `counters` off only a name makes one.
     """
+    if len(targets) > MAX_TARGETS:
+        raise TableError(f"There are {len(targets):,} targets; the limit is {MAX_TARGETS:,}.")
     target_columns = [table.column(name) for name in targets]
     dropped, coded, kept = ({table.column(x).name for x in xs} for xs in (drop, categories, keep))
     reserved = target_columns + ([] if weight is None else [table.column(weight)])

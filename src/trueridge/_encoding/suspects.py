@@ -16,15 +16,20 @@ _IDENTIFIER = re.compile(r"id .*|(.* )?(id|key)|.* (no|nr)|index|row ?(id|n\w+|i
 def is_identifier(column: Column, values: Array, *, first: bool) -> bool:
     """Tell whether numbers only name the rows. Being distinct is not enough: years are too."""
     name = column.name.strip()
-    distinct = np.unique(values[values % 1 == 0])
-    if _WRITTEN_INDEX.fullmatch(name) or len(distinct) <= 0.9 * len(values):
-        return bool(_WRITTEN_INDEX.fullmatch(name))
+    if _WRITTEN_INDEX.fullmatch(name):
+        return True
     words = re.findall(r"[^\W_]+|[#№]", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    named = bool(_IDENTIFIER.fullmatch(" ".join(words)))
+    numbering = name.lower().endswith(("id", "number"))
+    if not (named or numbering or first):
+        return False
+    distinct = np.unique(values[np.floor(values) == values])
+    if len(distinct) <= 0.9 * len(values):
+        return False
     consecutive = len(values) >= 10 and np.ptp(distinct) < 1.1 * np.ptp(column.rows)
     variable = re.fullmatch(r"[a-z]?\d*", name)  # such as x, t or x1
     counts = first and 0 <= distinct[0] <= column.rows[0] and not variable
-    numbered = consecutive and (counts or name.lower().endswith(("id", "number")))
-    return bool(numbered or _IDENTIFIER.fullmatch(" ".join(words)))
+    return bool(named or (consecutive and (counts or numbering)))
 
 
 def missing_code_note(name: str, values: Array) -> Note | None:

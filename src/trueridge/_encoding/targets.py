@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 
 from trueridge._arrays import LARGEST, Array
 from trueridge._encoding.encoders import Finite
+from trueridge._encoding.schema import LevelSchema, NumberSchema, later_codes, later_numbers
 from trueridge._encoding.suspects import missing_code_note
-from trueridge._tables.cells.categories import MISSING, UNSEEN, count_levels, read_codes
+from trueridge._tables.cells.categories import MISSING, UNSEEN, count_levels
 from trueridge._tables.cells.dates import holds_dates
 from trueridge._tables.cells.numbers import holds_numbers, read_numbers
 from trueridge._tables.cells.patterns import Mask, normalize
@@ -19,6 +20,7 @@ from trueridge._tables.options import LetterCase
 from trueridge._tables.table import Column
 
 MAX_CLASSES = 1_000
+MAX_TARGETS = 10_000
 
 
 class Target(Struct, frozen=True, forbid_unknown_fields=True):
@@ -28,6 +30,8 @@ class Target(Struct, frozen=True, forbid_unknown_fields=True):
     unit: str
     labels: tuple[str, ...]
     span: tuple[Finite, Finite] | None = None
+    number_schema: NumberSchema | None = None
+    level_schema: LevelSchema | None = None
 
     def describe(self) -> str:
         if self.labels:
@@ -41,12 +45,13 @@ def fit_target(
 ) -> tuple[Target, Note | None]:
     """Return the target, and any note on it."""
     name = column.name.strip()
-    if not categorical:
+    if not categorical and column.declared != "category":
         if holds_numbers(column):
             numbers = read_numbers(column, limit=LARGEST)
             known = numbers.values[~np.isnan(numbers.values)]
             span = (float(known.min()), float(known.max())) if len(known) else None
-            return Target(name, numbers.unit, (), span), missing_code_note(name, known)
+            schema = NumberSchema.of(column, known)
+            return Target(name, numbers.unit, (), span, schema), missing_code_note(name, known)
         if holds_dates(column):
             raise column.error("a date cannot be a target. Turn it into a number, such as days.")
     found = count_levels(column, case)
@@ -60,7 +65,8 @@ def fit_target(
             "the target is text, and nearly every row has a label of its own, such as "
             f"{column.locate(column.filled)}. Choose a column of numbers or of classes."
         )
-    return Target(name, unit="", labels=tuple(sorted(found.levels, key=normalize))), found.note
+    labels = tuple(sorted(found.levels, key=normalize))
+    return Target(name, "", labels, level_schema=LevelSchema.of(column, labels)), found.note
 
 
 def read_targets(targets: Sequence[Target], columns: Sequence[Column]) -> tuple[NDArray[Any], Mask]:
@@ -69,13 +75,16 @@ def read_targets(targets: Sequence[Target], columns: Sequence[Column]) -> tuple[
     A label that the fit did not see is given as "", which no prediction equals.
     """
     if len(targets) == 1 and targets[0].labels:
-        codes = read_codes(columns[0], targets[0].labels)
-        return np.where(codes == UNSEEN, "", np.array(targets[0].labels)[codes]), codes != MISSING
+        codes = later_codes(columns[0], targets[0].labels, targets[0].level_schema)
+        # As objects, the rows share their labels. NumPy's strings would each be the longest.
+        labels = np.array(targets[0].labels, dtype=object)
+        return np.where(codes == UNSEEN, "", labels[codes]), codes != MISSING
     values = []
     for target, column in zip(targets, columns, strict=True):
         if target.labels:
             raise column.error("a target of labels must be the only target. Fit it on its own.")
-        values.append(read_numbers(column, target.unit).values)
+        span = target.span or (0, 0)
+        values.append(later_numbers(column, target.unit, target.number_schema, span))
     y = np.column_stack(values)
     return y[:, 0] if len(targets) == 1 else y, ~np.isnan(y).any(axis=1)
 

@@ -1,7 +1,7 @@
 """A model that predicts from a table: an encoding of its columns in front of any fitted model."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -17,6 +17,7 @@ from trueridge._models.validation import Effect, Validation
 from trueridge._products.devices import Machine
 from trueridge._proof.certificate import Certificate
 from trueridge._proof.rounding import Bounds
+from trueridge._tables.formats.typed import labelled_frame
 from trueridge._tables.notes import Note, TableWarning
 from trueridge._tables.options import ReadOptions, TableError, pluralize, without_flags
 from trueridge._tables.reading import from_frame
@@ -31,6 +32,11 @@ ARRAYS_AT_ONCE = 24
 """About this many arrays of features or scores exist together while a batch is predicted."""
 
 
+def is_numbered(labels: Iterable[object]) -> bool:
+    """Tell whether columns have only the labels that pandas gives by default: 0, 1, 2 and so on."""
+    return all(str(label) == str(i) for i, label in enumerate(labels))
+
+
 @dataclass(frozen=True, eq=False)
 class Batch:
     """Some rows of a table, and their encoding."""
@@ -43,6 +49,7 @@ class Batch:
 class TableModel:
     """What `trueridge learn` and `fit` save. Its methods take a DataFrame.
 
+    A table of Polars or Arrow, or a list of dicts, will also do.
     Columns are found by name, in any order, and those that are not needed are ignored. Unseen
     categories, and values far outside the training range, raise a warning.
 
@@ -76,7 +83,7 @@ class TableModel:
         """The estimator's fitted model. An approximation of labels has an output for each."""
         model: FittedModel = self.estimator._fitted
         if isinstance(model, ApproximateModel) and self.preprocessing.labels:
-            return replace(model, classes=np.array(self.preprocessing.labels))
+            return replace(model, classes=np.array(self.preprocessing.labels, dtype=object))
         return model
 
     @property
@@ -182,16 +189,16 @@ class TableModel:
         self, frame: pd.DataFrame, function: Callable[[Batch], Array], copies: int = 1
     ) -> Array:
         """Join a function's results for each batch, and warn of unusual values."""
-        if not isinstance(frame, pd.DataFrame):
+        if (labelled := labelled_frame(frame)) is None:
             raise TypeError(
-                f"This model finds its columns by name, so it takes a pandas DataFrame; got "
-                f"{type(frame).__name__}."
+                "This model finds its columns by name, so it takes a pandas DataFrame, a table of "
+                f"Polars or Arrow, or a list of dicts; got {type(frame).__name__}."
             )
         anomalies: dict[str, Anomalies] = defaultdict(Counter)
         results = np.empty(0)
         done = 0
         with without_flags():
-            table = from_frame(frame, ReadOptions(na=self.missing), "X")
+            table = from_frame(labelled, ReadOptions(na=self.missing), "X")
             for batch in self.batches(table, anomalies, copies):
                 found = function(batch)
                 if not done:
@@ -204,9 +211,10 @@ class TableModel:
 
     def _named(self, table: Table) -> Table:
         """Give the columns the names that the encoding knows, if they are taken in order."""
-        if not self.by_position:
-            return table
         names = [encoder.name for encoder in self.preprocessing.encoders]
+        numbered = self.preprocessing.labelled and is_numbered(names)
+        if not self.by_position and not (numbered and set(names).isdisjoint(table.names)):
+            return table
         if len(table.columns) != len(names):
             raise TableError(
                 f"{table.source} has {pluralize(len(table.columns), 'column')}. The model has no "

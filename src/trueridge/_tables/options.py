@@ -6,9 +6,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Literal
 
+MAX_ROWS = 50_000_000
 MAX_COLUMNS = 20_000
+MAX_CELL_LENGTH = 131_072  # This is also the limit of the standard library's CSV parser.
 MAX_LINE_LENGTH = 10_000_000
 MAX_MAGNITUDE = 1e150  # Its square is still finite.
+# A file may unpack to this many bytes, or to this multiple of its own size if that is more.
+MAX_UNPACKED = 250_000_000
+MAX_EXPANSION = 100
 
 MEND_CELL = "Correct it, name it with --na if it is a gap, or read the column with --category."
 
@@ -52,7 +57,7 @@ def pluralize(number: int, noun: str) -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions:
-    """Options for reading an ambiguous file. Each field is the command-line flag of that name."""
+    """Options for reading an ambiguous file. All but the last are flags of the same name."""
 
     decimal: DecimalMark | None = None
     date_order: DateOrder | None = None
@@ -64,6 +69,7 @@ class ReadOptions:
     header_row: int | None = None
     skip_footer: int | None = None
     rename_duplicates: bool = False
+    keep_empty_rows: bool = False
 
     def __post_init__(self) -> None:
         if self.delimiter is not None and not re.fullmatch(r'tab|[^"\r\n]', self.delimiter):

@@ -17,12 +17,13 @@ from tokenize import TokenError
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from python_calamine import CalamineError
 
 from trueridge._tables.cells.notation import gather_evidence, infer_notations
 from trueridge._tables.formats import typed
 from trueridge._tables.formats.delimited import open_delimited
-from trueridge._tables.formats.source import Block, Source, check_width
+from trueridge._tables.formats.source import Block, Source, check_cells, check_size, check_width
 from trueridge._tables.formats.workbook import open_workbook
 from trueridge._tables.options import ReadOptions, TableError, quote
 from trueridge._tables.table import Column, Table
@@ -61,8 +62,8 @@ def read_table(
 
 @contextmanager
 def stream_table(path: FilePath, options: ReadOptions = _DEFAULTS) -> Iterator["TableReader"]:
-    """Open a file, or standard input if `path` is "-", to iterate over it in chunks."""
-    with _open(path, options) as reader:
+    """Open a file, or standard input if `path` is "-", to iterate over all its rows in chunks."""
+    with _open(path, replace(options, keep_empty_rows=True)) as reader:
         deque(reader.scan(), maxlen=0)  # This counts and checks the rows, and keeps none.
         yield reader
 
@@ -103,8 +104,12 @@ class TableReader:
         self._notations = infer_notations(evidence, self._options, self._source.notation)
 
     def table(self, block: Block) -> Table:
-        parts = zip(self.names, block.columns, self._notations, strict=True)
-        columns = (Column(name, cells, block.rows, self._label, how) for name, cells, how in parts)
+        declared = self._source.declared or ["nothing"] * len(self.names)
+        parts = zip(self.names, block.columns, self._notations, declared, strict=True)
+        columns = (
+            Column(name, cells, block.rows, self._label, notation, kind)
+            for name, cells, notation, kind in parts
+        )
         return Table(self._label, tuple(columns), block.rows, self.notes)
 
     def blocks(self) -> Iterator[Block]:
@@ -127,7 +132,15 @@ def _open(path: FilePath, options: ReadOptions) -> Iterator[TableReader]:
                 with file.open("wb") as copy:
                     shutil.copyfileobj(stream, copy)
             source = _open_format(file, filename, options)
-        yield TableReader(source, filename, options)
+
+        def checked_blocks() -> Iterator[Block]:
+            for block in source.blocks():
+                check_size(file, filename, 0, int(block.rows[-1]) - 1)
+                for cells in (x for x in block.columns if pa.types.is_string(x.type)):
+                    check_cells(pc.utf8_length(cells), filename)
+                yield block
+
+        yield TableReader(replace(source, blocks=checked_blocks), filename, options)
 
 
 def _open_format(path: Path, filename: str, options: ReadOptions) -> Source:
@@ -135,12 +148,13 @@ def _open_format(path: Path, filename: str, options: ReadOptions) -> Source:
     with path.open("rb") as file:
         magic = file.read(8)
     if magic.startswith(b"PAR1\x15"):
-        return typed.open_parquet(path)
+        return typed.open_parquet(path, filename)
     if magic.startswith(b"\x93NUMPY"):
         return typed.open_npy(path, filename)
     if magic.startswith(b"PK\x03\x04"):
         with zipfile.ZipFile(path) as archive:
             members = archive.namelist()
+            check_size(path, filename, sum(member.file_size for member in archive.infolist()))
         if all(member.endswith(".npy") for member in members):
             return typed.open_npz(path, filename)
         if {"[Content_Types].xml", "mimetype"}.isdisjoint(members):

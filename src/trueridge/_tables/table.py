@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -14,10 +14,20 @@ from numpy.typing import NDArray
 
 from trueridge._arrays import Array
 from trueridge._tables.cells.notation import Conventions, Notation
-from trueridge._tables.cells.patterns import MISSING_AMONG_NUMBERS, Mask, normalize
+from trueridge._tables.cells.patterns import (
+    MISSING_AMONG_NUMBERS,
+    MISSING_VALUES,
+    Mask,
+    normalize,
+    tidy,
+)
 from trueridge._tables.options import TableError, quote
 
 Indices = NDArray[np.integer]
+Declared = Literal["nothing", "type", "category", "duration"]
+"""What the format says of a column. A duration's cells are seconds."""
+
+NO_NAME = "(no name)"
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,23 +39,36 @@ class Column:
     rows: Indices = field(repr=False)
     source: str
     notation: Notation = field(repr=False)
+    declared: Declared = "nothing"
     _results: dict[object, Any] = field(default_factory=dict, init=False, repr=False)
+
+    @property
+    def label(self) -> str:
+        return self.name.strip() or NO_NAME
 
     @property
     def text(self) -> pa.Array:
         """The cells as strings, empty where they are null."""
         return self.cells.cast(pa.string()).fill_null("")
 
+    @property
+    def is_text(self) -> bool:
+        return bool(pa.types.is_string(self.cells.type))
+
     @cached_property
     def unique(self) -> tuple[list[str], Indices]:
-        """The different cells, and the position of each cell among them."""
-        encoded = self.text.dictionary_encode()
-        return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
+        """The different cells as text, empty for a null, and the position of each among them."""
+        encoded = self.cells.dictionary_encode(null_encoding="encode")
+        values = encoded.dictionary
+        texts = pc.if_else(values.is_null(nan_is_null=True), "", values.cast(pa.string()))
+        return texts.to_pylist(), encoded.indices.to_numpy()
 
     @cached_property
     def filled(self) -> Mask:
         """The cells that must parse if this is a column of numbers or of dates."""
-        missing = self.notation.missing.union(MISSING_AMONG_NUMBERS)
+        if not self.is_text and not self.notation.named_gaps:
+            return ~self.cells.is_null(nan_is_null=True).to_numpy(zero_copy_only=False)
+        missing = self.notation.named_gaps.union(MISSING_VALUES, MISSING_AMONG_NUMBERS)
         texts, codes = self.unique
         return np.array([normalize(text) not in missing for text in texts], dtype=bool)[codes]
 
@@ -59,14 +82,14 @@ class Column:
         """Parse each different cell once, and give each of the parser's results for every cell."""
         texts, codes = self.unique
         if parser not in self._results:
-            results = zip(*(parser(normalize(text)) for text in texts), strict=True)
+            results = zip(*(parser(tidy(text)) for text in texts), strict=True)
             self._results[parser] = list(map(np.array, results))
         return [result[codes] for result in self._results[parser]]
 
     def recalling(self, fitted: Conventions) -> "Column":
         """Put the conventions of the fit before those of the file's other columns."""
         other = self.notation.other | {key: value for key, value in fitted.items() if value}
-        if other == self.notation.other:
+        if not self.is_text or other == self.notation.other:
             return self
         if other.get("decimal") != self.notation.other.get("decimal", other.get("decimal")):
             other["decimal"] = None  # A file has one decimal mark, so this leaves it in doubt.
@@ -85,10 +108,10 @@ class Column:
         if where.any():
             raise self.error(f"{self.locate(where)} {problem}", flags)
 
-    def refuse_both(self, first: Mask, second: Mask, problem: str) -> None:
+    def refuse_both(self, first: Mask, second: Mask, problem: str, flags: str = "") -> None:
         """Raise an error if there are cells of both kinds."""
         if second.any():
-            self.refuse(first, f"and {self.locate(second)} {problem}. Write them alike.")
+            self.refuse(first, f"and {self.locate(second)} {problem}. Write them alike.", flags)
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,9 +141,10 @@ class Table:
 
     def column(self, name: str, others: Collection[str] = ()) -> Column:
         """Find a column whatever its case and spacing, unless it is exactly one of `others`."""
+        if len(exact := self._by_label.get(name.strip(), [])) == 1:
+            return exact[0]
         alike = self._by_key.get(_key(name), [])
-        exact = [column for column in alike if column.name.strip() == name.strip()]
-        found = exact or [column for column in alike if column.name.strip() not in others]
+        found = exact or [column for column in alike if column.label not in others]
         if len(found) == 1:
             return found[0]
         if found:
@@ -134,16 +158,24 @@ class Table:
         raise TableError(f"{self.source} has no column {quote(name)}. {hint}")
 
     @cached_property
+    def _by_label(self) -> dict[str, list[Column]]:
+        return _grouped(self.columns, lambda column: column.label)
+
+    @cached_property
     def _by_key(self) -> dict[str, list[Column]]:
-        index: dict[str, list[Column]] = {}
-        for column in self.columns:
-            if column.name.strip():
-                index.setdefault(_key(column.name), []).append(column)
-        return index
+        return _grouped(self.columns, lambda column: _key(column.label))
+
+
+def _grouped(columns: Sequence[Column], key: Callable[[Column], str]) -> dict[str, list[Column]]:
+    index: dict[str, list[Column]] = {}
+    for column in columns:
+        index.setdefault(key(column), []).append(column)
+    return index
 
 
 def _key(name: str) -> str:
-    return re.sub("^# |[ _.-]", "", normalize(name))
+    """Remove punctuation, except from a name that is a number: -1.5 is not 15."""
+    return re.sub("^# |[ _.-]" if name.strip("0123456789.- ") else " ", "", normalize(name))
 
 
 def _listing(names: Sequence[str]) -> str:

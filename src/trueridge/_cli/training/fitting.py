@@ -86,7 +86,7 @@ def run_fit(
     notes = tuple(note.for_command_line for note in model.notes)
     leaks = leak_warnings(model, sample, split)
     save(model, outputs.output)
-    print_message(f"Saved the model to {outputs.output}")
+    print_message(f"Saved the model to {outputs.output}{_rows_held(model)}")
 
     summary = Summary.of(model)
     if outputs.report is not None:
@@ -110,6 +110,12 @@ def run_fit(
         return 0
     print_message("Warning: the model missed the tolerance. Its certificate says what to try.")
     return NOT_CERTIFIED
+
+
+def _rows_held(model: TableModel) -> str:
+    if model.model.certificate is None and getattr(model.model, "centres", None) is None:
+        return ""
+    return ". It holds training rows, so share it only as you would share them."
 
 
 def _learn(

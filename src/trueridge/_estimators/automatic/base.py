@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
+from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
 from trueridge._arrays import Array
 from trueridge._encoding.preprocessing import Preprocessing, TrainingSet
@@ -122,8 +122,7 @@ class AutomaticEstimator(
             self.n_features_in_ = frame.shape[1]
             if frames.is_named(frame):
                 self.feature_names_in_ = np.array(frame.columns, dtype=object)
-            frame = frame.set_axis(frames.column_names(self), axis=1)
-            training = frames.encode(frame[weights > 0], self._machine.resources)
+            training = frames.encode(frame, weights > 0, self._machine.resources)
             features = training.X
             if not weights.all():
                 with without_flags():
@@ -203,16 +202,12 @@ class AutomaticEstimator(
     def _table(self) -> TableModel:
         """This estimator as a table model, which takes what `_frame` gives."""
         check_is_fitted(self)
-        unnamed = not hasattr(self, "feature_names_in_")
+        unnamed = not (hasattr(self, "feature_names_in_") or self._preprocessing.labelled)
         return TableModel(self, self._preprocessing, notes=self.notes_, by_position=unnamed)
 
     def _frame(self, X: ArrayLike) -> pd.DataFrame:
         """Check the argument of `predict`."""
-        frame = frames.as_frame(*in_memory(X))
-        if hasattr(self, "feature_names_in_") and frames.is_named(frame):
-            return frame
-        validate_data(self, frame, reset=False, skip_check_array=True)
-        return frame.set_axis(frames.column_names(self), axis=1)
+        return frames.matched(self, frames.as_frame(*in_memory(X)), self._table)
 
     @property
     def _n_features_out(self) -> int:
@@ -232,8 +227,8 @@ class AutomaticEstimator(
         Parameters
         ----------
         X : DataFrame or array of shape (n_queries, n_columns)
-            If both it and the training table name their columns, they are found by name, and any
-            others are ignored. Otherwise they are taken in order.
+            If both it and the training table label their columns, they are found by label, and
+            any others are ignored. Otherwise they are taken in order.
 
         Returns
         -------

@@ -1,49 +1,62 @@
 """Views whatever table a user gives as one of pandas's, and chooses its encoding."""
 
-from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from msgspec.structs import replace as with_fields
 from sklearn.utils import check_array
+from sklearn.utils.validation import validate_data
 
-from trueridge._arrays import with_mask
+from trueridge._arrays import Array, with_mask
 from trueridge._encoding.preprocessing import TrainingSet, prepare
+from trueridge._models.table import TableModel, is_numbered
 from trueridge._system.resources import Resources
+from trueridge._tables.formats.typed import labelled_frame
 from trueridge._tables.options import without_flags
 from trueridge._tables.reading import from_frame
+from trueridge._tables.table import NO_NAME
+
+_POSITIONS = "position in an array"
+"""This names the axis of columns in a frame that stands for an array."""
 
 
 def as_frame(X: Any) -> pd.DataFrame:
     """Return a table that is in memory. An array's columns are numbered, and its mask is gaps."""
-    if hasattr(X, "to_pandas"):  # as the tables of Polars and Arrow have
-        X = X.to_pandas()
-    if isinstance(X, pd.DataFrame):
-        return X
+    if (frame := labelled_frame(X)) is not None:
+        return frame
     if np.ma.isMaskedArray(X := with_mask(X)):
         return as_frame(X.data).mask(np.ma.getmaskarray(X))
-    if isinstance(X, list | tuple) and np.asarray(X).dtype.kind == "U":
-        X = np.array(X, dtype=object)  # or numbers beside text would be cut to its length
-    return pd.DataFrame(check_array(X, dtype=None, ensure_all_finite=False, input_name="X"))
+    if isinstance(X, list | tuple):
+        cells = np.array(X, dtype=object)
+        if any(isinstance(cell, str) for cell in cells.flat):
+            X = cells  # NumPy would turn every cell into text as long as the longest.
+    array = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
+    return pd.DataFrame(array, columns=pd.RangeIndex(array.shape[1], name=_POSITIONS), copy=False)
 
 
 def is_named(frame: pd.DataFrame) -> bool:
-    return all(isinstance(name, str) for name in frame.columns)
+    return all(isinstance(name, str) for name in frame.columns.tolist())
 
 
-def column_names(estimator: Any) -> Sequence[str]:
-    """Return what a fitted estimator calls its columns, which is their numbers if not named."""
-    names = getattr(estimator, "feature_names_in_", range(estimator.n_features_in_))
-    return [str(name).strip() or f"(column {i})" for i, name in enumerate(names)]
-
-
-def encode(frame: pd.DataFrame, resources: Resources) -> TrainingSet:
-    """Choose each column's encoding. pandas's unordered categories are so even if numbered."""
-    unordered = [
-        name
-        for name, kind in frame.dtypes.items()
-        if isinstance(kind, pd.CategoricalDtype) and not kind.ordered
-    ]
+def encode(frame: pd.DataFrame, rows: Array, resources: Resources) -> TrainingSet:
+    """Choose each column's encoding from the rows that a mask selects."""
+    labels = [str(label).strip() or NO_NAME for label in frame.columns.tolist()]
     with without_flags():
-        table = from_frame(frame, name="X")
-        return prepare(table, categories=unordered, counters=False, resources=resources)
+        table = from_frame(frame.set_axis(labels, axis=1), name="X")
+        table = table if rows.all() else table.take(np.flatnonzero(rows))
+        training = prepare(table, counters=False, resources=resources)
+    labelled = frame.columns.name != _POSITIONS
+    return replace(training, preprocessing=with_fields(training.preprocessing, labelled=labelled))
+
+
+def matched(estimator: Any, frame: pd.DataFrame, model: TableModel) -> pd.DataFrame:
+    """Leave a frame whose columns are to be found by label, and label any other in order."""
+    names = [encoder.name for encoder in model.preprocessing.encoders]
+    labels = frame.columns.tolist()
+    unlabelled = is_numbered(labels) and set(names).isdisjoint(map(str, labels))
+    if not (model.by_position or unlabelled or frame.columns.name == _POSITIONS):
+        return frame
+    validate_data(estimator, frame, reset=False, skip_check_array=True)
+    return frame.set_axis(names, axis=1)

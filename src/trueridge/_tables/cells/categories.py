@@ -2,12 +2,12 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
-from trueridge._tables.cells.patterns import normalize, tidy
+from trueridge._tables.cells.patterns import MISSING_VALUES, normalize, tidy
 from trueridge._tables.notes import Note
 from trueridge._tables.options import LetterCase, quote
 from trueridge._tables.table import Column, Indices
@@ -38,8 +38,13 @@ def count_levels(column: Column, case: LetterCase | None = None) -> LevelCounts:
     spelt: dict[str, str] = {}
     note = None
     alike: dict[str, Counter[str]] = defaultdict(Counter)
+    missing = _gaps(column, spells_gaps(column))
     for text, count in Counter(dict(zip(texts, frequencies, strict=True))).most_common():
-        if normalize(text) not in column.notation.missing:
+        if normalize(text) in missing:
+            continue
+        if column.declared == "category" and not case:
+            alike[text][text] = count
+        else:
             alike[_key(text).casefold()][spelt.setdefault(_key(text), text.strip())] += count
     if not case and (pairs := [same.most_common(2) for same in alike.values() if len(same) > 1]):
         (first, most), (second, fewer) = max(pairs, key=lambda pair: pair[1][1])
@@ -62,16 +67,40 @@ def count_levels(column: Column, case: LetterCase | None = None) -> LevelCounts:
     return LevelCounts(tuple(levels), counts.total(), len(codes) - counts.total(), note)
 
 
-def read_codes(column: Column, levels: Sequence[str]) -> Indices:
+def spells_gaps(column: Column) -> bool:
+    """Tell whether texts such as NA are gaps, as they are in a format that has no null."""
+    return column.declared == "nothing"
+
+
+def read_codes(column: Column, levels: tuple[str, ...], *, spelt_gaps: bool = False) -> Indices:
     """Return each cell's position in `levels`, or else MISSING or UNSEEN."""
-    exact = {_key(level): i for i, level in enumerate(levels)}
-    folded: dict[str, int] = {}
-    for key, i in exact.items():
-        folded[key.casefold()] = UNSEEN if key.casefold() in folded else i
+    exact, folded = _positions(levels)
+    missing = _gaps(column, spelt_gaps or spells_gaps(column))
+
+    def find(text: str) -> int:
+        if (gap := normalize(text)) in column.notation.named_gaps:
+            return MISSING
+        if text in exact:
+            return exact[text]
+        key = _key(text)
+        return MISSING if gap in missing else exact.get(key, folded.get(key.casefold(), UNSEEN))
+
     texts, codes = column.unique
-    found = [exact.get(key, folded.get(key.casefold(), UNSEEN)) for key in map(_key, texts)]
-    missing = [normalize(text) in column.notation.missing for text in texts]
-    return np.where(missing, MISSING, found)[codes]
+    return np.array(list(map(find, texts)))[codes]
+
+
+def _gaps(column: Column, spelt: bool) -> frozenset[str]:
+    return column.notation.named_gaps.union(MISSING_VALUES if spelt else [""])
+
+
+@lru_cache(64)
+def _positions(levels: tuple[str, ...]) -> tuple[dict[str, int], dict[str, int]]:
+    """Index the levels as they are spelt, and again whatever their letter case."""
+    exact = {text: i for spell in (_key, str) for i, text in enumerate(map(spell, levels))}
+    folded: dict[str, int] = {}
+    for i, key in enumerate(_key(level).casefold() for level in levels):
+        folded[key] = UNSEEN if key in folded else i
+    return exact, folded
 
 
 def _key(text: str) -> str:

@@ -22,8 +22,10 @@ _DISARMED = re.compile(r"^'(?= ?[=+@-])")  # This is how a formula is written as
 _SPACE = "\\s\xa0\u2009\u202f"
 _SYMBOL = rf"[^\d{_SPACE}.,:;()<>=~#_'+−-]"
 _PREFIX = rf"[a-zа-я]{{1,4}}\.|{_SYMBOL}{{1,8}}(?: \$|\.{_SYMBOL})?"
-_UNIT = rf"{_SYMBOL}[^\d,:;()+−-]{{0,19}}(?:-{_SYMBOL}+)?|[a-zμ/ ]*[a-z][23][a-z]?"
-_SUFFIX = rf"[.,]-|'|{_UNIT}|\({_SYMBOL}+\)"
+_UNIT = rf"{_SYMBOL}[^\d,:;()+−-]{{0,19}}(?:-{_SYMBOL}+)?|[a-zμ/ ]{{0,19}}[a-z][23][a-z]?"
+_BRACKETED = rf"{_SYMBOL}{{0,9}}\({_SYMBOL}{{1,19}}\)"
+# After a blank, a unit may hold any characters.
+_SUFFIX = rf"[.,]-|'|{_UNIT}|{_BRACKETED}|[{_SPACE}]{_SYMBOL}[^{_SPACE}]{{0,19}}?"
 
 
 def _number(mark: str, group: str) -> str:

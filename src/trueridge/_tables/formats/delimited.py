@@ -17,10 +17,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
+import chardet
 
 from trueridge._tables.formats.layout import COMMENT, HEAD_ROWS, NUMERIC, Row, find_table
-from trueridge._tables.formats.source import Source
+from trueridge._tables.formats.source import Source, check_size
 from trueridge._tables.options import MAX_LINE_LENGTH, ReadOptions, TableError
 
 _COMPRESSIONS = {rb"\x1f\x8b": gzip.open, rb"BZh\d1AY": bz2.open, rb"\xfd7zXZ": lzma.open}
@@ -31,7 +31,6 @@ _OTHER_FORMATS = {
     "XML or HTML": rb"(?i)\s*<(\?xml|!doctype|html|table)",
     "binary": rb"\(\xb5/\xfd|\x89|%PDF|ARROW1|SQLite|\x80[\2-\5]|[^\n]*\0\0\0",
 }
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _NAME_ENCODING = "Name its encoding with --encoding."
 _EXCEL_HINT = re.compile(r"sep=([^\"\r\n])\s*", re.IGNORECASE)
 _LONE_NUMBER = re.compile(r"\s*-?[\d.]+(,\d+)?\s*")
@@ -45,12 +44,16 @@ def open_delimited(path: Path, filename: str, options: ReadOptions, magic: bytes
     for name, pattern in _OTHER_FORMATS.items():
         if re.match(pattern, start) and not (options.delimiter or options.encoding):
             raise TableError(f"{filename} is {name} data, which is not read. Save it as CSV.")
-    encoding = options.encoding or _detect_encoding(opener, filename)
+    evidence = _beyond_ascii(opener, path, filename)
+    detected = chardet.detect(evidence, encoding_era=chardet.EncodingEra.MODERN_WEB)["encoding"]
+    if not (encoding := options.encoding or detected):
+        raise TableError(f"{filename} cannot be read as text. {_NAME_ENCODING}")
     lines = partial(_lines, opener, encoding, filename)
-    head = list(islice((x for x in lines() if x.strip() and not COMMENT.match(x)), HEAD_ROWS))
+    untitled = islice(lines(), max((options.header_row or 0) - 1, 0), None)
+    head = list(islice((x for x in untitled if x.strip() and not COMMENT.match(x)), HEAD_ROWS))
     if head and "\0" in head[0]:
         raise TableError(f"{filename} cannot be read as text. {_NAME_ENCODING}")
-    hint = _EXCEL_HINT.fullmatch(head[0]) if head else None
+    hint = _EXCEL_HINT.fullmatch(next(lines(), ""))
     given = "\t" if options.delimiter == "tab" else options.delimiter
     delimiter = given or (hint[1] if hint else _sniff_delimiter(head))
     quoting: Any = csv.QUOTE_NONE if options.quotes == "plain" else csv.QUOTE_MINIMAL
@@ -79,28 +82,25 @@ def open_delimited(path: Path, filename: str, options: ReadOptions, magic: bytes
             ) from None
 
     source = find_table(rows, filename, options)
-    note = "The file is not UTF-8 and was read as Windows-1252; --encoding names another."
-    notes = (note,) * (encoding == "cp1252" and not options.encoding) + source.notes
+    note = f"The text was read as {encoding}. If it looks wrong, --encoding names another."
+    guessed = not (options.encoding or encoding.lower().startswith("utf"))
+    notes = (note,) * guessed + source.notes
     return replace(source, notes=notes, notation="point" if delimiter in ", " else "by file")
 
 
-def _detect_encoding(opener: Any, filename: str) -> str:
-    """Choose among the three encodings in which spreadsheets save text."""
-    # A file may be larger than memory, so take a sample from where it stops being ASCII.
-    sample = b""
+def _beyond_ascii(opener: Any, path: Path, filename: str) -> bytes:
+    """Check the file's size, and return its first lines that can tell encodings apart."""
+    evidence = b""
+    lines = 0
     with opener("rb") as file:
-        for block in iter(partial(file.read, 1 << 20), b""):
-            if sample or not block.isascii():
-                sample += block
-                if block[-2:].isascii():  # The sample does not end within a character.
-                    break
-    # A chunk size of 0 turns off the scoring of text as prose, which misjudges short tables.
-    match = charset_normalizer.from_bytes(
-        sample, chunk_size=0, cp_isolation=_ENCODINGS, preemptive_behaviour=False
-    ).best()
-    if match is None:
-        raise TableError(f"{filename} cannot be read as text. {_NAME_ENCODING}")
-    return match.encoding
+        for block in iter(partial(file.read, 1 << 16), b""):
+            lines += block.count(b"\n")
+            check_size(path, filename, file.tell(), lines - 1)
+            if len(evidence) < chardet.DEFAULT_MAX_BYTES and not block.isascii():
+                # UTF-16 has zero bytes, and cannot be cut into lines before it is decoded.
+                parts = [block] if b"\0" in block else block.splitlines(keepends=True)
+                evidence += b"".join(part for part in parts if not part.isascii())
+    return evidence
 
 
 def _lines(opener: Any, encoding: str, filename: str) -> Iterator[str]:

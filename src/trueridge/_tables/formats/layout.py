@@ -48,13 +48,45 @@ def find_table(read: Callable[[], Iterator[Row]], filename: str, options: ReadOp
         if start != (comments + head)[0][0]:
             notes.append(f"The column names are in row {start}; the text above was skipped.")
 
+    below = [row for row in head if row[0] > start and row[1] != names]
+    missing = _MISSING.union(map(normalize, options.na))
+    while options.skip_footer != 0 and len(names) > 1 and _is_heading(below, missing):
+        start = below.pop(0)[0]
+        notes.append(f"Skipped row {start}, of headings or units; --skip-footer 0 keeps every row.")
+
+    end = np.inf
+    if options.skip_footer:
+        end = deque(filled_rows(), maxlen=options.skip_footer + 1)[0][0]
+    elif len(names) == 1:  # A blank line is then a gap, except at the end.
+        end = max(number for number, cells in read() if cells)
+
     def blocks() -> Iterator[Block]:
-        # A header is repeated where files were joined.
-        body = (row for row in filled_rows() if row[0] > start and row[1] != names)
-        body = (row for row in body if len(row[1]) == len(names) or not COMMENT.match(row[1][0]))
-        return _to_blocks(_without_last(body, options.skip_footer or 0), names, filename)
+        rows = read() if options.keep_empty_rows else filled_rows()
+        body = ((number, cells or [""]) for number, cells in rows if start < number <= end)
+        return _to_blocks((row for row in body if _is_record(row[1], names)), names, filename)
 
     return Source(names, blocks, tuple(notes))
+
+
+def _is_record(cells: list[str], names: list[str]) -> bool:
+    """Tell data from a blank line, a comment, and the header again where files were joined."""
+    if len(cells) == len(names):
+        return cells != names
+    return any(map(str.strip, cells)) and not COMMENT.match(cells[0])
+
+
+def _is_heading(rows: list[Row], missing: frozenset[str]) -> bool:
+    """Tell whether the first row has only words, which stand above numbers or other labels."""
+    odd = []
+    for i, cell in enumerate(map(normalize, rows[0][1]) if rows else ()):
+        if cell not in missing:
+            column = [normalize(row[i]) for _, row in rows[1:] if len(row) > i]
+            column = [other for other in column if other not in missing]
+            if NUMERIC.fullmatch(cell) or cell in column:
+                return False
+            numeric = 2 * sum(bool(NUMERIC.fullmatch(other)) for other in column) > len(column)
+            odd.append(numeric or len(column) > 10 * len(set(column)))
+    return any(odd) and sum(odd) >= min(2, len(odd))
 
 
 def _find_header(head: list[Row], comments: list[Row], filename: str) -> Row:
@@ -109,13 +141,6 @@ def _is_data(row: dict[int, str], below: list[dict[int, str]]) -> bool:
     steps = set(np.diff([float(cell) if cell.isdecimal() else np.nan for cell in numbers]))
     named = steps == {1} or (len(numbers) > 2 and len(steps) == 1 and min(steps) > 0)
     return 2 * sum(recurs) > len(recurs) or (bool(numbers) and not (recurs and named))
-
-
-def _without_last(rows: Iterator[Row], count: int) -> Iterator[Row]:
-    held = deque(islice(rows, count))
-    for row in rows:
-        held.append(row)
-        yield held.popleft()
 
 
 def _to_blocks(rows: Iterator[Row], names: list[str], filename: str) -> Iterator[Block]:

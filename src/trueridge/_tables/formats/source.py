@@ -2,13 +2,22 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from trueridge._tables.cells.notation import Custom
-from trueridge._tables.options import MAX_COLUMNS, TableError
-from trueridge._tables.table import Indices
+from trueridge._tables.options import (
+    MAX_CELL_LENGTH,
+    MAX_COLUMNS,
+    MAX_EXPANSION,
+    MAX_ROWS,
+    MAX_UNPACKED,
+    TableError,
+)
+from trueridge._tables.table import Declared, Indices
 
 
 @dataclass(frozen=True)
@@ -36,6 +45,7 @@ class Source:
     blocks: Callable[[], Iterator[Block]]
     notes: tuple[str, ...] = ()
     notation: Custom = "point"
+    declared: Sequence[Declared] = ()
 
 
 def block_rows(width: int) -> int:
@@ -46,3 +56,19 @@ def block_rows(width: int) -> int:
 def check_width(width: int, filename: str) -> None:
     if width > MAX_COLUMNS:
         raise TableError(f"{filename} has {width:,} columns; the limit is {MAX_COLUMNS:,}.")
+
+
+def check_cells(lengths: pa.Array, filename: str) -> None:
+    if (pc.max(lengths).as_py() or 0) > MAX_CELL_LENGTH:
+        raise TableError(f"{filename} has a cell of more than {MAX_CELL_LENGTH:,} characters.")
+
+
+def check_size(path: Path, filename: str, unpacked: int, rows: int = 0) -> None:
+    """Refuse a file that has been found to hold too many bytes or rows."""
+    if rows > MAX_ROWS:
+        raise TableError(f"{filename} has more than {MAX_ROWS:,} rows, the limit. Split it.")
+    if unpacked > (limit := max(MAX_UNPACKED, MAX_EXPANSION * path.stat().st_size)):
+        raise TableError(
+            f"{filename} unpacks to more than {limit / 1e6:,.0f} MB, the limit for a file of its "
+            "size. Split it, or save it as plain CSV."
+        )

@@ -2,31 +2,56 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from trueridge._tables.formats.source import Block, Source, block_rows, check_width
+from trueridge._tables.formats.source import (
+    Block,
+    Source,
+    block_rows,
+    check_cells,
+    check_size,
+    check_width,
+)
 from trueridge._tables.options import TableError, quote
+from trueridge._tables.table import Declared
 
 
-def open_parquet(path: Path) -> Source:
+def open_parquet(path: Path, filename: str) -> Source:
     pa.array(pd.array([], "period[D]"))  # This tells Arrow how pandas stores periods.
-    names = pq.read_schema(path).names
+    schema = pq.read_schema(path)
+    metadata = pq.read_metadata(path)
+    groups = map(metadata.row_group, range(metadata.num_row_groups))
+    parts = [group.column(i) for group in groups for i in range(group.num_columns)]
+    size = sum(max(part.total_uncompressed_size, 4 * part.num_values) for part in parts)
+    check_size(path, filename, size, metadata.num_rows)
+    # Repeated texts stay packed until they are measured. Arrow cannot do that for delta encodings.
+    delta = {part.path_in_schema for part in parts if "DELTA" in "".join(part.encodings)}
+    packed = {part.path_in_schema for part in parts if part.has_dictionary_page} - delta
+    settings = {"pre_buffer": False, "buffer_size": 1 << 16, "coerce_int96_timestamp_unit": "us"}
 
     def blocks() -> Iterator[Block]:
         first = 1
-        with pq.ParquetFile(path, pre_buffer=False, buffer_size=1 << 16) as file:
-            for batch in file.iter_batches(block_rows(len(names))):
+        texts = 0
+        with pq.ParquetFile(path, read_dictionary=packed & set(schema.names), **settings) as file:
+            for batch in file.iter_batches(block_rows(len(schema))):
+                for cells in (x for x in batch.columns if pa.types.is_dictionary(x.type)):
+                    lengths = pc.binary_length(cells.dictionary)
+                    check_cells(lengths, filename)
+                    texts += pc.sum(lengths.take(cells.indices), min_count=0).as_py()
+                    check_size(path, filename, texts)
                 yield Block(list(map(_simplify, batch.columns)), first + np.arange(len(batch)))
                 first += len(batch)
 
-    return Source(names, blocks)
+    return Source(schema.names, blocks, declared=list(map(_declared, schema.types)))
 
 
 def open_npy(path: Path, filename: str) -> Source:
@@ -48,19 +73,37 @@ def open_npz(path: Path, filename: str) -> Source:
     rest = source.names[len(features) :]
     targets = [name.replace("y", "target") if name in features else name for name in rest]
     notes = (f"Arrays not read: {', '.join(map(quote, unused))}.",) if unused else ()
-    return Source(features + targets, source.blocks, notes)
+    return replace(source, names=features + targets, notes=notes)
+
+
+def labelled_frame(table: Any) -> pd.DataFrame | None:
+    """Return a table of pandas, Polars or Arrow, or a list of records, as a DataFrame."""
+    if isinstance(table, list | tuple) and table and isinstance(table[0], Mapping):
+        return pd.DataFrame(table)
+    frame = table.to_pandas() if hasattr(type(table), "to_pandas") else table
+    return frame if isinstance(frame, pd.DataFrame) else None
 
 
 def open_frame(frame: pd.DataFrame) -> Source:
     def convert(series: pd.Series) -> pa.Array:
         try:
+            if isinstance(series.dtype, np.dtype) and series.dtype.kind in "fiu":
+                return pa.array(series.to_numpy())  # This shares the memory.
             cells = pa.array(series, from_pandas=True)
         except (pa.ArrowException, TypeError, OverflowError):  # Arrow has no such type.
             return _as_text(series)
-        return _simplify(cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells)
+        return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
 
-    block = Block([convert(series) for _, series in frame.items()], 1 + np.arange(len(frame)))
-    return Source([str(name) for name in frame.columns], lambda: iter([block]))
+    columns = [convert(series) for _, series in frame.items()]
+    block = Block(list(map(_simplify, columns)), np.arange(1, len(frame) + 1))
+    declared = [_declared(cells.type) for cells in columns]
+    return Source(list(map(str, frame.columns.tolist())), lambda: iter([block]), declared=declared)
+
+
+def _declared(kind: pa.DataType) -> Declared:
+    if pa.types.is_dictionary(kind) and not kind.ordered:
+        return "category"
+    return "duration" if pa.types.is_duration(kind) else "type"
 
 
 def _from_arrays(arrays: Mapping[str, NDArray[Any]], filename: str) -> Source:
@@ -90,26 +133,29 @@ def _from_arrays(arrays: Mapping[str, NDArray[Any]], filename: str) -> Source:
             cells = [convert(values[start : start + step]) for _, values in columns]
             yield Block(cells, 1 + np.arange(start, min(start + step, length)))
 
-    return Source([name for name, _ in columns], blocks)
+    declared: list[Declared] = ["duration" if x.dtype.kind == "m" else "type" for _, x in columns]
+    return Source([name for name, _ in columns], blocks, declared=declared)
 
 
 def _simplify(cells: pa.Array) -> pa.Array:
     """Keep numbers, booleans and dates, and turn everything else into plain strings."""
     kind = cells.type
     types = pa.types
-    if types.is_dictionary(kind):
-        return _simplify(cells.dictionary_decode())
     if types.is_float16(kind):
         return cells.cast(pa.float32())
+    if types.is_timestamp(kind) and (kind.tz or "").startswith(("+", "-")):
+        return cells.cast(pa.timestamp(kind.unit, "UTC"))  # Older Arrow cannot print an offset.
+    kept = (types.is_floating, types.is_integer, types.is_decimal, types.is_boolean)
+    if any(test(kind) for test in kept) or types.is_timestamp(kind) or types.is_date(kind):
+        return cells
+    if types.is_dictionary(kind):
+        return _simplify(cells.dictionary_decode())
     if isinstance(kind, pa.BaseExtensionType):  # These are periods and intervals.
         return _as_text(cells.to_pandas())
     if types.is_nested(kind) or "binary" in str(kind):
         return _as_text(pd.Series(cells.to_pylist(), dtype=object))
     if types.is_duration(kind):
         return pa.array(cells.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s"))
-    kept = (types.is_integer, types.is_floating, types.is_decimal, types.is_boolean)
-    if any(test(kind) for test in kept) or types.is_timestamp(kind) or types.is_date(kind):
-        return cells
     return cells.cast(pa.string())
 
 

@@ -6,44 +6,76 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from trueridge._tables.cells.patterns import normalize
 from trueridge._tables.formats.layout import Row, find_table
-from trueridge._tables.formats.source import Source
+from trueridge._tables.formats.source import Source, check_size
 from trueridge._tables.options import ReadOptions, TableError, quote
 
 _LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 _CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]+)(\d+)"[^>]*(?<!/)>')
+_SHARED_TEXT = re.compile(rb"(?s)<(?:\w+:)?si\b(?:/>|.*?[/:]si>)")
+_SHARED_USE = re.compile(rb't="s"[^>]*>\s*<(?:\w+:)?v>(\d{1,9})')
+_NO_VALUE = re.compile(
+    rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f[^<]*(?:</f>)?(?:<v ?/>|<v></v>)?</c>'
+)
 
 
 def open_workbook(path: Path, filename: str, options: ReadOptions) -> Source:
-    if zipfile.is_zipfile(path):
-        _check_extent(path, filename)
+    notes = _inspect(path, filename) if zipfile.is_zipfile(path) else ()
     with path.open("rb") as file:
         sheet = _choose_sheet(CalamineWorkbook.from_filelike(file), filename, options.sheet)
     mark = "," if options.decimal == "comma" else "."
 
+    merges = sorted(sheet.merged_cell_ranges or (), reverse=True)
+
     def rows() -> Iterator[Row]:
-        for number, cells in enumerate(sheet.iter_rows(), start=1):
-            yield number, [_text(cell, mark) for cell in cells]
+        waiting = list(merges)
+        merged = dict[int, tuple[int, object]]()  # Each column has a last row and a value.
+        for row, cells in enumerate(sheet.iter_rows()):
+            while waiting and waiting[-1][0][0] <= row:
+                (_, left), (bottom, _) = waiting.pop()
+                # Some versions of calamine leave out the empty columns on the left.
+                if 0 <= (i := left - (sheet.end or (0, 0))[1] + len(cells) - 1) < len(cells):
+                    merged[i] = bottom, cells[i]
+            values = {i: value for i, (bottom, value) in merged.items() if row <= bottom}
+            yield row + 1, [_text(values.get(i, cell), mark) for i, cell in enumerate(cells)]
 
+    source = find_table(rows, filename, options)
     # Numeric cells say nothing about the notation of the numbers that were typed as text.
-    return replace(find_table(rows, filename, options), notation="by column")
+    return replace(source, notes=source.notes + notes, notation="by column")
 
 
-def _check_extent(path: Path, filename: str) -> None:
-    """Refuse a sheet that is nearly all empty, since calamine allocates its whole rectangle."""
+def _inspect(path: Path, filename: str) -> tuple[str, ...]:
+    """Refuse what calamine could not hold, and return a note on formulas that have no value.
+
+    It allocates a sheet's whole rectangle, and copies a shared text for each cell that uses it.
+    """
+    notes: tuple[str, ...] = ()
     with zipfile.ZipFile(path) as archive:
-        for name in (name for name in archive.namelist() if "worksheets/" in name):
-            cells = _CELL.findall(archive.read(name)) or [(b"A", b"1")]
-            letters = max({column for column, _ in cells}, key=lambda x: (len(x), x)).decode()
+        names = archive.namelist()
+        shared = b"".join(archive.read(name) for name in names if "sharedStrings.xml" in name)
+        lengths = np.array([*(len(text[0]) for text in _SHARED_TEXT.finditer(shared)), 0])
+        for xml in (archive.read(name) for name in names if "worksheets/" in name):
+            uses = np.fromiter((int(use[1]) for use in _SHARED_USE.finditer(xml)), int)
+            check_size(path, filename, lengths.take(uses, mode="clip").sum())
+            last_rows = {cell[1].decode(): cell[2] for cell in _CELL.finditer(xml)} or {"A": b"1"}
+            letters = max(last_rows, key=lambda x: (len(x), x))
             width = sum((ord(letter) - 64) * 26**i for i, letter in enumerate(letters[::-1]))
-            if width * int(cells[-1][1]) > 5_000_000 + 10 * len(cells):
+            height = max(map(int, last_rows.values()))
+            if width * height > 5_000_000 + 10 * xml.count(b"c>"):
                 raise TableError(
                     f"{filename} has a sheet with stray cells as far as column {letters} and row "
-                    f"{int(cells[-1][1])}. Delete them, or save the table as CSV."
+                    f"{height}. Delete them, or save the table as CSV."
                 )
+            if formula := _NO_VALUE.search(xml):
+                notes = (
+                    f"Some formulas, as in cell {formula[1].decode()}, have no stored value and "
+                    "are read as gaps. Open the workbook in a spreadsheet and save it again.",
+                )
+    return notes
 
 
 def _choose_sheet(book: CalamineWorkbook, filename: str, wanted: str | None) -> CalamineSheet:
