@@ -154,3 +154,10 @@ def test_a_table_model_wants_a_data_frame(fit):
     fit()
     with pytest.raises(TypeError, match="takes a pandas DataFrame"):
         tr.load("m").predict([[1, 2, 3]])
+
+
+def test_a_row_of_gaps_gets_a_prediction(fit, run):
+    assert "holds training rows" in fit().err
+    Path("new.csv").write_text("area,town,size\n50,Ely,small\n,,\n60,Ely,small\n")
+    lines = run("predict m new.csv").out.splitlines()
+    assert [line.split(",")[0] for line in lines] == ["area", "50", "", "60"]

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from trueridge._arrays import Array
 from trueridge._tables.cells.numbers import likely_numbers
@@ -15,6 +16,7 @@ from trueridge._tables.table import Indices, Table
 _MAX_CELLS = 5_000_000
 _MAX_COLUMNS = 50
 _LABEL_COLUMNS = 3
+_LABEL_LENGTH = 20
 _FEWEST_TERMS = 8
 _SUMMARY = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt|average|mean):?")
 
@@ -30,7 +32,8 @@ def without_totals(
     labels = []
     for chunk in chunks:
         parts.append(np.transpose([likely_numbers(column) for column in chunk.columns[-width:]]))
-        labels.append([x.cells for x in chunk.columns if x.is_text][: min(width, _LABEL_COLUMNS)])
+        texts = [x.cells for x in chunk.columns if x.is_text][: min(width, _LABEL_COLUMNS)]
+        labels.append([pc.utf8_slice_codeunits(cells, -_LABEL_LENGTH) for cells in texts])
     values = np.concatenate(parts)
     numeric = np.isfinite(values).sum(axis=1)
     values = np.nan_to_num(values, copy=False, posinf=0, neginf=0)

@@ -84,4 +84,8 @@ def infer_notations(evidence: Mask, options: ReadOptions, custom: Custom) -> lis
     other = conventions(evidence.max(axis=0)) if custom != "by column" else {}
     missing = frozenset(map(normalize, options.na))
     point = custom == "point"
-    return [Notation(conventions(own) | given, other, missing, point) for own in evidence]
+    unsettled = Notation(given, other, missing, point)
+    return [
+        Notation(conventions(own) | given, other, missing, point) if settled else unsettled
+        for own, settled in zip(evidence, evidence.any(axis=(1, 2)), strict=True)
+    ]

@@ -50,7 +50,7 @@ def find_table(read: Callable[[], Iterator[Row]], filename: str, options: ReadOp
 
     below = [row for row in head if row[0] > start and row[1] != names]
     missing = _MISSING.union(map(normalize, options.na))
-    while options.skip_footer != 0 and len(names) > 1 and _is_heading(below, missing):
+    while start and options.skip_footer != 0 and len(names) > 1 and _is_heading(below, missing):
         start = below.pop(0)[0]
         notes.append(f"Skipped row {start}, of headings or units; --skip-footer 0 keeps every row.")
 

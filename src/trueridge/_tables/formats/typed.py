@@ -94,7 +94,11 @@ def open_frame(frame: pd.DataFrame) -> Source:
             return _as_text(series)
         return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
 
-    columns = [convert(series) for _, series in frame.items()]
+    # On a few rows, making a Series of each column would take most of the time.
+    if len(frame) < 1000 and set(frame.dtypes.tolist()) == {np.dtype(float)}:
+        columns = [pa.array(values) for values in frame.to_numpy().T]
+    else:
+        columns = [convert(series) for _, series in frame.items()]
     block = Block(list(map(_simplify, columns)), np.arange(1, len(frame) + 1))
     declared = [_declared(cells.type) for cells in columns]
     return Source(list(map(str, frame.columns.tolist())), lambda: iter([block]), declared=declared)
