@@ -228,9 +228,10 @@ def test_an_unknown_word_after_a_time_is_not_dropped(column):
         read_dates(column("2024-01-31 3:00 em"))
 
 
-def test_a_padded_fraction_beside_a_whole_number_may_be_thousands(read):
+@pytest.mark.parametrize("other", ["x", "0.5"])
+def test_a_padded_fraction_beside_a_whole_number_may_be_thousands(read, other):
     with pytest.raises(TableError, match=r"could be 45\.3 or 45300"):
-        read_numbers(read("a,b\n45.300,x\n892,y\n").column("a"))
+        read_numbers(read(f"a,b\n45.300,{other}\n892,y\n").column("a"))
 
 
 def test_one_spelling_of_dates_does_not_settle_another(column):

@@ -8,6 +8,7 @@ from typing import Literal
 
 MAX_ROWS = 50_000_000
 MAX_COLUMNS = 20_000
+MAX_SHEET_CELLS = 30_000_000
 MAX_CELL_LENGTH = 131_072  # This is also the limit of the standard library's CSV parser.
 MAX_LINE_LENGTH = 10_000_000
 MAX_MAGNITUDE = 1e150  # Its square is still finite.

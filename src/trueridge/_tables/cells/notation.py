@@ -87,5 +87,5 @@ def infer_notations(evidence: Mask, options: ReadOptions, custom: Custom) -> lis
     unsettled = Notation(given, other, missing, point)
     return [
         Notation(conventions(own) | given, other, missing, point) if settled else unsettled
-        for own, settled in zip(evidence, evidence.any(axis=(1, 2)), strict=True)
+        for own, settled in zip(evidence, evidence.any(axis=(1, 2)).tolist(), strict=True)
     ]

@@ -67,17 +67,31 @@ def read_numbers(column: Column, limit: float = MAX_MAGNITUDE) -> Numbers:
     return numbers
 
 
-def like_thousands(column: Column, last_digit: str = r"\d") -> Mask:
+def like_thousands(column: Column, fraction: str = r"[.,]\d{3}") -> Mask:
     """Mark the texts such as 45.300, whose one mark could separate thousands."""
-    return matches(column.cells, rf"^[^\d.,]*[1-9]\d?\d?[.,]\d\d{last_digit}(?:$|[^\d.,eE])")
+    return matches(column.cells, rf"^[^\d.,]*[1-9]\d?\d?{fraction}(?:$|[^\d.,eE])")
+
+
+def _decimal_mark(column: Column) -> str | None:
+    """Return the mark that the column is read with, or None if it is in doubt."""
+    notation = column.notation
+    mark = notation.conventions.get("decimal")
+    if "decimal" not in notation.own and _is_padded(column, mark):
+        return None
+    return mark
+
+
+def _is_padded(column: Column, mark: str | None) -> bool:
+    """Tell whether it would have 45.300 as a fraction beside 892, which no program writes."""
+    padded = like_thousands(column, r",\d\d0" if mark == "comma" else r"\.\d\d0")
+    return bool(padded.any() and like_thousands(column, "").any())
 
 
 def _plain_numbers(column: Column) -> Array | None:
     """Quickly convert a typed column, or text with no units or separators. Otherwise give None."""
     cells = column.cells
-    notation = column.notation
     if column.is_text:
-        mark = notation.conventions.get("decimal")
+        mark = _decimal_mark(column)
         if mark != "point" and pc.match_substring(cells, ".").true_count:
             return None
         if mark == "comma":
@@ -106,22 +120,24 @@ def _mask_missing_codes(values: Array, column: Column) -> Array:
 
 
 def _formatted_numbers(column: Column) -> Numbers:
+    if not column.is_text:
+        column.refuse(column.filled, "is not a number.", MEND_CELL)
+        return Numbers(np.full(len(column.cells), np.nan))
     point, comma, units, _ = column.parse(_parse)
     conventions = column.notation.conventions
     filled = column.filled
     only_point = filled & np.isnan(comma)
     only_comma = filled & np.isnan(point)
     column.refuse(only_point & only_comma, "is not a number.", MEND_CELL)
-    if mark := conventions.get("decimal"):
+    if mark := _decimal_mark(column):
         values, other = (point, only_comma) if mark == "point" else (comma, only_point)
         column.refuse(other, f"is not a number with a decimal {mark}.", "Check --decimal.")
     else:
         column.refuse_both(only_point, only_comma, "have different decimal marks")
         values = np.where(only_comma, comma, point)
         doubtful = filled & ~only_point & ~only_comma & (point != comma)
-        # No program writes the fraction 45.300 beside the whole number 892.
-        padded = doubtful.any() and like_thousands(column, "0").any() and (point == comma).any()
-        if column.notation.assume_point and "decimal" not in conventions and not padded:
+        customary = column.notation.assume_point and "decimal" not in conventions
+        if customary and not _is_padded(column, "point"):
             doubtful &= np.abs(point) > np.abs(comma)
         column.refuse(
             doubtful,

@@ -12,7 +12,7 @@ from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, Shee
 from trueridge._tables.cells.patterns import normalize
 from trueridge._tables.formats.layout import Row, find_table
 from trueridge._tables.formats.source import Source, check_size
-from trueridge._tables.options import ReadOptions, TableError, quote
+from trueridge._tables.options import MAX_SHEET_CELLS, ReadOptions, TableError, quote
 
 _LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 _CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]+)(\d+)"[^>]*(?<!/)>')
@@ -65,10 +65,15 @@ def _inspect(path: Path, filename: str) -> tuple[str, ...]:
             letters = max(last_rows, key=lambda x: (len(x), x))
             width = sum((ord(letter) - 64) * 26**i for i, letter in enumerate(letters[::-1]))
             height = max(map(int, last_rows.values()))
-            if width * height > 5_000_000 + 10 * xml.count(b"c>"):
+            cells = xml.count(b"c>")
+            if width * height > 5_000_000 + 10 * cells:
                 raise TableError(
                     f"{filename} has a sheet with stray cells as far as column {letters} and row "
                     f"{height}. Delete them, or save the table as CSV."
+                )
+            if max(width * height, cells) > MAX_SHEET_CELLS:
+                raise TableError(
+                    f"{filename} has a sheet of more than {MAX_SHEET_CELLS:,} cells. Use CSV."
                 )
             if formula := _NO_VALUE.search(xml):
                 notes = (
