@@ -284,6 +284,11 @@ def test_a_merged_cell_holds_for_its_rows_and_a_bare_formula_is_noted(tmp_path):
     assert "formulas, as in cell D3" in table.notes[-1]
 
 
+def test_parquet_keeps_a_category_of_numbers(tmp_path):
+    pd.DataFrame({"zone": pd.Categorical([5, 7, 9])}).to_parquet(tmp_path / "a")
+    assert prepare(read_table(tmp_path / "a")).preprocessing.encoders[0].kind == "category"
+
+
 def test_parquet_keeps_far_dates_and_offsets(tmp_path):
     far = pa.table({"t": [datetime(9999, 12, 31)]})
     pq.write_table(far, tmp_path / "a", use_deprecated_int96_timestamps=True, store_schema=False)

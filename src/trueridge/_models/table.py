@@ -50,6 +50,7 @@ class TableModel:
     """What `trueridge learn` and `fit` save. Its methods take a DataFrame.
 
     A table of Polars or Arrow, or a list of dicts, will also do.
+
     Columns are found by name, in any order, and those that are not needed are ignored. Unseen
     categories, and values far outside the training range, raise a warning.
 

@@ -81,11 +81,11 @@ def infer_notations(evidence: Mask, options: ReadOptions, custom: Custom) -> lis
 
     flags = {"decimal": options.decimal} | dict.fromkeys("/.-", options.date_order)
     given: Conventions = {key: value for key, value in flags.items() if value}
-    other = conventions(evidence.max(axis=0)) if custom != "by column" else {}
+    other = conventions(np.asarray(evidence.any(axis=0))) if custom != "by column" else {}
     missing = frozenset(map(normalize, options.na))
     point = custom == "point"
     unsettled = Notation(given, other, missing, point)
     return [
         Notation(conventions(own) | given, other, missing, point) if settled else unsettled
-        for own, settled in zip(evidence, evidence.any(axis=(1, 2)).tolist(), strict=True)
+        for own, settled in zip(evidence, np.ravel(evidence.any(axis=(1, 2))), strict=True)
     ]

@@ -51,7 +51,11 @@ def open_parquet(path: Path, filename: str) -> Source:
                 yield Block(list(map(_simplify, batch.columns)), first + np.arange(len(batch)))
                 first += len(batch)
 
-    return Source(schema.names, blocks, declared=list(map(_declared, schema.types)))
+    # Arrow restores only those categories that are text. pandas lists the others beside them.
+    described = (schema.pandas_metadata or {}).get("columns", ())
+    coded = {x.get("name") for x in described if (x.get("metadata") or {}).get("ordered") is False}
+    declared = ["category" if x.name in coded else _declared(x.type) for x in schema]
+    return Source(schema.names, blocks, declared=declared)
 
 
 def open_npy(path: Path, filename: str) -> Source:
