@@ -134,8 +134,11 @@ def test_version(run):
     assert re.fullmatch(r"trueridge \d\S+\n", run("--version").out)
 
 
+PAGES_WITH_FLAGS = "cli.md", "tables.md", "paper.md"
+
+
 def test_every_flag_is_documented():
-    page = (ROOT / "docs" / "cli.md").read_text(encoding="utf-8")
+    page = "".join((ROOT / "docs" / name).read_text("utf-8") for name in PAGES_WITH_FLAGS)
     flags = {flag for c in COMMANDS.values() for p in c.params for flag in p.opts if "--" in flag}
     assert {flag for flag in flags if not re.search(rf"{flag}(?![\w-])", page)} == set()
 

@@ -16,6 +16,7 @@ from tests import oracle
 from trueridge import KernelRidge, kernels
 from trueridge._approximate.pivots import Pivoting
 from trueridge._estimators import progress
+from trueridge._factors.projection import Projection
 from trueridge._products.devices import open_cpu
 from trueridge._products.fused.compiler import Sweep
 from trueridge._products.precision import Precision
@@ -63,8 +64,9 @@ def test_krylov_solves_several_shifts_on_a_hyperplane(capacity):
     right = rng.normal(size=(80, 2))
     normal = np.full(80, 80**-0.5)
     alpha = np.array([0.1, 2.0])
+    project = Projection(normal[:, None])
     krylov = Krylov(
-        lambda V: A @ V, lambda alpha: lambda V: V, normal, (capacity, 80), WorkerPool(1)
+        lambda V: A @ V, lambda alpha: lambda V: V, project, (capacity, 80), WorkerPool(1)
     )
     krylov.start(right, alpha)
     sizes = []
@@ -81,7 +83,13 @@ def test_an_extrapolation_gains_nearly_what_a_step_would_with_no_product():
     values = rng.uniform(0, 2, (2000, 1))
     right = rng.normal(size=(2000, 1))
     multiply = mock.Mock(side_effect=lambda V: values * V)
-    krylov = Krylov(multiply, lambda alpha: lambda V: V, None, (20, 2000), WorkerPool(1))
+    krylov = Krylov(
+        multiply,
+        lambda alpha: lambda V: V,
+        Projection(np.empty((2000, 0))),
+        (20, 2000),
+        WorkerPool(1),
+    )
     krylov.start(right, np.ones(1))
     assert krylov.expected_reduction == np.inf
     for _ in range(6):

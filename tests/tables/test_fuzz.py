@@ -57,8 +57,6 @@ def test_a_table_is_read_rightly_or_a_flag_makes_it_so(
     for (word, _, day), amount in zip(rows, written, strict=True):
         writer.writerow([word, dress.format(amount.translate(local)), day.strftime(calendar)])
     content = text.getvalue().encode(encoding)
-    if encoding == "cp1252":  # A few random letters are in no language that could be recognised.
-        read = partial(read, encoding=encoding)
     read = partial(read, quotes="csv")  # A word may have as many delimiters as a row.
 
     def parse(parser, name, flag, value):

@@ -116,8 +116,10 @@ def test_a_code_page_is_recognised_and_named(read, encoding):
     assert "--encoding" in table.notes[0]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-@pytest.mark.parametrize("word", ["é", "£3", "°C", "§§§§", "\x1b[2J", "coding: cp1252 é"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize(
+    "word", ["é", "½", "£3", "×", "°C", "ÅÄÖ", "§§§§", "\x1b[2J", "coding: cp1252 é"]
+)
 def test_a_very_short_file_is_decoded(read, word, encoding):
     table = read(f"{word}x,b\n1,{word}".encode(encoding))
     assert (table.names[0], table.column("b").cells.to_pylist()) == (f"{word}x", [word])

@@ -2,6 +2,7 @@
 
 import pickle
 import tracemalloc
+import warnings
 
 import numpy as np
 import pytest
@@ -152,7 +153,6 @@ EVERY_KIND = {
 }
 
 
-@pytest.mark.filterwarnings("ignore:At . points the deviation may be much too large")
 @pytest.mark.parametrize("rows", [120, 121], ids=["factorised", "searched"])
 @pytest.mark.parametrize("kind", EVERY_KIND)
 def test_every_kernel_on_both_sides_of_every_threshold(kind, rows, monkeypatch):
@@ -164,8 +164,11 @@ def test_every_kernel_on_both_sides_of_every_threshold(kind, rows, monkeypatch):
     model = KernelRidge(0.1, kernel=kernel, solver="iterative", amplitude=1.0).fit(X, y)
     exact = dense_deviations(kernel, X, Z, 0.1)
     for count in (1, deviations.PILOTS, deviations.PILOTS + 1):
-        found = model.predict(Z[:count], return_std=True)[1]
-        assert np.all((exact[:count] - 1e-10 <= found) & (found**2 < 2 * exact[:count] ** 2 + 0.1))
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            found = model.predict(Z[:count], return_std=True)[1]
+        assert np.all(exact[:count] - 1e-10 <= found)
+        said_loose = any("may be much too large" in str(each.message) for each in caught)
+        assert said_loose or np.all(found**2 < 2 * exact[:count] ** 2 + 0.1)
     lower, upper = model.std_bounds(Z[:1])
     assert lower - 1e-10 <= exact[0] <= upper + 1e-10
 

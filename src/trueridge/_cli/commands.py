@@ -54,6 +54,7 @@ def learn(
     output: flags.ModelOutput,
     report: flags.Report = None,
     json: flags.Json = False,
+    method: flags.LearnMethod = "auto",
     **_: object,
 ) -> int:
     """Learn a certified model of a table, with nothing to set.

@@ -9,6 +9,7 @@ from typer import Argument, Option
 from trueridge._tables import options
 
 MethodName = Literal["exact", "nystrom", "random-features", "hermite"]
+LearnMethodName = Literal["auto", "exact", "local"]
 KernelName = Literal["rbf", "laplacian", "matern", "polynomial", "linear", "conjugate", "ntk"]
 
 
@@ -44,6 +45,10 @@ Interval = Annotated[
 ]
 
 Method = Annotated[MethodName, _flag("--method", None, "Only exact, the default, is certified.")]
+LearnMethod = Annotated[
+    LearnMethodName,
+    _flag("--method", None, "One exact fit, or many local ones. Default: auto, which chooses."),
+]
 Kernel = Annotated[KernelName | None, _flag("--kernel", None, "Default: rbf.")]
 Alpha = Annotated[float | None, _flag("--alpha", "X", "The ridge. Default: tuned.")]
 Gamma = Annotated[

@@ -1,6 +1,6 @@
 """The rows that learning sees, and the small blocks of them that each step looks at."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
@@ -12,6 +12,10 @@ from trueridge._learn.objective import Targets
 
 LIGHTEST = 1e-12
 """No row counts for less than this, relative to the average row."""
+
+MOST_ROWS = 200_000
+MOST_VALUES = 2_000_000
+"""Of a larger table, learning sees a sample. It never has under a quarter of `MOST_ROWS`."""
 
 
 @dataclass(frozen=True)
@@ -27,11 +31,17 @@ class Sample:
     """Their numbers in the data."""
     targets: Targets
     mean_weight: float
+    fraction: float = 1.0
+    """Of the table's rows, if they were too many to take them all."""
 
     @staticmethod
-    def of(X: Rows, given: Targets) -> "Sample":
+    def of(X: Rows, given: Targets, seed: int = 0) -> "Sample":
         """Sort the rows too, by their targets and then their values, to forget the given order."""
         (kept,) = np.nonzero(given.weights)
+        if len(kept) > (most := min(MOST_ROWS, max(MOST_VALUES // X.shape[1], MOST_ROWS // 4))):
+            some = np.sort(np.random.default_rng(seed).choice(kept, most, replace=False))
+            part = Sample.of(X[some], given.take(some))
+            return replace(part, rows=some[part.rows], fraction=most / len(kept))
         copies = copies_of(X, given.weights)
         first = np.arange(len(copies))
         if not are_measurements(copies, given.y, given.weights):

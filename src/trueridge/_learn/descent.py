@@ -183,7 +183,7 @@ def descend(
                 _jump(family.parameters, values, lambda: fit(rows)[0].loss)
         for step in range(schedule.steps if len(targets.y) > 2 else 0):
             settings.observer(Progress("learning the kernel", step, done=step / schedule.steps))
-            if step % 20 == 0:
+            if step % max(20, len(targets.y) // 4000) == 0:
                 blocks.place(family.points(values))
             try:
                 adam.step(gradients(), schedule.length(step))

@@ -6,12 +6,13 @@ are learnt too.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from math import log
 
 import numpy as np
 from scipy.special import expit
 
-from trueridge._arrays import Array
+from trueridge._arrays import Array, spans
 from trueridge._learn import distances
 from trueridge._learn.blocks import Sample
 from trueridge._learn.descent import Chain, Parameter, Schedule, Values, block_size, descend
@@ -24,6 +25,10 @@ from trueridge.kernels._base import Kernel
 
 FULL_METRIC = 160
 """With more features than this, the Matérn has only a scale for each."""
+
+MOST_STEPS = 800
+
+_METRIC_BITS = 21
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,11 +43,44 @@ class Embedding:
     """Multiplies the Matérn's warped features, from the right."""
 
     def __call__(self, X: Array) -> Array:
-        warped = np.empty((len(X), 2, len(self.knots)))
-        for term, j in np.ndindex(warped.shape[1:]):
-            warped[:, term, j] = np.interp(X[:, j], self.knots[j], self.heights[term, j])
-        if self.metric is not None:
-            warped[:, 1] = warped[:, 1] @ self.metric
+        return self._embedded(X, self.metric, 0.0)
+
+    def reproducibly(self, X: Array) -> Array:
+        """Embed to about seven digits, with the same bits on every machine and in every batch.
+
+        The two factors of the product with the metric are rounded to whole numbers of some powers
+        of two. Those are so short that the product is exact, in any order of summation.
+        """
+        if self.metric is None:
+            return self(X)
+        unit = np.ldexp(1.0, np.frexp(np.abs(self.metric).max())[1] - _METRIC_BITS)
+        bits = 53 - _METRIC_BITS - (len(self.knots) - 1).bit_length() - 1
+        step = np.ldexp(1.0, np.frexp(self.heights[1].max())[1] - bits)
+        return self._embedded(X, np.rint(self.metric / unit) * unit, float(step))
+
+    @cached_property
+    def _slopes(self) -> Array:
+        """For each knot, that of the piece after it."""
+        widths = np.diff(self.knots, append=self.knots[:, -1:])
+        rises = np.diff(self.heights, append=self.heights[:, :, -1:])
+        return np.divide(rises, widths, out=np.zeros_like(rises), where=widths > 0)
+
+    def _embedded(self, X: Array, metric: Array | None, step: float) -> Array:
+        """`np.interp` is avoided, since its last bit depends on how NumPy was compiled."""
+        d, count = self.knots.shape
+        warped = np.empty((len(X), 2, d))
+        for some in spans(len(X), 2**16 // d + 256):
+            inside = np.clip(X[some], self.knots[:, 0], self.knots[:, -1]).T
+            pairs = zip(self.knots, inside, strict=True)
+            piece = np.array([k.searchsorted(x, "right") for k, x in pairs])
+            piece += np.arange(d)[:, None] * count - 1
+            along = inside - self.knots.take(piece)
+            for term in range(2):
+                values = self._slopes[term].take(piece) * along + self.heights[term].take(piece)
+                warped[some, term] = values.T
+            if metric is not None:
+                V = warped[some, 1]
+                warped[some, 1] = (np.rint(V / step) * step if step else V) @ metric
         return warped.reshape(len(X), -1)
 
     def pulled_back(self, X: Array, gradient: Array) -> Array:
@@ -62,13 +100,43 @@ class Embedding:
         return np.asarray(by_warped.sum(axis=1))
 
 
+@dataclass(frozen=True, eq=False)
+class SideBySide:
+    """The coordinates of several embeddings of the same features."""
+
+    parts: tuple[Embedding, ...]
+
+    def __call__(self, X: Array) -> Array:
+        return np.hstack([part(X) for part in self.parts])
+
+    def pulled_back(self, X: Array, gradient: Array) -> Array:
+        own = zip(self.parts, np.split(gradient, len(self.parts), axis=1), strict=True)
+        return np.asarray(sum(part.pulled_back(X, each) for part, each in own))
+
+
 @dataclass(frozen=True)
 class Learnt:
     """A kernel on the embedded rows, and the alpha that goes with it."""
 
     embedding: Embedding
-    kernel: Kernel
+    weight: float
+    """The Laplacian's. The Matérn has the rest of 1."""
     alpha: float
+
+    @cached_property
+    def kernel(self) -> Kernel:
+        return two_terms(len(self.embedding.knots), self.weight)
+
+    @property
+    def scales(self) -> Array:
+        """How much each coordinate counts in a distance between rows."""
+        return np.repeat(np.sqrt([self.weight, 1 - self.weight]), len(self.embedding.knots))
+
+
+def two_terms(features: int, weight: float) -> Kernel:
+    laplacian = Laplacian(1.0).on(range(features))
+    matern = Matern(1.0, 2.5).on(range(features, 2 * features))
+    return weight * laplacian + (1 - weight) * matern
 
 
 class WarpedFamily:
@@ -157,17 +225,13 @@ class WarpedFamily:
         weight = expit(values["balance"])
         metric = self._metric(values)
         V = V if metric is None else V @ metric
-        return np.hstack([np.sqrt(weight) * U, np.sqrt(1 - weight) * V])
+        return _centred(np.hstack([np.sqrt(weight) * U, np.sqrt(1 - weight) * V]), np.float32)
 
     def embedding(self, values: Values) -> Embedding:
         return Embedding(self._knots.positions, heights(self._rises(values)), self._metric(values))
 
     def kernel(self, values: Values) -> Kernel:
-        d = len(self._columns)
-        weight = float(expit(values["balance"]))
-        laplacian = Laplacian(1.0).on(range(d))
-        matern = Matern(1.0, 2.5).on(range(d, 2 * d))
-        return weight * laplacian + (1 - weight) * matern
+        return two_terms(len(self._columns), float(expit(values["balance"])))
 
 
 def _centred(U: Array, dtype: type) -> Array:
@@ -182,18 +246,30 @@ def _decayed(distances: Array, weight: float) -> Array:
 
 
 def learn_embedding(
-    X: Array, columns: Array, targets: Targets, settings: Settings, cpu: Cpu
+    X: Array,
+    columns: Array,
+    targets: Targets,
+    settings: Settings,
+    cpu: Cpu,
+    *,
+    most_steps: int = MOST_STEPS,
+    most_fitted: float = np.inf,
 ) -> Learnt:
-    """Learn from encoded features, each of which comes from one of the table's columns."""
-    sample = Sample.of(X, targets)
+    """Learn from encoded features, each of which comes from one of the table's columns.
+
+    No one fit with the kernel will have more than `most_fitted` rows.
+    """
+    sample = Sample.of(X, targets, settings.seed)
     family = WarpedFamily(X[sample.rows], columns)
     n = len(sample.rows)
     schedule = Schedule(
-        steps=int(np.clip(n / 20, 100, 800)),
+        steps=min(int(np.clip(n / 20, 100, MOST_STEPS)), most_steps),
         block_size=block_size(n, X.shape[1], 2, cpu.resources),
         # On few rows, the leave-one-out error is so noisy that it would itself be overfitted.
         likelihood=float(np.clip(300 / n, 0.25, 1.0)),
-        least_alpha=max(1e-8 * n, 1e-6),  # much less could not be certified
+        # Much less could not be certified.
+        least_alpha=max(1e-8 * min(n / sample.fraction, most_fitted), 1e-6),
     )
     values, alpha = descend(family, sample.targets, schedule, settings, cpu)
-    return Learnt(family.embedding(values), family.kernel(values), alpha * sample.mean_weight)
+    weight = float(expit(values["balance"]))
+    return Learnt(family.embedding(values), weight, alpha * sample.mean_weight)

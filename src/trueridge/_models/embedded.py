@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from trueridge._arrays import Array
-from trueridge._learn.warped import Embedding
+from trueridge._learn.warped import Embedding, SideBySide
 from trueridge._models.base import FittedModel
 from trueridge._products.devices import Machine
 from trueridge._proof.certificate import Certificate
@@ -13,7 +13,7 @@ from trueridge._proof.certificate import Certificate
 class EmbeddedModel(FittedModel):
     """It takes a table's encoded features, and gives `inner` their embedding."""
 
-    embedding: Embedding
+    embedding: Embedding | SideBySide
     inner: FittedModel
     importances: Array
     """For each column of the table."""

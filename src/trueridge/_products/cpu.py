@@ -1,6 +1,6 @@
 """The default device: this machine's cores."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from importlib import import_module
 from typing import Any
@@ -17,6 +17,7 @@ from trueridge._products.lowrank.factor import PartialCholesky
 from trueridge._products.lowrank.tall import Arrays, TallMatrix
 from trueridge._products.plain import EVERYTHING, Tiling, ValueEncloser
 from trueridge._products.precision import SUM_ROUNDINGS, Precision, Storage
+from trueridge._system.blas_limits import blas_threads
 from trueridge._system.limits import require_room_for_llvm
 from trueridge._system.locks import PROCESS_LOCK
 from trueridge._system.resources import Resources
@@ -90,6 +91,10 @@ class Cpu:
         storage = {Storage.DOUBLE: 8.0 * gram.size**2} if storable else {}
         return Capabilities("numpy", {Precision.DOUBLE: 1.0}, storage, gram.nbytes)
 
+    def each(self, job: Callable[[int], Callable[[], Any]], count: int) -> Iterator[Any]:
+        with blas_threads(1):
+            yield from self.pool.map(lambda i: job(i)(), range(count))
+
     def store(self, gram: Gram, storage: Storage) -> Gram:
         if compiled := self._compiled(gram):
             return replace(gram, stored=compiled.stored(storage))
@@ -160,6 +165,16 @@ class Cpu:
         if fused := _fused(kernel, Z, centres):
             return np.asarray(fused.evaluate(kernel, Z, centres, V, self.pool, self.resources))
         return np.asarray(self.cross_tiling(kernel, Z, centres).sums(V)[0])
+
+    def evaluate_in_cells(
+        self, kernel: Kernel, Z: Array, cells: Array, centres: Array, V: Array, members: Any
+    ) -> Array:
+        """Do what `evaluate` does, but sum for each query over only its own cell's rows.
+
+        `members(cell)` gives their numbers among the centres and in V. The kernel must fuse.
+        """
+        given = kernel, Z, cells, centres, V, members, self.pool, self.resources
+        return np.asarray(_with_llvm("fused.cells").evaluate(*given))
 
     def cross_rows(self, kernel: Kernel, Z: Rows, centres: Rows) -> Callable[[Array], Array]:
         """Return a serial function from row numbers to a new array of k(Z[rows], centres)."""

@@ -4,10 +4,10 @@ A device owns everything of size rows × rank or more. Only vectors, and matrice
 cross these interfaces, always as NumPy arrays.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
 from trueridge._arrays import Array, Index, Rows
 from trueridge._products.enclosure import Encloser
@@ -138,6 +138,12 @@ class Device(Protocol):
         """The host's threads, which are idle between calls."""
 
     def capabilities(self, gram: Gram) -> Capabilities: ...
+
+    def each(self, job: Callable[[int], Callable[[], Any]], count: int) -> Iterator[Any]:
+        """Run so many independent, serial jobs on processors, and yield their results in order.
+
+        `job(i)` is made on the host, and is all that the place where it runs is sent.
+        """
 
     def store(self, gram: Gram, storage: Storage) -> Gram:
         """Return the same matrix with its entries kept, read-only, for this device's later use."""

@@ -23,6 +23,10 @@ _ADVICE: dict[Status, str] = {
     "precision_floor": "Raise tol or alpha, or standardise X.",
     "uncertifiable": "A proof needs a positive semidefinite kernel and an alpha above rounding.",
 }
+_LOCAL = (
+    "That is this same sum of many small fits, each solved exactly. It is not the one exact fit "
+    "to all the rows."
+)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -45,6 +49,8 @@ class Certificate:
         What the proof takes on trust of the kernel.
     reason : str
         Why the fit is uncertifiable, if it is.
+    local : bool
+        If true, the exact model is a sum of many small fits, and not the one fit to all the rows.
     """
 
     status: Status
@@ -53,6 +59,7 @@ class Certificate:
     scope: str
     assumptions: tuple[str, ...] = ()
     reason: str = ""
+    local: bool = False
 
     def __repr__(self) -> str:
         return "\n".join(self.lines())
@@ -64,8 +71,10 @@ class Certificate:
         lines = [_HEADLINE[self.status] + (f": {self.reason}." if self.reason else ".")]
         if np.isfinite(self.bound).any():
             bound = _figures(self.bound)
+            model = "local model" if self.local else "model"
             lines += [
-                f"{subject} are within {bound} of the exact model's, {self.scope}.",
+                f"{subject} are within {bound} of the exact {model}'s, {self.scope}.",
+                *[_LOCAL] * self.local,
                 f"The tolerance is {_figures(self.tolerance)}, in the units of {units}.",
                 "This bounds the error of the computation, not the distance to the truth.",
                 *(f"Assumed: {assumption}" for assumption in self.assumptions),

@@ -48,6 +48,8 @@ class Calibration:
     most_inverted: int
     """Up to so many rows, the predictions come from one inverse, and beyond that from refits."""
     settings: Settings
+    known: Unseen | None = None
+    """The predictions, if the fit has already made them."""
 
     def intervals(self, learnt_columns: int, device: Device) -> Intervals:
         return self._intervals(self._unseen(device), learnt_columns, device)
@@ -88,6 +90,8 @@ class Calibration:
         return replace(new, scales=tuple(scales))
 
     def _unseen(self, device: Device) -> Unseen:
+        if self.known is not None:
+            return self.known
         given = self.kernel, self.X, self.problem, self.groups
         return predict_unseen(*given, self.most_inverted, self.settings, device)
 

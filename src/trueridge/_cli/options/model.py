@@ -147,6 +147,7 @@ class ModelOptions:
 class LearnOptions:
     """The flags of `learn`, which chooses the model itself."""
 
+    method: str = "auto"
     tol: float | None = None
     seed: int = 0
 
@@ -156,7 +157,7 @@ class LearnOptions:
     def estimator(self, *, labels: bool = False, trial: bool = False) -> Any:
         tol = self.tol or Settings.tol
         return (AutoKernelRidgeClassifier if labels else AutoKernelRidge)(
-            tol=max(tol, TRIAL_TOL) if trial else tol, random_state=self.seed
+            method=self.method, tol=max(tol, TRIAL_TOL) if trial else tol, random_state=self.seed
         )
 
 

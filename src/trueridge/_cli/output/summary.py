@@ -19,6 +19,7 @@ from trueridge._encoding.preprocessing import ColumnSummary
 from trueridge._io.model_file.values import kernel_record
 from trueridge._models.approximate import HermiteModel, NetworkModel, NystromModel
 from trueridge._models.exact import ExactModel
+from trueridge._models.local import LocalModel
 from trueridge._models.table import TableModel
 from trueridge._models.validation import Effect, Score, Validation
 from trueridge._proof.certificate import Certificate
@@ -61,6 +62,7 @@ class Summary:
         labels = () if model.model.classes is None else tuple(map(str, model.model.classes))
         inner = model.model.innermost
         rows = len(inner.problem.y) if isinstance(inner, ExactModel) else None
+        rows = inner.n_rows if isinstance(inner, LocalModel) else rows
         return cls(*own, labels=labels, rows=rows)
 
     def record(self) -> dict[str, Any]:
@@ -167,6 +169,15 @@ def _settings(model: TableModel) -> dict[str, Any]:
     """Return the method, the kernel and the numbers that define the model, by their flags."""
     inner: Any = model.model.innermost
     estimator = getattr(model.estimator, "model_", model.estimator)
+    if isinstance(inner, LocalModel):
+        trees = sum(len(stage.trees) for stage in inner.stages)
+        sizes = {"stages": len(inner.stages), "trees": trees, "cell_size": inner.cell_size}
+        return {
+            "method": "local",
+            "kernel": "learnt",
+            **sizes,
+            "alpha": inner.stages[0].learnt.alpha,
+        }
     method = "exact"
     more = {}
     if isinstance(inner, NystromModel | NetworkModel):

@@ -129,10 +129,10 @@ def _learn(
         estimator = compute.configure(options.estimator(labels=bool(rows.labels), trial=trial))
         return estimator._fit_encoded(training, rows.X, rows.y, rows.weights, rows.groups)
 
-    # Like the learnt kernel, the Laplacian is computed entry by entry on any number of rows.
     trial = Trial(options)
-    similar = ModelOptions(kernel="laplacian")
-    _announce_wait(sample, split, similar, compute, learning=True)
+    if options.method == "exact":
+        # Like the learnt kernel, the Laplacian is computed entry by entry on any number of rows.
+        _announce_wait(sample, split, ModelOptions(kernel="laplacian"), compute, learning=True)
     if len(split.held_out):
         print_message(f"Making a trial fit on {split.describe()}")
         model = TableModel(learnt(sample.take(split.trial), trial=True), training.preprocessing)

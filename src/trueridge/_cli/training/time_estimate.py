@@ -66,7 +66,7 @@ def describe_wait(
     fewer = float(f"{rows * (60 / seconds) ** (0.5 if exact else 1):.1g}")
     ways = [f"--max-rows {fewer:.0f}"]
     if options is None:
-        ways.append("a larger --tol")
+        ways += ["a larger --tol", "--method local"]
     elif exact:
         if options.tunes:
             given = "--alpha and --gamma" if options.tunes_gamma else "--alpha"

@@ -60,6 +60,8 @@ def compress(exact: Any, tol: float, Z: ArrayLike | None = None) -> Any:
     """
     check_exact(exact)
     check_tol(tol)
+    if exact.certificate_.local:
+        raise ValueError('A local model has no one kernel to compress. Fit with method="exact".')
     if not isinstance(exact, ExactEstimator):
         rows = None if Z is None else exact._embedded(Z)
         return exact._around(compress(exact.model_, tol, rows))

@@ -1,4 +1,4 @@
-"""What the automatic estimators have in common: encode, embed, and make one certified fit."""
+"""What the automatic estimators have in common: encode, embed, and make a certified model."""
 
 from abc import abstractmethod
 from copy import copy
@@ -14,16 +14,24 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
 from trueridge._arrays import Array
 from trueridge._encoding.preprocessing import Preprocessing, TrainingSet
+from trueridge._equal_rows import first_copies
 from trueridge._estimators.arguments.data import group_codes, weights_of
 from trueridge._estimators.arguments.foreign import in_memory
 from trueridge._estimators.arguments.parameters import seed_of, settings_of
 from trueridge._estimators.automatic import frames
+from trueridge._estimators.automatic.local import (
+    ALWAYS_EXACT,
+    SOMETIMES_EXACT,
+    LocalKernelRidge,
+    fit_local,
+)
 from trueridge._estimators.base import Estimator
-from trueridge._estimators.exact.base import ExactEstimator
+from trueridge._estimators.exact.base import warn_unless_certified
 from trueridge._estimators.progress import watching
 from trueridge._learn.importance import importances
 from trueridge._learn.objective import Targets
-from trueridge._learn.warped import learn_embedding
+from trueridge._learn.warped import Embedding, SideBySide, learn_embedding
+from trueridge._local.growth import local_bytes
 from trueridge._models.embedded import EmbeddedModel
 from trueridge._models.table import TableModel
 from trueridge._products.cpu import Cpu
@@ -35,6 +43,8 @@ from trueridge._tables.options import without_flags
 from trueridge._tables.reading import from_frame
 from trueridge._uncertainty.calibration import INVERTED_ROWS, Calibration
 from trueridge._warnings import warn
+
+METHODS = "auto", "exact", "local"
 
 COPIES_OF_ROWS = 6
 """A fit holds the encoded rows, and then twice their embedding, which is twice as wide."""
@@ -50,6 +60,7 @@ class AutomaticEstimator(
     def __init__(
         self,
         *,
+        method: str = "auto",
         tol: float = 1e-3,
         max_memory: int | str | None = None,
         backend: str = "cpu",
@@ -57,6 +68,7 @@ class AutomaticEstimator(
         random_state: Any = 0,
         verbose: bool | str = "auto",
     ) -> None:
+        self.method = method
         self.tol = tol
         self.max_memory = max_memory
         self.backend = backend
@@ -83,9 +95,12 @@ class AutomaticEstimator(
 
     @abstractmethod
     def _calibrated(
-        self, model: EmbeddedModel, final: ExactEstimator, calibration: Calibration
+        self, model: EmbeddedModel, final: Any, calibration: Calibration
     ) -> EmbeddedModel:
         """Learn from rows that the final fit does not see how sure its predictions are."""
+
+    def _classes(self, y: Array) -> Array | None:
+        return None
 
     def fit(
         self,
@@ -107,6 +122,8 @@ class AutomaticEstimator(
             Give it if new rows will come from new groups, such as other patients. The kernel is
             then chosen to predict each group from the others.
         """
+        if not (isinstance(self.method, str) and self.method in METHODS):
+            raise ValueError(f'method must be "auto", "exact" or "local"; got {self.method!r}.')
         with self._all_or_nothing():
             X, y, sample_weight, groups = in_memory(
                 X, y=y, sample_weight=sample_weight, groups=groups
@@ -157,17 +174,8 @@ class AutomaticEstimator(
         columns = training.preprocessing.source_columns
         seed = seed_of(self.random_state)
         machine = self._machine
-        purpose = f"Learning from {len(X):,} rows of {X.shape[1]:,} features"
-        machine.resources.require(COPIES_OF_ROWS * X.nbytes, purpose)
-        final = self.final_estimator(fit_intercept=True, **self.get_params())
-        final.set_params(random_state=seed)
-        with watching(self.verbose) as show, machine.device() as device:
-            cpu = Cpu(device.resources, device.pool)
-            learnt = learn_embedding(X, columns, targets, settings_of(final, show), cpu)
-        final.set_params(kernel=learnt.kernel, alpha=learnt.alpha)
-        final.fit(learnt.embedding(X), y, targets.weights)
-
-        model = EmbeddedModel(learnt.embedding, final._fitted, np.zeros(self.n_features_in_))
+        final, embedding, calibration = self._fit_inner(X, columns, y, targets, seed)
+        model = EmbeddedModel(embedding, final._fitted, np.zeros(self.n_features_in_))
         model.importances[np.unique(columns)] = importances(
             lambda rows: model.outputs(rows, machine),
             X,
@@ -176,10 +184,57 @@ class AutomaticEstimator(
             seed,
             machine.resources,
         )
-        settings = settings_of(final, ignore)
-        calibration = final._fitted.calibration(targets.groups, INVERTED_ROWS, settings)
         model = self._calibrated(model, final, calibration)
         self._hold(model, final, training.preprocessing, training.notes)
+
+    def _fit_inner(
+        self, X: Array, columns: Array, y: Array, targets: Targets, seed: int
+    ) -> tuple[Any, Embedding | SideBySide, Calibration]:
+        """Learn a kernel. Return a fitted estimator, its embedding, and the means to calibrate."""
+        machine = self._machine
+        method = self._method_for(X, targets)
+        parameters = self.get_params() | {"random_state": seed}
+        del parameters["method"]
+        exact = self.final_estimator(fit_intercept=True, **parameters)
+        with watching(self.verbose) as show, machine.device() as device:
+            settings = settings_of(exact, show)
+            cpu = Cpu(device.resources, device.pool)
+            most = np.inf if method == "exact" else SOMETIMES_EXACT
+            learnt = learn_embedding(X, columns, targets, settings, cpu, most_fitted=most)
+            classes = self._classes(y)
+            flat = y.ndim == 1 if classes is None else len(classes) == 2
+            given = X, columns, targets, learnt, settings, device
+            local = method != "exact" and fit_local(
+                *given, flat=flat, may_be_exact=method == "auto"
+            )
+        if local:
+            model, calibration = local
+            final = LocalKernelRidge(
+                max_memory=self.max_memory, backend=self.backend, n_jobs=self.n_jobs
+            )
+            final._adopt(replace(model, classes=classes))
+            warn_unless_certified(model.certificate)
+            return final, model.embedding, calibration
+        exact.set_params(kernel=learnt.kernel, alpha=learnt.alpha)
+        exact.fit(learnt.embedding(X), y, targets.weights)
+        settings = settings_of(exact, ignore)
+        calibration = exact._fitted.calibration(targets.groups, INVERTED_ROWS, settings)
+        return exact, learnt.embedding, calibration
+
+    def _method_for(self, X: Array, targets: Targets) -> str:
+        """Settle the method if the size does, and refuse at once a table that is too large."""
+        resources = self._machine.resources
+        purpose = f"Learning from {len(X):,} rows of {X.shape[1]:,} features"
+        resources.require(COPIES_OF_ROWS * X.nbytes, purpose)
+        method = self.method
+        if method == "auto":
+            rows = np.flatnonzero(targets.weights)
+            distinct = np.count_nonzero(first_copies(X, rows)[rows] == rows)
+            if not ALWAYS_EXACT < distinct <= SOMETIMES_EXACT:
+                method = "exact" if distinct <= ALWAYS_EXACT else "local"
+        if method != "exact":
+            resources.require(local_bytes(X, targets.y.shape[1], resources.threads), purpose)
+        return method
 
     def _hold(
         self,
@@ -192,6 +247,7 @@ class AutomaticEstimator(
         self._adopt(fitted)
         self._preprocessing = preprocessing
         self.model_ = final
+        self.method_ = "local" if isinstance(final, LocalKernelRidge) else "exact"
         self.notes_ = notes
         self.feature_importances_ = fitted.importances
         if fitted.classes is not None:
@@ -261,6 +317,8 @@ class AutomaticEstimator(
         """Bound the distance to the exact model with the learnt kernel, in the units of y.
 
         This is the error of the computation. It says nothing of the distance to the truth.
+        If `method_` is "local", the exact model is the same sum of small fits, each solved exactly,
+        and not the one fit to all the rows.
         """
         return self._table.error_bound(self._frame(X))
 

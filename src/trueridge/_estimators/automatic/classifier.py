@@ -1,6 +1,7 @@
 """The classifier that learns everything from a raw table."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,7 +12,6 @@ from trueridge._arrays import Array
 from trueridge._encoding.targets import MAX_CLASSES
 from trueridge._estimators.automatic.base import AutomaticEstimator
 from trueridge._estimators.base import CheckedScore
-from trueridge._estimators.exact.base import ExactEstimator
 from trueridge._estimators.exact.classifier import KernelRidgeClassifier
 from trueridge._estimators.exact.labels import signed_targets
 from trueridge._models.embedded import EmbeddedModel
@@ -23,15 +23,16 @@ class AutoKernelRidgeClassifier(CheckedScore, ClassifierMixin, AutomaticEstimato
 
     Parameters
     ----------
-    tol, max_memory, backend, n_jobs, random_state, verbose
+    method, tol, max_memory, backend, n_jobs, random_state, verbose
         As for `AutoKernelRidge`.
 
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
         At most 1,000.
-    model_ : KernelRidgeClassifier
-    certificate_, feature_importances_, notes_
+    model_ : estimator
+        A `KernelRidgeClassifier` if `method_` is "exact".
+    method_, certificate_, feature_importances_, notes_
         As for `AutoKernelRidge`. They describe `decision_function`, as `error_bound` does.
 
     Examples
@@ -51,8 +52,11 @@ class AutoKernelRidgeClassifier(CheckedScore, ClassifierMixin, AutomaticEstimato
             raise ValueError(f"y has {count:,} classes; the limit is {MAX_CLASSES:,}.")
         return labels, signed_targets(labels, self._machine.resources)[2]
 
+    def _classes(self, y: Array) -> Array:
+        return np.unique(y)
+
     def _calibrated(
-        self, model: EmbeddedModel, final: ExactEstimator, calibration: Calibration
+        self, model: EmbeddedModel, final: Any, calibration: Calibration
     ) -> EmbeddedModel:
         with self._machine.device() as device:
             return replace(model, classes=final.classes_, slopes=calibration.slopes(device))

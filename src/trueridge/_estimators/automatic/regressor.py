@@ -1,6 +1,7 @@
 """The regressor that learns everything from a raw table."""
 
 from dataclasses import replace
+from typing import Any
 
 from numpy.typing import ArrayLike
 from sklearn.base import MultiOutputMixin, RegressorMixin
@@ -10,11 +11,12 @@ from trueridge._arrays import Array
 from trueridge._estimators.arguments.data import numeric_targets
 from trueridge._estimators.arguments.parameters import check_tol, flag
 from trueridge._estimators.automatic.base import AutomaticEstimator
+from trueridge._estimators.automatic.local import LocalKernelRidge
 from trueridge._estimators.base import CheckedScore
-from trueridge._estimators.exact.base import ExactEstimator
 from trueridge._estimators.exact.kernel_ridge import KernelRidge
 from trueridge._models.deviations import GaussianView
 from trueridge._models.embedded import EmbeddedModel
+from trueridge._models.local import CellView
 from trueridge._proof.rounding import Bounds
 from trueridge._uncertainty.calibration import Calibration
 
@@ -23,22 +25,27 @@ class AutoKernelRidge(CheckedScore, MultiOutputMixin, RegressorMixin, AutomaticE
     """Kernel ridge regression on a raw table, with nothing to set.
 
     It encodes the columns, learns a warp for each, a metric, a sum of two kernels and alpha, and
-    then makes one certified fit. Columns that are constant, or that only identify the rows, are
+    then makes a certified model. Columns that are constant, or that only identify the rows, are
     left out.
 
     Parameters
     ----------
+    method : {"auto", "exact", "local"}, default="auto"
+        "exact" makes one fit to all the rows, in a time that grows with their square. "local" makes
+        many small fits, in a time that grows with the rows. "auto" is exact on small tables.
     tol, max_memory, n_jobs, verbose
         As for `KernelRidge`.
     backend : str, default="cpu"
-        As for `KernelRidge`. It runs the final fit; the kernel is learnt on the CPU.
+        As for `KernelRidge`. It runs the final fit, and "dask" also a local model's cells.
+        The kernel is learnt on the CPU.
     random_state : int, generator or None, default=0
         Seeds the rows that each step of learning looks at, and the final fit.
 
     Attributes
     ----------
-    model_ : KernelRidge
-        The certified estimator, fitted to what `transform` gives.
+    method_ : {"exact", "local"}
+    model_ : estimator
+        The certified model of what `transform` gives: a `KernelRidge` if `method_` is "exact".
     certificate_ : Certificate
         That of `model_`.
     feature_importances_ : ndarray of shape (n_columns,)
@@ -73,20 +80,23 @@ class AutoKernelRidge(CheckedScore, MultiOutputMixin, RegressorMixin, AutomaticE
         return numbers, numbers
 
     def _calibrated(
-        self, model: EmbeddedModel, final: ExactEstimator, calibration: Calibration
+        self, model: EmbeddedModel, final: Any, calibration: Calibration
     ) -> EmbeddedModel:
-        columns = len(model.embedding.knots)
+        columns = final.n_features_in_ // 2
         final._adopt(final._fitted.with_intervals(calibration, columns, self._machine))
         return replace(model, inner=final._fitted)
 
     @property
-    def _as_process(self) -> GaussianView:
-        if not isinstance(self.model_, KernelRidge):
+    def _as_process(self) -> GaussianView | CellView:
+        if not isinstance(self.model_, KernelRidge | LocalKernelRidge):
             raise ValueError("A model that `compress` made has no deviations.")
         return self.model_._as_process
 
     def predict(self, X: ArrayLike, return_std: bool = False) -> Array | tuple[Array, Array]:
-        """Return what `model_` predicts from `transform(X)`, as `KernelRidge.predict` does."""
+        """Return what `model_` predicts from `transform(X)`, as `KernelRidge.predict` does.
+
+        A local model's deviation is its first stage's, given only the rows in the point's cell.
+        """
         table = self._table
         frame = self._frame(X)
         if not flag(return_std, "return_std"):

@@ -25,6 +25,11 @@ class NotCertifiedWarning(ConvergenceWarning):
     """A fit has missed its tolerance. Its certificate says why."""
 
 
+def warn_unless_certified(certificate: Certificate) -> None:
+    if certificate.status != "certified":
+        warn(" ".join(str(certificate).splitlines()), NotCertifiedWarning)
+
+
 class ExactEstimator(KernelEstimator[ExactModel]):
     """Fits and holds a certified model. Subclasses define the parameters."""
 
@@ -86,8 +91,7 @@ class ExactEstimator(KernelEstimator[ExactModel]):
         return replace(model, classes=data.classes, history=tuple(history.values()))
 
     def _warn_unless_certified(self) -> None:
-        if self.certificate_.status != "certified":
-            warn(" ".join(str(self.certificate_).splitlines()), NotCertifiedWarning)
+        warn_unless_certified(self.certificate_)
 
     def error_bound(self, X: ArrayLike) -> Array:
         """Bound the distance from each prediction to the exact model's, rounding included.

@@ -9,12 +9,14 @@ from trueridge._io.model_file.fields import Fields, Record
 from trueridge._learn.warped import Embedding
 from trueridge._models.base import FittedModel
 from trueridge._models.embedded import EmbeddedModel
+from trueridge._models.local import LocalModel
 
 
 def embedded_record(model: EmbeddedModel) -> Record:
-    """The inner model is written with its own estimator."""
+    """The inner model is written with its own estimator. A local one holds its embeddings."""
+    embedding = model.embedding
     return {
-        "embedding": dict(vars(model.embedding)),
+        "embedding": embedding_record(embedding) if isinstance(embedding, Embedding) else None,
         "importances": model.importances,
         "classes": values.value_record(model.classes, "classes_"),
         "slopes": model.slopes,
@@ -23,15 +25,23 @@ def embedded_record(model: EmbeddedModel) -> Record:
 
 def read_embedded(fields: Fields, inner: FittedModel, d: int, *, labels: bool) -> EmbeddedModel:
     """Read a model of d encoded features."""
-    embedding = fields.section("embedding")
-    knots = embedding.numbers("knots", d, None)
-    if not knots.size or np.any(np.diff(knots) < 0):
-        raise embedding.error("knots", "in increasing order")
-    metric = embedding.numbers("metric", d, d) if "metric" in embedding else None
+    local = isinstance(inner, LocalModel) and inner.embedding
     return EmbeddedModel(
-        Embedding(knots, embedding.numbers("heights", 2, *knots.shape), metric),
+        local or read_embedding(fields.section("embedding"), d),
         inner,
         fields.non_negative("importances", fields.count("features")),
         read_classes(fields, inner.flat, inner.targets) if labels else None,
         read_slopes(fields) if labels else None,
     )
+
+
+def embedding_record(embedding: Embedding) -> Record:
+    return {"knots": embedding.knots, "heights": embedding.heights, "metric": embedding.metric}
+
+
+def read_embedding(fields: Fields, d: int) -> Embedding:
+    knots = fields.numbers("knots", d, None)
+    if not knots.size or np.any(np.diff(knots) < 0):
+        raise fields.error("knots", "in increasing order")
+    metric = fields.numbers("metric", d, d) if "metric" in fields else None
+    return Embedding(knots, fields.numbers("heights", 2, *knots.shape), metric)

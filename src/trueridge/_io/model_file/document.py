@@ -19,6 +19,7 @@ from trueridge._estimators.approximate.nystrom import NystromRidge
 from trueridge._estimators.approximate.random_features import RandomFeatureRidge
 from trueridge._estimators.automatic.base import AutomaticEstimator
 from trueridge._estimators.automatic.classifier import AutoKernelRidgeClassifier
+from trueridge._estimators.automatic.local import LocalKernelRidge
 from trueridge._estimators.automatic.regressor import AutoKernelRidge
 from trueridge._estimators.exact.classifier import KernelRidgeClassifier, KernelRidgeClassifierCV
 from trueridge._estimators.exact.kernel_ridge import KernelRidge
@@ -27,6 +28,7 @@ from trueridge._io.model_file import approximate, archive
 from trueridge._io.model_file.automatic import embedded_record, read_embedded
 from trueridge._io.model_file.exact import exact_record, read_exact
 from trueridge._io.model_file.fields import Fields, Record
+from trueridge._io.model_file.local import local_record, read_local
 from trueridge._io.model_file.migration import migrate
 from trueridge._io.model_file.values import read_value, value_record
 from trueridge._models.table import TableModel
@@ -57,6 +59,7 @@ _KINDS = {
         RandomFeatureRidge, approximate.network_record, approximate.read_network
     ),
     "hermite_ridge": _Codec(HermiteRidge, approximate.hermite_record, approximate.read_hermite),
+    "local_kernel_ridge": _Codec(LocalKernelRidge, local_record, read_local),
     "auto_kernel_ridge": _Codec(
         AutoKernelRidge, embedded_record, partial(read_embedded, labels=False)
     ),
@@ -241,7 +244,9 @@ def _read_estimator(fields: Fields) -> BaseEstimator:
     final = _read_estimator(fitted.section("model"))
     preprocessing = fitted.value("preprocessing", Preprocessing)
     d = preprocessing.n_features
-    if type(final) not in (model.final_estimator, NystromRidge) or final.n_features_in_ != 2 * d:
+    stages = len(final.n_trees_) if isinstance(final, LocalKernelRidge) else 1
+    kinds = model.final_estimator, NystromRidge, LocalKernelRidge
+    if type(final) not in kinds or final.n_features_in_ != 2 * d * stages:
         raise fitted.error("model", f"a {model.final_estimator.__name__} on {2 * d} features")
     model._hold(kind.read(fitted, final._fitted, d), final, preprocessing, _read_notes(fitted))
     return model

@@ -2,10 +2,11 @@
 
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from math import isqrt
+from typing import Any
 
 import numpy as np
 import torch
@@ -261,6 +262,9 @@ class CudaDevice:
         chunk = min(self.gpu.chunk, self.resources.chunk)
         tiling = Tiling(lambda i, j: self.gpu.get(entries(i, j)), shape, WorkerPool(1), chunk)
         return tiling.filled(lower=True)
+
+    def each(self, job: Callable[[int], Callable[[], Any]], count: int) -> Iterator[Any]:
+        return self.cpu.each(job, count)
 
     def cholesky(self, A: Array) -> bool | None:
         # The GPU needs room for the matrix, its factor, and a temporary copy of PyTorch's.

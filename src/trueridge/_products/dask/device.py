@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import cloudpickle
@@ -31,6 +32,9 @@ from trueridge._products.precision import Precision, Storage
 from trueridge._system.resources import Resources
 from trueridge.kernels._base import Kernel
 from trueridge.kernels._gram import Gram, PrecomputedGram
+
+JOBS_IN_A_ROUND = 32
+"""For each of a worker's threads."""
 
 _NO_CLIENT = """The Dask back end needs a client, and none is running. Start one first:
 
@@ -159,6 +163,23 @@ class Cluster:
         memory = self.capabilities(gram).memory
         assert memory is not None
         return memory
+
+    def each(self, job: Callable[[int], Callable[[], Any]], count: int) -> Iterator[Any]:
+        """Deal the jobs out in rounds. If a worker is lost, its round is dealt out again."""
+        cpu = Call(worker.open_cpu, self._worker_resources, None)
+        most = JOBS_IN_A_ROUND * self._worker_resources.threads
+
+        def assign(first: int, addresses: list[str]) -> Assignment:
+            jobs = range(first, min(first + most * len(addresses), count))
+            parts = (jobs[some] for some in spans(len(jobs), -(-len(jobs) // len(addresses))))
+            calls = (Call(worker.each, cpu, pickle.dumps(list(map(job, part)))) for part in parts)
+            return list(zip(addresses, calls, strict=False))
+
+        done = 0
+        while done < count:
+            for results in self._tasks.run(partial(assign, done), list):
+                done += len(results)
+                yield from results
 
     def store(self, gram: Gram, storage: Storage) -> Gram:
         planned = self._memory(gram).places

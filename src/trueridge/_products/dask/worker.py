@@ -110,6 +110,11 @@ def open_device(cpu: Cpu, on_worker: Callable[[Cpu], Device]) -> Device:
     return on_worker(cpu)
 
 
+def each(cpu: Cpu, pickled: bytes) -> list[Any]:
+    jobs = pickle.loads(pickled)
+    return list(cpu.each(jobs.__getitem__, len(jobs)))
+
+
 def identity(value: Any) -> Any:
     return value
 

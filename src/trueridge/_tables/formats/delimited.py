@@ -31,6 +31,9 @@ _OTHER_FORMATS = {
     "XML or HTML": rb"(?i)\s*<(\?xml|!doctype|html|table)",
     "binary": rb"\(\xb5/\xfd|\x89|%PDF|ARROW1|SQLite|\x80[\2-\5]|[^\n]*\0\0\0",
 }
+_WESTERN = "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"
+_WESTERN_SIGNS = "£€°²³½¼¾µ§×–—‘’“”\xa0®©±·".encode("cp1252")
+_FEWEST_LETTERS = 4
 _NAME_ENCODING = "Name its encoding with --encoding."
 _EXCEL_HINT = re.compile(r"sep=([^\"\r\n])\s*", re.IGNORECASE)
 _LONE_NUMBER = re.compile(r"\s*-?[\d.]+(,\d+)?\s*")
@@ -44,8 +47,7 @@ def open_delimited(path: Path, filename: str, options: ReadOptions, magic: bytes
     for name, pattern in _OTHER_FORMATS.items():
         if re.match(pattern, start) and not (options.delimiter or options.encoding):
             raise TableError(f"{filename} is {name} data, which is not read. Save it as CSV.")
-    evidence = _beyond_ascii(opener, path, filename)
-    detected = chardet.detect(evidence, encoding_era=chardet.EncodingEra.MODERN_WEB)["encoding"]
+    detected = _likely_encoding(_beyond_ascii(opener, path, filename))
     if not (encoding := options.encoding or detected):
         raise TableError(f"{filename} cannot be read as text. {_NAME_ENCODING}")
     lines = partial(_lines, opener, encoding, filename)
@@ -86,6 +88,17 @@ def open_delimited(path: Path, filename: str, options: ReadOptions, magic: bytes
     guessed = not (options.encoding or encoding.lower().startswith("utf"))
     notes = (note,) * guessed + source.notes
     return replace(source, notes=notes, notation="point" if delimiter in ", " else "by file")
+
+
+def _likely_encoding(evidence: bytes) -> str | None:
+    """Consider other scripts only if there are enough different letters to tell them apart."""
+    letters = set(evidence).difference(range(128), _WESTERN_SIGNS)
+    return chardet.detect(
+        evidence,
+        encoding_era=chardet.EncodingEra.MODERN_WEB,
+        include_encodings=None if len(letters) >= _FEWEST_LETTERS else _WESTERN,
+        prefer_superset=True,
+    )["encoding"]
 
 
 def _beyond_ascii(opener: Any, path: Path, filename: str) -> bytes:
