@@ -81,7 +81,9 @@ def heaton(given):
         y = file["y"][~file["test"]]
         test = file["test"]
     # Deviations do not depend on the fit's tolerance.
-    model = KernelRidge(0.003, kernel=kernels.Matern(1 / 0.09, nu=0.5), tol=1e3, verbose=False)
+    model = KernelRidge(
+        0.003, kernel=kernels.Matern(1 / 0.09, nu=0.5), amplitude=1.0, tol=1e3, verbose=False
+    )
     model.fit(X[~test], (y - y.mean()) / y.std())
     _, seconds = timed(model.predict, X[test], True)
     print(f"{test.sum():,} predictions with deviations in {seconds:.1f} s")
@@ -113,7 +115,7 @@ def calibration_cost(model, X, y):
         model.fit(X, y)
     whole = pstats.Stats(profile).get_stats_profile()
     calls = whole.func_profiles
-    seconds = (calls.get("intervals_of") or calls["slopes_of"]).cumtime
+    seconds = (calls.get("with_intervals") or calls["slopes"]).cumtime
     return f"{seconds / (whole.total_tt - seconds):.0%}"
 
 
@@ -131,6 +133,24 @@ def intervals(given):
     names = given.names or [name for name in accuracy.TABLES if name not in accuracy.LABELS]
     header = ["Table", "Coverage", "Boosting's", "Width ÷ boosting's", "Added time"]
     print_table(header, map(row, names))
+
+
+def small(given):
+    """Measure the mean coverage on small samples, where choosing the model hides the most."""
+    sizes = 25, 60, 250
+
+    def coverage(name, rows, seed):
+        X, y, Z, truth = accuracy.split(given.data, name, rows, seed)
+        model = (KernelRidgeCV if given.tuned else AutoKernelRidge)(verbose=False)
+        low, high = model.fit(X, y).predict_interval(Z)
+        return np.mean((low <= truth) & (truth <= high))
+
+    def row(name):
+        means = (np.mean([coverage(name, rows, seed) for seed in range(10)]) for rows in sizes)
+        return name, *(f"{mean:.1%}" for mean in means)
+
+    names = given.names or ["bike", "kin40k", "protein", "elevators", "esol"]
+    print_table(["Table", *(f"{rows} rows" for rows in sizes)], map(row, names))
 
 
 def probabilities(given):
@@ -177,7 +197,9 @@ def plot(given):
 
 
 def main() -> None:
-    parts = {each.__name__: each for each in (deviations, heaton, intervals, probabilities, plot)}
+    parts = {
+        each.__name__: each for each in (deviations, heaton, intervals, small, probabilities, plot)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("part", choices=parts)

@@ -12,7 +12,7 @@ def test_numbers_get_the_model_and_the_intervals_that_python_gives(run, houses):
     [score] = record["validation"]["scores"]
     assert (result.status, record["certificate"]["status"]) == (0, "certified")
     assert score["r2"] > 0.98
-    assert 0.6 < score["coverage"] <= 1
+    assert 0.85 < score["coverage"] <= 1
     assert record["effects"][0]["column"] == "area"
 
     expected = tr.AutoKernelRidge().fit(houses.drop(columns="price"), houses.price)
@@ -39,3 +39,11 @@ def test_labels_get_the_probability_of_being_right(run, houses):
     columns = (found.prediction == "small").to_numpy(dtype=int)
     np.testing.assert_allclose(found.probability, model.predict_proba(houses)[range(80), columns])
     assert found.certain.all()
+
+
+def test_a_local_model_says_what_its_exact_model_is(run, houses):
+    assert run("learn houses.csv -t price -o m --method local --report r.html").status == 0
+    shown = run("show m").out
+    assert "method local" in shown
+    assert "It is not the one exact fit" in " ".join(shown.split())
+    assert "lower" in run("predict m houses.csv --interval 0.8").out

@@ -8,6 +8,7 @@ from trueridge import kernels
 from trueridge._learn.objective import BlockFit, Targets, Totals
 from trueridge._learn.scales import ScaledFamily
 from trueridge._learn.warped import WarpedFamily
+from trueridge._products.fused import absolute
 from trueridge._proof.trend import Trend
 
 N = 24
@@ -96,3 +97,17 @@ def test_the_kernel_that_is_returned_is_the_one_that_was_learnt(name):
     np.testing.assert_allclose(
         family.kernel(values)(rows), family.block(values, EVERY_ROW)[0], atol=1e-7
     )
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float64, 1e-12), (np.float32, 1e-3)])
+@pytest.mark.parametrize(("rows", "columns"), [(1, 1), (33, 5), (64, 8)])
+def test_compiled_absolute_distances_equal_brute_force(rows, columns, dtype, tolerance):
+    rng = np.random.default_rng(0)
+    U = rng.normal(size=(rows, columns)).round(1).astype(dtype)
+    S = rng.normal(size=(rows, rows))
+    differences = U[:, None].astype(float) - U
+    np.testing.assert_allclose(
+        absolute.distances(U), np.abs(differences).sum(axis=2), atol=tolerance
+    )
+    expected = np.einsum("ji,ijk->ik", S, np.sign(differences))
+    np.testing.assert_allclose(absolute.signed_sums(S, U), expected, atol=tolerance)

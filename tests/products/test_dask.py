@@ -32,6 +32,7 @@ from trueridge import (
     KernelRidgeCV,
     kernels,
 )
+from trueridge._local import growth
 from trueridge._products.dask import tasks, worker
 from trueridge._products.dask.device import Cluster
 from trueridge._products.dask.parts import Part, add_parts
@@ -465,3 +466,30 @@ def test_a_merge_stays_paired_or_is_refused():
         assert KernelRidge(1e-9).fit(table[["x"]], table.y).coef_ == pytest.approx([2])
         with pytest.raises(ValueError, match="would not stay paired"):
             KernelRidge().fit(table[["x"]].to_dask_array(), table.y.to_dask_array())
+
+
+def test_cells_are_tasks_that_survive_a_lost_worker_and_give_the_same_model(client, monkeypatch):
+    monkeypatch.setattr(growth, "SMALLEST_CELL", 100)
+    monkeypatch.setattr(growth, "MOST_TREES", 2)
+    monkeypatch.setattr(growth, "MOST_STAGES", 1)
+    monkeypatch.setattr(growth, "DOUBLING_GAIN", np.inf)
+    sent = []
+    each = Cluster.each
+
+    def doom():
+        worker.blas_threads = lambda threads: psutil.Process().kill()
+
+    def watched(cluster, job, count):
+        if not sent:
+            client.run(doom, workers=[min(client.nthreads())])
+        sent.extend(len(job(i).points) for i in range(count))
+        return each(cluster, job, count)
+
+    monkeypatch.setattr(Cluster, "each", watched)
+    client.wait_for_workers(2)
+    before = set(client.nthreads())
+    models = [AutoKernelRidge(method="local", backend=x).fit(X, y) for x in ("dask", "cpu")]
+    np.testing.assert_array_equal(*(model.predict(X) for model in models))
+    assert set(sent) == {100, 200}
+    client.wait_for_workers(2)
+    assert set(client.nthreads()) != before

@@ -21,8 +21,10 @@ from trueridge._system.threads import WorkerPool
 from trueridge.kernels._base import Kernel
 from trueridge.kernels._gram import Gram
 
-SERIAL = Cpu(Resources(1, 2**28), WorkerPool(1))
-"""Every cell is computed on this, so that it rounds alike on any number of threads or workers."""
+
+def serial() -> Cpu:
+    """Return what a cell is computed on, so that it rounds alike on any threads or workers."""
+    return Cpu(Resources(1, 2**28), WorkerPool(1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,13 +52,14 @@ class Cell:
 
     def __call__(self) -> CellFit:
         problem = self.problem
+        cpu = serial()
         gram = Gram.of(self.kernel, self.points)
-        if (P := detrended_factor(gram, problem, float(problem.alpha[0]), SERIAL)) is None:
+        if (P := detrended_factor(gram, problem, float(problem.alpha[0]), cpu)) is None:
             raise ValueError(
                 "Some weights are so much larger than the rest that a cell cannot be solved. Cap "
                 'them, or use method="exact".'
             )
-        checker = DualChecker(gram, problem, np.arange(gram.size), SERIAL)
+        checker = DualChecker(gram, problem, np.arange(gram.size), cpu)
         y = checker.problem.y
         start = Start(np.arange(y.shape[1]), np.zeros(y.shape), y)
         Refinement(checker, self.aim).run(_CellSolver(P), start)

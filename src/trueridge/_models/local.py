@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from trueridge._arrays import Array, read_only
 from trueridge._factors.detrended import members
 from trueridge._learn.warped import SideBySide
-from trueridge._local.cells import SERIAL
+from trueridge._local.cells import serial
 from trueridge._local.stage import INTERCEPT, Stage
 from trueridge._models import gradients
 from trueridge._models.base import FittedModel
@@ -134,7 +134,7 @@ class CellView:
             weights = read_only(stage.weights[rows])
             process = Process(gram, weights, stage.learnt.alpha, INTERCEPT, 0.0)
             posterior = KernelPosterior(process, process.alpha / weights.mean(), len(rows))
-            return partial(posterior.deviations, own[groups[i]], tol, Settings(), SERIAL)
+            return partial(posterior.deviations, own[groups[i]], tol, Settings(), serial())
 
         found = np.empty((2, len(Z)))
         loose = 0

@@ -166,12 +166,11 @@ class SymmetricTiles(TritonTiles):
 def _shape(itemsize: int, vectors: int, *, mirror: bool) -> tuple[int, int]:
     """Return the rows in one program's strip, and its warps.
 
-    The rows of one thread share their loads, as far as its registers allow.
+    The rows of one thread share their loads, as far as its registers allow. Mirrored sums are
+    taken across a strip, which one warp does with no shared memory.
     """
-    return SHAPES[itemsize, mirror] if vectors <= 2 else (256 if itemsize == 4 else 128, 4)
-
-
-SHAPES = {(4, False): (512, 4), (8, False): (128, 4), (4, True): (256, 1), (8, True): (128, 1)}
+    singles = 512 if vectors <= 2 and not mirror else 256
+    return singles if itemsize == 4 else 128, 1 if mirror else 4
 
 
 def _as_rows(V: Tensor) -> Tensor:

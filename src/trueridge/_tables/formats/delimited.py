@@ -33,7 +33,8 @@ _OTHER_FORMATS = {
 }
 _WESTERN = "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"
 _WESTERN_SIGNS = "£€°²³½¼¾µ§×–—‘’“”\xa0®©±·".encode("cp1252")
-_FEWEST_LETTERS = 4
+_WESTERN_ACCENTS = set(range(0xC0, 0x100)).difference("ÐÝÞðýþ".encode("cp1252"))
+_FEW_ACCENTS = 3
 _NAME_ENCODING = "Name its encoding with --encoding."
 _EXCEL_HINT = re.compile(r"sep=([^\"\r\n])\s*", re.IGNORECASE)
 _LONE_NUMBER = re.compile(r"\s*-?[\d.]+(,\d+)?\s*")
@@ -91,12 +92,13 @@ def open_delimited(path: Path, filename: str, options: ReadOptions, magic: bytes
 
 
 def _likely_encoding(evidence: bytes) -> str | None:
-    """Consider other scripts only if there are enough different letters to tell them apart."""
+    """Consider other code pages only if there is more than a few Western accents and signs."""
     letters = set(evidence).difference(range(128), _WESTERN_SIGNS)
+    western = len(letters) <= _FEW_ACCENTS and letters.issubset(_WESTERN_ACCENTS)
     return chardet.detect(
         evidence,
         encoding_era=chardet.EncodingEra.MODERN_WEB,
-        include_encodings=None if len(letters) >= _FEWEST_LETTERS else _WESTERN,
+        include_encodings=_WESTERN if western else None,
         prefer_superset=True,
     )["encoding"]
 
