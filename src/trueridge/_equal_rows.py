@@ -20,7 +20,7 @@ def first_copies(X: Rows, rows: Array | None = None) -> Array:
     """
     first = np.arange(X.shape[0])
     rows = first.copy() if rows is None else rows
-    keys = _hashes(X)[rows]
+    keys = hashes(X)[rows]
     ordered = np.sort(keys)
     if not np.any(ordered[1:] == ordered[:-1]):
         return first
@@ -42,16 +42,16 @@ def are_equal(X: Rows, rows: Array, others: Array) -> Array:
     return same
 
 
-def _hashes(X: Rows) -> Array:
+def hashes(X: Rows) -> Array:
     """Return a number for each row. A zero adds nothing to it, whether it is stored or not."""
     if sparse.issparse(X):
         sums = np.cumsum(np.append(np.uint64(0), _mixed(X.data[: X.nnz], X.indices[: X.nnz])))
         return np.diff(sums[X.indptr])
     columns = np.arange(X.shape[1])
-    hashes = np.empty(len(X), np.uint64)
+    found = np.empty(len(X), np.uint64)
     for part in spans(len(X), _AT_ONCE // X.shape[1] + 1):
-        hashes[part] = np.einsum("ij->i", _mixed(X[part], columns))
-    return hashes
+        found[part] = np.einsum("ij->i", _mixed(X[part], columns))
+    return found
 
 
 def _mixed(values: Array, columns: Array) -> Array:

@@ -55,6 +55,8 @@ def learn(
     report: flags.Report = None,
     json: flags.Json = False,
     method: flags.LearnMethod = "auto",
+    target_scale: flags.TargetScale = "auto",
+    class_weight: flags.ClassWeight = None,
     **_: object,
 ) -> int:
     """Learn a certified model of a table, with nothing to set.
@@ -131,6 +133,8 @@ def predict(
     data: flags.Data,
     output: flags.TableOutput = None,
     interval: flags.Interval = None,
+    explain: flags.Explain = False,
+    probabilities: flags.Probabilities = False,
     **_: object,
 ) -> None:
     """Write a table's rows with a prediction for each.
@@ -145,11 +149,11 @@ def predict(
       cat new.csv | trueridge predict houses.model - --interval 0.9
     """
     from trueridge._cli.options.compute import ComputeOptions
-    from trueridge._cli.predicting import run_predict
+    from trueridge._cli.predicting import Additions, run_predict
 
     options = _from_flags(ReadOptions, context)
     compute = _from_flags(ComputeOptions, context)
-    run_predict(model, data, output, interval, options, compute)
+    run_predict(model, data, output, _from_flags(Additions, context), options, compute)
 
 
 @app.command()

@@ -10,6 +10,7 @@ from trueridge._tables import options
 
 MethodName = Literal["exact", "nystrom", "random-features", "hermite"]
 LearnMethodName = Literal["auto", "exact", "local"]
+ScaleName = Literal["auto", "linear", "log"]
 KernelName = Literal["rbf", "laplacian", "matern", "polynomial", "linear", "conjugate", "ntk"]
 
 
@@ -49,6 +50,15 @@ LearnMethod = Annotated[
     LearnMethodName,
     _flag("--method", None, "One exact fit, or many local ones. Default: auto, which chooses."),
 ]
+TargetScale = Annotated[
+    ScaleName, _flag("--target-scale", None, "Fit the target or its logarithm. Default: auto.")
+]
+ClassWeight = Annotated[
+    str | None,
+    _flag("--class-weight", "WEIGHTS", "balanced, or a weight for some labels, as in yes=5,no=1."),
+]
+Explain = Annotated[bool, _flag("--explain", None, "Add each column's contribution.")]
+Probabilities = Annotated[bool, _flag("--probabilities", None, "Add each class's probability.")]
 Kernel = Annotated[KernelName | None, _flag("--kernel", None, "Default: rbf.")]
 Alpha = Annotated[float | None, _flag("--alpha", "X", "The ridge. Default: tuned.")]
 Gamma = Annotated[

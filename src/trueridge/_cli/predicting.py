@@ -1,7 +1,9 @@
 """The work of `trueridge predict`."""
 
 from collections import Counter, defaultdict
-from dataclasses import replace
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from trueridge._arrays import Array
 from trueridge._cli.loading import open_model
@@ -9,17 +11,26 @@ from trueridge._cli.options.compute import ComputeOptions
 from trueridge._cli.terminal import print_message
 from trueridge._encoding.encoders import Anomalies
 from trueridge._encoding.preprocessing import anomaly_notes
-from trueridge._models.table import TableModel
+from trueridge._models.table import Batch, TableModel
 from trueridge._tables.options import ReadOptions, pluralize
 from trueridge._tables.reading import stream_table
 from trueridge._tables.writing import write_table
+
+
+@dataclass(frozen=True)
+class Additions:
+    """The flags that ask for more columns."""
+
+    interval: float | None = None
+    explain: bool = False
+    probabilities: bool = False
 
 
 def run_predict(
     path: str,
     data: str,
     output: str | None,
-    coverage: float | None,
+    additions: Additions,
     options: ReadOptions,
     compute: ComputeOptions,
 ) -> None:
@@ -32,9 +43,14 @@ def run_predict(
                 print_message(note)
             for chunk in reader:
                 for batch in model.batches(chunk, anomalies):
-                    writer.write(batch.table, _new_columns(model, batch.X, coverage))
+                    writer.write(batch.table, _new_columns(model, batch, additions))
     print_cautions(model, anomalies)
-    if coverage is None and model.model.certificate and model.model.classes is None:
+    if model.model.certificate and model.model.classes is not None:
+        print_message(
+            "certain is about the computation: the exact model gives the same label. It does not "
+            "say that the label is right."
+        )
+    if additions.interval is None and model.model.certificate and model.model.classes is None:
         how = "--interval 0.9" if model.has_intervals else "`trueridge learn` and --interval 0.9"
         print_message(
             "error_bound is the distance to the exact model, not to the true value. "
@@ -60,20 +76,27 @@ def print_cautions(model: TableModel, anomalies: dict[str, Anomalies]) -> None:
         )
 
 
-def _new_columns(table_model: TableModel, X: Array, coverage: float | None) -> dict[str, Array]:
+def _new_columns(table_model: TableModel, batch: Batch, additions: Additions) -> dict[str, Array]:
     """Return what is added to some rows. With several targets, each name ends in its target's."""
     model = table_model.model
     machine = table_model.machine
-    rows = model.checked(X)
+    rows = model.checked(batch.X)
     results = {"prediction": model.predict(rows, machine)}
-    if coverage is not None:
-        results["lower"], results["upper"] = table_model.interval(X, coverage)
-    if model.slopes is not None:
-        results["probability"] = model.probabilities(rows, machine).max(axis=1)
+    if additions.interval is not None:
+        results["lower"], results["upper"] = table_model.interval(batch, additions.interval)
+    if additions.probabilities and model.slopes is None:
+        raise ValueError("--probabilities needs a model of labels from `trueridge learn`.")
+    if model.slopes is not None and model.classes is not None:
+        chances = model.probabilities(rows, machine)
+        results["probability"] = chances.max(axis=1)
+        if additions.probabilities:
+            results |= {f"probability_{x}": chances[:, i] for i, x in enumerate(model.classes)}
     if model.certificate and model.classes is not None:
         results["certain"] = model.certain(rows, machine)
     elif model.certificate:
         results["error_bound"] = model.error_bound(rows, machine)
+    if additions.explain:
+        results |= explained(table_model, batch)
     if results["prediction"].ndim == 1:
         return results
     names = table_model.targets or range(1, model.targets + 1)
@@ -82,3 +105,16 @@ def _new_columns(table_model: TableModel, X: Array, coverage: float | None) -> d
         for i, name in enumerate(names)
         for kind, values in results.items()
     }
+
+
+def explained(model: TableModel, batch: Batch) -> dict[str, Array]:
+    """Return the baseline and each column's contribution: for a label, to its probability."""
+    values, errors = model.contributions(batch)
+    baseline = np.broadcast_to(model.baseline, values[:, 0].shape)
+    if model.model.classes is not None:
+        rows = np.arange(len(values))
+        label = model.model.probabilities(batch.X, model.machine).argmax(axis=1)
+        values, errors, baseline = (each[rows, ..., label] for each in (values, errors, baseline))
+    encoders = enumerate(model.preprocessing.encoders)
+    columns = {f"from_{encoder.name}": values[:, i] for i, encoder in encoders if encoder.width}
+    return {"baseline": baseline, **columns, "sampling_error": errors.max(axis=1)}

@@ -9,7 +9,7 @@ from trueridge._cli.options.compute import ComputeOptions
 from trueridge._cli.output.summary import score_lines, validation_record
 from trueridge._cli.predicting import print_cautions, reading_for
 from trueridge._cli.terminal import print_json, print_lines, print_message
-from trueridge._cli.training.scores import scored_intervals, scores
+from trueridge._cli.training.scores import Predictions, scores
 from trueridge._cli.training.splits import Dataset
 from trueridge._encoding.encoders import Anomalies
 from trueridge._encoding.targets import read_targets, read_weights
@@ -29,9 +29,9 @@ def run_score(
     for note in table.notes:
         print_message(note)
 
-    y, complete = read_targets(fitted.targets, fitted.find(table, model.targets))
+    y, complete = read_targets(fitted.targets, fitted.find(table, model.targets), partly=True)
     if not complete.any():
-        raise TableError(f"{table.source}: no row has a value for every target.")
+        raise TableError(f"{table.source}: no row has a value for a target.")
     if not complete.all():
         print_message(f"Left out {pluralize(int((~complete).sum()), 'row')} with no target.")
     table = table.take(np.flatnonzero(complete))
@@ -39,19 +39,13 @@ def run_score(
     if fitted.weight:
         weights = read_weights(*fitted.find(table, [fitted.weight]))
 
-    predicted = []
-    ends = []
     anomalies: dict[str, Anomalies] = defaultdict(Counter)
     with compute.connected():
-        for batch in model.batches(table, anomalies):
-            predicted.append(model.predict_encoded(batch.X))
-            if model.has_intervals:
-                ends.append(scored_intervals(model, batch.X))
+        predicted = Predictions.of(model, model.batches(table, anomalies))
     print_cautions(model, anomalies)
 
     rows = Dataset(np.empty((len(table), 0)), y[complete], weights, fitted.labels)
-    bounds = np.concatenate(ends, axis=1) if ends else None
-    found = scores(model.targets, rows, np.concatenate(predicted), bounds, known=rows)
+    found = scores(model.targets, rows, predicted, known=rows)
     if as_json:
         print_json(validation_record(Validation(len(table), model.n_rows, found, "file")))
     else:

@@ -10,12 +10,15 @@ import math
 import sys
 from collections import Counter
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 from msgspec import Meta, Struct, field
+from scipy import sparse
 
 from trueridge._arrays import Array
+from trueridge._encoding import text
 from trueridge._encoding.schema import (
     DateSchema,
     LevelSchema,
@@ -35,10 +38,15 @@ from trueridge._tables.table import Column
 
 Cycle = Literal["year", "week", "day"]
 Finite = Annotated[float, Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
+Matrix = tuple[tuple[Finite, ...], ...]
 
 MAX_CATEGORIES = 100_000
+"""For a model that is not learnt."""
 _MAX_UNGROUPED_LEVELS = 100
 _KEPT_LEVELS = 50
+_FEW_LEVELS = 30
+_COMMON_SHARE = 0.025
+"""For a learnt model, a category with more levels has indicators only for those with this share."""
 _PERIODS: dict[Cycle, float] = {"year": 365.2425, "week": 7.0, "day": 1.0}
 
 Anomalies = Counter[Literal["missing", "unseen", "out_of_range"]]
@@ -182,30 +190,62 @@ class Date(_Encoder, frozen=True, tag="date"):
         return f"{low} to {high}{cycles}{self.scale.describe_missing(median)}"
 
 
-class Category(_Encoder, frozen=True, tag="category"):
+class Category(_Encoder, frozen=True, dict=True, tag="category"):
     """Encodes an indicator for each of `levels`, one for all of `rare`, and one for missing cells.
 
     An unseen category counts as rare, or sets no indicator if there were no rare ones.
+    `effects` may add features: it has a row for each level, each rare one, and a gap.
     """
 
     levels: tuple[str, ...]
     rare: tuple[str, ...]
     n_missing: int = field(name="n_gaps")
     schema: LevelSchema | None = None
+    effects: Matrix = ()
+
+    def __post_init__(self) -> None:
+        if self.effects and self._effects.shape[0] != len(self.levels) + len(self.rare) + 1:
+            raise ValueError("A category needs one row of effects for each level, and for a gap.")
+
+    @cached_property
+    def _effects(self) -> Array:
+        return np.array(self.effects, ndmin=2)
 
     @classmethod
-    def fit(cls, column: Column, found: categories.LevelCounts) -> "Category":
+    def fit(cls, column: Column, found: categories.LevelCounts, *, learnt: bool) -> "Category":
         kept = len(found.levels) if len(found.levels) <= _MAX_UNGROUPED_LEVELS else _KEPT_LEVELS
+        if learnt and len(found.levels) > _FEW_LEVELS:
+            kept = sum(count >= _COMMON_SHARE * found.n_filled for count in found.counts)
         levels = tuple(sorted(found.levels[:kept], key=normalize))
         schema = LevelSchema.of(column, found.levels)
         return cls(column.label, levels, found.levels[kept:], found.n_missing, schema)
 
     @property
     def width(self) -> int:
+        return self._indicators + self._effects.shape[1]
+
+    @property
+    def _indicators(self) -> int:
         return len(self.levels) + bool(self.rare) + (self.n_missing > 0)
 
+    def sets_no_indicator(self, features: Array) -> Array:
+        return ~np.asarray(features[:, : self._indicators].any(axis=1))
+
+    def design(self, column: Column) -> sparse.csr_array:
+        """Return the matrix that `effects` multiplies."""
+        return self._design(later_codes(column, self.levels + self.rare, self.schema))
+
+    def _design(self, codes: Array) -> sparse.csr_array:
+        count = len(self.levels) + len(self.rare) + 1
+        (seen,) = np.nonzero(codes != categories.UNSEEN)
+        places = seen, np.where(codes == categories.MISSING, count - 1, codes)[seen]
+        return sparse.csr_array((np.ones(len(seen)), places), (len(codes), count))
+
     def encode(self, column: Column, out: Array) -> Anomalies:
-        codes = later_codes(column, self.levels + self.rare, self.schema)
+        return self.write(later_codes(column, self.levels + self.rare, self.schema), out)
+
+    def write(self, codes: Array, out: Array) -> Anomalies:
+        """Encode the levels that have these positions."""
         missing = codes == categories.MISSING
         unseen = codes == categories.UNSEEN
         kept = len(self.levels)
@@ -214,13 +254,62 @@ class Category(_Encoder, frozen=True, tag="category"):
         if self.rare:
             out[:, kept] = ~common & ~missing
         if self.n_missing:
-            out[:, -1] = missing
+            out[:, self._indicators - 1] = missing
+        if self.effects:
+            out[:, self._indicators :] = self._design(codes) @ self._effects
         return Counter({"missing": int(missing.sum()), "unseen": int(unseen.sum())})
 
     def describe(self) -> str:
         rare = f"; the {len(self.rare):,} rarest grouped as one" if self.rare else ""
+        rare = "; each with its effect on the target" if self.effects else rare
         gaps = f"; {pluralize(self.n_missing, 'gap')} as one more level" if self.n_missing else ""
         return pluralize(len(self.levels) + len(self.rare), "level") + rare + gaps
+
+
+class Text(_Encoder, frozen=True, dict=True, tag="text"):
+    """Encodes free text as its weighted counts of `terms`, times `effects`."""
+
+    terms: tuple[str, ...]
+    rarity: tuple[Finite, ...]
+    effects: Matrix
+
+    def __post_init__(self) -> None:
+        if not 0 < len(self._places) == len(self.rarity) == len(self._effects):
+            raise ValueError("Text needs different terms, each with a rarity and its effects.")
+
+    @classmethod
+    def fit(cls, name: str, levels: tuple[str, ...]) -> "Text":
+        terms, rarity, directions = text.learn_terms(levels)
+        return cls(name, tuple(terms), tuple(rarity.round(3).tolist()), as_matrix(directions))
+
+    @cached_property
+    def _effects(self) -> Array:
+        return np.array(self.effects, ndmin=2)
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {term: i for i, term in enumerate(self.terms)}
+
+    @property
+    def width(self) -> int:
+        return int(self._effects.shape[1])
+
+    def design(self, column: Column) -> sparse.csr_array:
+        """Return the matrix that `effects` multiplies."""
+        texts, codes = column.unique
+        return text.counted(texts, self._places, np.array(self.rarity))[codes]
+
+    def encode(self, column: Column, out: Array) -> Anomalies:
+        out[:] = self.design(column) @ self._effects
+        return Counter()
+
+    def describe(self) -> str:
+        return f"counts of {len(self.terms):,} words and pieces of words"
+
+
+def as_matrix(values: Array) -> Matrix:
+    """Round values of about 1 or less, so that they are short to write."""
+    return tuple(map(tuple, values.round(5).tolist()))
 
 
 class LeftOut(_Encoder, frozen=True, tag="left out"):
@@ -249,16 +338,22 @@ class Plain(_Encoder, frozen=True, tag="plain"):
         return "numbers, as they are"
 
 
-Encoder = Number | Date | Category | LeftOut | Plain
+Encoder = Number | Date | Category | Text | LeftOut | Plain
 
 
 def fit_encoder(
-    column: Column, categorical: bool, keep: bool, first: bool, case: LetterCase | None
+    column: Column,
+    categorical: bool,
+    keep: bool,
+    first: bool,
+    case: LetterCase | None,
+    learnt: bool,
 ) -> tuple[Encoder, Note | None]:
     """Fit the encoder that suits most of the column's cells, and return it with any note.
 
     The other cells must then parse. With `keep`, the column is not taken for an identifier.
     `first` says that it is the first of several features, where a row counter would stand.
+    `learnt` says that the model will learn its kernel, and the effects of levels and of words.
     """
     name = column.label
     categorical |= column.declared == "category"
@@ -279,12 +374,15 @@ def fit_encoder(
     found = categories.count_levels(column, case)
     if len(found.levels) + (found.n_missing > 0) < 2:
         return LeftOut(name, "the same in every row" if found.levels else "empty"), found.note
+    wordy = learnt and not categorical and len(found.levels) > _FEW_LEVELS
+    if wordy and text.is_free_text(found.levels, all_differ=found.is_identifier):
+        return Text.fit(name, found.levels), None
     if found.is_identifier and not (categorical or keep):
         reason = f"like an identifier: {len(found.levels):,} different values"
         return LeftOut(name, reason), identifier_note(name, numbers=False)
-    if (count := len(found.levels)) > MAX_CATEGORIES:
+    if (count := len(found.levels)) > MAX_CATEGORIES and not learnt:
         raise column.error(f"it has {count:,} categories; the limit is {MAX_CATEGORIES:,}.")
-    return Category.fit(column, found), found.note
+    return Category.fit(column, found, learnt=learnt), found.note
 
 
 def _uninformative(name: str, values: Array) -> LeftOut | None:

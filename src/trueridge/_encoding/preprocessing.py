@@ -9,7 +9,15 @@ from msgspec import Struct, field
 from numpy.typing import NDArray
 
 from trueridge._arrays import Array
-from trueridge._encoding.encoders import Anomalies, Encoder, LeftOut, fit_encoder
+from trueridge._encoding.encoders import (
+    Anomalies,
+    Category,
+    Date,
+    Encoder,
+    LeftOut,
+    Number,
+    fit_encoder,
+)
 from trueridge._encoding.targets import MAX_TARGETS, Target, fit_target, read_targets, read_weights
 from trueridge._system.resources import Resources
 from trueridge._tables.cells.notation import Conventions
@@ -24,7 +32,7 @@ MAX_FEATURES = 50_000
 class ColumnSummary:
     """How one column was encoded. `name` and `detail` may hold a user's text, so escape them.
 
-    `kind` is "number", "date", "category", "left out", "target" or "weight".
+    `kind` is "number", "date", "category", "text", "left out", "target" or "weight".
     """
 
     name: str
@@ -88,6 +96,23 @@ class Preprocessing(Struct, frozen=True, forbid_unknown_fields=True):
                 anomalies[encoder.name] = found
         return Features(X, anomalies)
 
+    def unknown(self, table: Table, features: Features) -> Array | None:
+        """Mark the features of cells that the fit had nothing like: gaps, or new categories.
+
+        Return None if there are none.
+        """
+        if not any(x["missing"] or x["unseen"] for x in features.anomalies.values()):
+            return None
+        marks = np.zeros(features.X.shape, dtype=bool)
+        for _, encoder, column, own in self._used(table):
+            if encoder.name not in features.anomalies:
+                continue
+            if isinstance(encoder, Category):
+                marks[:, own] = encoder.sets_no_indicator(features.X[:, own])[:, None]
+            elif isinstance(encoder, Number | Date) and not encoder.scale.n_missing:
+                marks[:, own] = ~column.filled[:, None]
+        return marks if marks.any() else None
+
     def pulled_back(self, table: Table, X: Array, gradient: Array) -> Array:
         """Turn a gradient by the table's features X into one by its columns."""
         found = np.zeros((len(X), len(self.encoders), gradient.shape[2]))
@@ -138,12 +163,14 @@ def prepare(
     weight: str | None = None,
     case: LetterCase | None = None,
     counters: bool = True,
+    learnt: bool = False,
     resources: Resources | None = None,
 ) -> TrainingSet:
     """Learn the preprocessing from the rows that have their targets, and apply it to them.
 
     The columns in `categories` are read as categories (or labels), even if they hold numbers.
     Those in `keep` are never identifiers, and with `counters` off only a name makes one.
+    A `learnt` model also takes free text, and rows that lack some of their targets.
     """
     if len(targets) > MAX_TARGETS:
         raise TableError(f"There are {len(targets):,} targets; the limit is {MAX_TARGETS:,}.")
@@ -159,9 +186,11 @@ def prepare(
     y = None
     notes = [*(Note("reading", text) for text in table.notes), *(note for _, note in found)]
     if fitted:
-        y, complete = read_targets(fitted, target_columns)
+        y, complete = read_targets(fitted, target_columns, partly=learnt)
         if not complete.any():
-            raise TableError(f"{table.source}: no row has a value for every target.")
+            raise TableError(
+                f"{table.source}: no row has a value for {'a' if learnt else 'every'} target."
+            )
         if n_incomplete := int((~complete).sum()):
             finding = f"Left out {pluralize(n_incomplete, 'row')} with no target."
             notes.append(Note("no target", finding))
@@ -178,7 +207,7 @@ def prepare(
         elif name in dropped:
             encoders.append(LeftOut(name.strip(), "dropped as asked"))
         elif name.strip() and name not in taken:
-            encoder, note = fit_encoder(column, name in coded, name in kept, first, case)
+            encoder, note = fit_encoder(column, name in coded, name in kept, first, case, learnt)
             encoders.append(encoder)
             notes.append(note)
             first &= isinstance(encoder, LeftOut)

@@ -69,9 +69,12 @@ def fit_target(
     return Target(name, "", labels, level_schema=LevelSchema.of(column, labels)), found.note
 
 
-def read_targets(targets: Sequence[Target], columns: Sequence[Column]) -> tuple[NDArray[Any], Mask]:
+def read_targets(
+    targets: Sequence[Target], columns: Sequence[Column], *, partly: bool = False
+) -> tuple[NDArray[Any], Mask]:
     """Return y, of shape (n,) or (n, n_targets), and a mask of the rows with every target.
 
+    With `partly`, one target is enough, and the others are NaN.
     A label that the fit did not see is given as "", which no prediction equals.
     """
     if len(targets) == 1 and targets[0].labels:
@@ -86,7 +89,8 @@ def read_targets(targets: Sequence[Target], columns: Sequence[Column]) -> tuple[
         span = target.span or (0, 0)
         values.append(later_numbers(column, target.unit, target.number_schema, span))
     y = np.column_stack(values)
-    return y[:, 0] if len(targets) == 1 else y, ~np.isnan(y).any(axis=1)
+    known = ~np.isnan(y)
+    return y[:, 0] if len(targets) == 1 else y, known.any(axis=1) if partly else known.all(axis=1)
 
 
 def read_weights(column: Column) -> Array:

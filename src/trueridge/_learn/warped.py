@@ -15,7 +15,15 @@ from scipy.special import expit
 from trueridge._arrays import Array, spans
 from trueridge._learn import distances
 from trueridge._learn.blocks import Sample
-from trueridge._learn.descent import Chain, Parameter, Schedule, Values, block_size, descend
+from trueridge._learn.descent import (
+    ONE_BLOCK,
+    Chain,
+    Parameter,
+    Schedule,
+    Values,
+    block_size,
+    descend,
+)
 from trueridge._learn.objective import Targets
 from trueridge._learn.warps import Knots, heights
 from trueridge._products.cpu import Cpu
@@ -253,6 +261,7 @@ def learn_embedding(
     cpu: Cpu,
     *,
     most_steps: int = MOST_STEPS,
+    most_in_block: int = ONE_BLOCK,
     most_fitted: float = np.inf,
 ) -> Learnt:
     """Learn from encoded features, each of which comes from one of the table's columns.
@@ -264,7 +273,7 @@ def learn_embedding(
     n = len(sample.rows)
     schedule = Schedule(
         steps=min(int(np.clip(n / 20, 100, MOST_STEPS)), most_steps),
-        block_size=block_size(n, X.shape[1], 2, cpu.resources),
+        block_size=min(block_size(n, X.shape[1], 2, cpu.resources), most_in_block),
         # On few rows, the leave-one-out error is so noisy that it would itself be overfitted.
         likelihood=float(np.clip(300 / n, 0.25, 1.0)),
         # Much less could not be certified.

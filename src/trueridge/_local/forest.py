@@ -49,18 +49,22 @@ class Forest:
 
     def grown(self, tree: Tree, name: str, observer: Observer) -> GrownTree:
         """Fit every cell."""
-        coefficients = np.empty(self.stage.y.shape)
-        intercepts, bounds, energies = np.empty((3, tree.cells, self.targets.shape[1]))
+        by_cell = (tree.cells, self.targets.shape[1])
+        empty = FittedTree(tree, np.empty(self.stage.y.shape), np.empty(by_cell), np.empty(by_cell))
+        return self.filled(empty, np.arange(tree.cells), name, observer)
+
+    def filled(self, fitted: FittedTree, cells: Array, name: str, observer: Observer) -> GrownTree:
+        """Fit some cells, and write their results into a tree's arrays."""
+        members = [fitted.tree.members(cell) for cell in cells]
+        energies = np.empty((len(cells), self.targets.shape[1]))
         residuals = np.empty(self.targets.shape)
-        cells = [tree.members(cell) for cell in range(tree.cells)]
-        for cell, (shares, fit) in enumerate(self._fits(cells)):
-            observer(Progress(f"fitting {name}, cell {cell + 1:,} of {tree.cells:,}"))
-            coefficients[cells[cell]] = fit.coefficients
-            intercepts[cell] = fit.intercept
-            bounds[cell] = fit.bound
-            energies[cell] = fit.energy
+        for i, (shares, fit) in enumerate(self._fits(members)):
+            observer(Progress(f"fitting {name}, cell {i + 1:,} of {len(cells):,}"))
+            fitted.coefficients[members[i]] = fit.coefficients
+            fitted.intercepts[cells[i]] = fit.intercept
+            fitted.bounds[cells[i]] = fit.bound
+            energies[i] = fit.energy
             residuals[shares] = fit.residuals
-        fitted = FittedTree(tree, coefficients, intercepts, bounds)
         return GrownTree(fitted, residuals, norm(energies))
 
     def loss(self, residuals: Array, shares: Array | slice = np.s_[:]) -> float:

@@ -55,6 +55,13 @@ class DistinctRows:
             distinct, np.bincount(shares.row, weights), shares, starts, given, share
         )
 
+    @staticmethod
+    def as_they_are(X: Array, weights: Array, y: Array) -> "DistinctRows":
+        """Take each row for a distinct one, with one share that is a unit of its own."""
+        rows = np.arange(len(X))
+        shares = Shares(rows, rows, weights, y)
+        return DistinctRows(X, weights, shares, np.arange(len(X) + 1), rows, rows)
+
     def means(self, y: Array) -> Array:
         """Return each distinct row's mean of its shares' values."""
         return _merged(self.shares.row, self.shares.weights, y)[1]

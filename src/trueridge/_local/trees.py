@@ -1,6 +1,6 @@
 """Random trees, which deal rows into cells of equal size whose rows lie near each other."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -22,6 +22,8 @@ class Tree:
     thresholds: Array
     order: Array
     """The rows, cell after cell."""
+    starts: Array
+    """Where each cell's rows begin in `order`, and where the last one's end."""
 
     @staticmethod
     def grow(
@@ -29,7 +31,9 @@ class Tree:
     ) -> "Tree":
         """`scales` say how much each coordinate counts in a distance."""
         n, d = points.shape
-        tree = Tree(np.empty((cells - 1, d)), np.empty(cells - 1), np.arange(n, dtype=np.int32))
+        order = np.arange(n, dtype=np.int32)
+        starts = np.arange(cells + 1) * n // cells
+        tree = Tree(np.empty((cells - 1, d)), np.empty(cells - 1), order, starts)
         seeds = seed.generate_state(cells)
 
         def split(node: tuple[int, int]) -> list[tuple[int, int]]:
@@ -62,10 +66,17 @@ class Tree:
         return len(self.thresholds) + 1
 
     def start(self, cell: int) -> int:
-        return int(cell) * len(self.order) // self.cells
+        return int(self.starts[cell])
 
     def members(self, cell: int) -> Array:
         return self.order[self.start(cell) : self.start(cell + 1)]
+
+    def with_rows(self, cells: Array) -> "Tree":
+        """Put more rows into these cells. They are numbered after the others."""
+        owners = np.concatenate([np.repeat(np.arange(self.cells), np.diff(self.starts)), cells])
+        rows = np.concatenate([self.order, len(self.order) + np.arange(len(cells), dtype=np.int32)])
+        starts = np.append(0, np.bincount(owners).cumsum())
+        return replace(self, order=rows[np.argsort(owners, kind="stable")], starts=starts)
 
     def siblings(self) -> list[int]:
         """Return the first cell of each node that holds just two."""

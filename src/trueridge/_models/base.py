@@ -29,6 +29,8 @@ class FittedModel(ABC):
     certificate: Certificate | None = None
     slopes: Array | None = None
     """What turns a classifier's scores into probabilities."""
+    background: Array | None = None
+    """Some typical rows, against which predictions are explained."""
 
     @property
     @abstractmethod
@@ -70,6 +72,13 @@ class FittedModel(ABC):
             "compressed."
         )
 
+    def output_intervals(
+        self, Z: Rows, coverage: float, machine: Machine, unknown: Array | None
+    ) -> Bounds:
+        outputs = self.outputs(Z, machine)
+        half = self.half_widths(Z, outputs, coverage, machine)
+        return Bounds(outputs - half, outputs + half)
+
     def shaped(self, columns: Array) -> Array:
         """Drop the last axis, of targets, if y had none."""
         return columns[..., 0] if self.flat else columns
@@ -104,11 +113,15 @@ class FittedModel(ABC):
             raise ValueError("This model holds no calibration for predict_proba. Fit it again.")
         return probabilities(self.slopes, self.outputs(Z, machine))
 
-    def interval(self, Z: Rows, coverage: float, machine: Machine) -> Bounds:
-        """Return intervals that should hold this share of new observations."""
-        outputs = self.outputs(Z, machine)
-        half = self.half_widths(Z, outputs, checked_coverage(coverage), machine)
-        return Bounds(self.shaped(outputs - half), self.shaped(outputs + half))
+    def interval(
+        self, Z: Rows, coverage: float, machine: Machine, unknown: Array | None = None
+    ) -> Bounds:
+        """Return intervals that should hold this share of new observations.
+
+        `unknown` marks the features that only stand in for values that the fit had nothing like.
+        """
+        ends = self.output_intervals(Z, checked_coverage(coverage), machine, unknown)
+        return Bounds(*map(self.shaped, ends))
 
 
 class KernelModel(FittedModel):

@@ -15,10 +15,6 @@ class EmbeddedModel(FittedModel):
 
     embedding: Embedding | SideBySide
     inner: FittedModel
-    importances: Array
-    """For each column of the table."""
-    classes: Array | None = None
-    slopes: Array | None = None
 
     @property
     def flat(self) -> bool:  # type: ignore[override]

@@ -38,6 +38,8 @@ class LocalModel(FittedModel):
     amplitude: Array
     """For each target, the most likely one if the first tree's cells are independent."""
     n_rows: int
+    cell_size: int
+    """The most distinct rows in a cell, when its tree was grown."""
     classes: Array | None = None
     intervals: Intervals | None = None
     """Their scale is a function of the first stage's embedding."""
@@ -54,11 +56,6 @@ class LocalModel(FittedModel):
     @property
     def embedding(self) -> SideBySide:
         return SideBySide(tuple(stage.learnt.embedding for stage in self.stages))
-
-    @property
-    def cell_size(self) -> int:
-        """The most distinct rows in a cell."""
-        return -(-len(self.stages[0].X) // self.stages[0].trees[0].tree.cells)
 
     def parts(self, Z: Array) -> Iterator[tuple[Stage, Array]]:
         """Yield each stage with its own coordinates of some points."""

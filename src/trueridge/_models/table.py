@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from trueridge._encoding.encoders import Anomalies
 from trueridge._encoding.preprocessing import Preprocessing, anomaly_notes
 from trueridge._models.approximate import ApproximateModel
 from trueridge._models.base import FittedModel, checked_coverage
+from trueridge._models.explanation import Explanation, shapley_values
 from trueridge._models.validation import Effect, Validation
 from trueridge._products.devices import Machine
 from trueridge._proof.certificate import Certificate
@@ -43,6 +45,8 @@ class Batch:
 
     table: Table
     X: Array
+    unknown: Callable[[], Array | None] = lambda: None
+    """Marks the features that stand in for values that the fit had nothing like."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,7 +117,7 @@ class TableModel:
 
     def predict_interval(self, frame: pd.DataFrame, coverage: float = 0.9) -> Bounds:
         """Return `lower` and `upper`, between which this share of new observations should fall."""
-        return Bounds(*self.map_pairs(frame, lambda X: self.interval(X, coverage)))
+        return Bounds(*self.map_pairs(frame, lambda batch: self.interval(batch, coverage)))
 
     def predict_proba(self, frame: pd.DataFrame) -> Array:
         """Return the probability of each of `estimator.classes_`, for a model from `learn`."""
@@ -130,6 +134,38 @@ class TableModel:
 
         return self.map_batches(frame, by_columns, copies=model.targets)
 
+    def explain(self, frame: pd.DataFrame) -> Explanation:
+        """Return each column's contribution to each prediction, as `AutoKernelRidge` does."""
+        return Explanation(self.baseline, *self.map_pairs(frame, self.contributions))
+
+    @property
+    def baseline(self) -> float | Array:
+        mean = self._explained(self._background).mean(axis=0)
+        return self.model.per_target(mean) if self.model.classes is None else mean
+
+    def contributions(self, batch: Batch) -> tuple[Array, Array]:
+        """Return them with their standard errors. A column that was left out has none."""
+        columns = self.preprocessing.source_columns
+        chunk = 4 * self.machine.resources.chunk
+        found = np.array(shapley_values(self._explained, batch.X, self._background, columns, chunk))
+        both = np.zeros((2, len(batch.X), len(self.preprocessing.encoders), found.shape[3]))
+        both[:, :, np.unique(columns)] = found
+        values, errors = self.model.shaped(both) if self.model.classes is None else both
+        return values, errors
+
+    @property
+    def _background(self) -> Array:
+        if (background := self.model.background) is None:
+            raise ValueError(
+                "Only a learnt model explains its predictions, and one from a file of format 2 "
+                "must first be fitted again."
+            )
+        return background
+
+    def _explained(self, X: Array) -> Array:
+        model = self.model
+        return (model.outputs if model.classes is None else model.probabilities)(X, self.machine)
+
     def error_bound(self, frame: pd.DataFrame) -> Array:
         """Bound each prediction's distance from the exact model's, not from the truth."""
         return self.map(frame, self.model.error_bound)
@@ -145,11 +181,11 @@ class TableModel:
     def has_intervals(self) -> bool:
         return self.model.has_intervals or bool(self.validation and self.validation.errors)
 
-    def interval(self, X: Array, coverage: float) -> Bounds:
-        """Return the model's own intervals for encoded rows, or else ones of one width."""
-        rows = self.model.checked(X)
+    def interval(self, batch: Batch, coverage: float) -> Bounds:
+        """Return the model's own intervals, or else ones of one width."""
+        rows = self.model.checked(batch.X)
         if self.model.has_intervals:
-            return self.model.interval(rows, coverage, self.machine)
+            return self.model.interval(rows, coverage, self.machine, batch.unknown())
         coverage = checked_coverage(coverage)
         if self.validation is None or not self.validation.errors:
             raise ValueError(
@@ -168,10 +204,11 @@ class TableModel:
         step = max(memory // (8 * ARRAYS_AT_ONCE * width), 1)
         for rows in spans(len(table), step):
             some = table if step >= len(table) else table.take(np.arange(rows.start, rows.stop))
-            features = self.preprocessing.transform(self._named(some))
+            named = self._named(some)
+            features = self.preprocessing.transform(named)
             for name, found in features.anomalies.items():
                 anomalies[name] += found
-            yield Batch(some, features.X)
+            yield Batch(some, features.X, partial(self.preprocessing.unknown, named, features))
 
     def map(self, frame: pd.DataFrame, method: Callable[[Any, Machine], Array]) -> Array:
         """Call one of the fitted model's methods on a DataFrame."""
@@ -180,10 +217,10 @@ class TableModel:
         return self.map_batches(frame, lambda batch: method(model.checked(batch.X), machine))
 
     def map_pairs(
-        self, frame: pd.DataFrame, function: Callable[[Array], tuple[Array, Array]]
+        self, frame: pd.DataFrame, function: Callable[[Batch], tuple[Array, Array]]
     ) -> tuple[Array, Array]:
-        """Call a function that gives two arrays for some encoded rows."""
-        both = self.map_batches(frame, lambda batch: np.stack(function(batch.X), axis=1))
+        """Call a function that gives two arrays for each batch."""
+        both = self.map_batches(frame, lambda batch: np.stack(function(batch), axis=1))
         return both[:, 0].copy(), both[:, 1].copy()
 
     def map_batches(

@@ -12,7 +12,8 @@ class Score:
 
     `measure` is "rmse", whose baseline predicts the mean, or "error_rate", whose baseline
     predicts the commonest label. `coverage` is the share of rows within their 90% interval.
-    A figure that does not apply is None.
+    `relative_error` is the median size of the error over the true value, if those are all positive.
+    `linear` is the `error` of a linear model. A figure that does not apply is None.
     """
 
     target: str
@@ -22,6 +23,10 @@ class Score:
     mae: Finite | None = None
     r2: Finite | None = None
     coverage: Finite | None = None
+    relative_error: Finite | None = None
+    log_loss: Finite | None = None
+    auc: Finite | None = None
+    linear: Finite | None = None
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
-Kind = Literal["reading", "no target", "identifier", "gap code", "letter case", "new values"]
+Kind = Literal[
+    "reading", "no target", "identifier", "gap code", "letter case", "new values", "wild target"
+]
 
 
 @dataclass(frozen=True)
@@ -12,7 +14,8 @@ class Note:
 
     Attributes
     ----------
-    kind : {"reading", "no target", "identifier", "gap code", "letter case", "new values"}
+    kind : {"reading", "no target", "identifier", "gap code", "letter case", "new values",
+        "wild target"}
     finding : str
         It may hold text from the table, so escape it.
     column : str

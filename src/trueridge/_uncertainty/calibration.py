@@ -50,17 +50,29 @@ class Calibration:
     settings: Settings
     known: Unseen | None = None
     """The predictions, if the fit has already made them."""
+    sampled: Array | None = None
+    """The numbers of the rows X in the training set, if they are only some of them."""
+
+    def with_predictions(self, device: Device) -> "Calibration":
+        """Make the predictions now, so that several uses share them."""
+        return replace(self, known=self._unseen(device))
+
+    @property
+    def predicted_rows(self) -> Array:
+        """The numbers in the training set of the rows that `known` predicts."""
+        assert self.known is not None
+        return self.known.rows if self.sampled is None else self.sampled[self.known.rows]
 
     def intervals(self, learnt_columns: int, device: Device) -> Intervals:
         return self._intervals(self._unseen(device), learnt_columns, device)
 
-    def slopes(self, device: Device) -> Array:
-        """Return the function that turns a classifier's scores into probabilities."""
-        unseen = self._unseen(device)
-        weights = self.problem.weights[unseen.rows]
-        weights = weights / weights.sum() * len(np.unique(unseen.groups[unseen.rows]))
+    def slopes(self, scores: Array, targets: Array) -> Array:
+        """Return the function from a classifier's scores to probabilities, for the known rows."""
+        assert self.known is not None
+        weights = self.problem.weights[self.known.rows]
+        weights = weights / weights.sum() * len(np.unique(self.known.groups[self.known.rows]))
         with blas_threads(1):
-            return calibrate_slopes(unseen.predictions, self.problem.y[unseen.rows], weights)
+            return calibrate_slopes(scores, targets, weights)
 
     def mended(self, old: OutdatedIntervals, device: Device) -> Intervals:
         """Calibrate again from the rows of a file, which does not hold their groups.

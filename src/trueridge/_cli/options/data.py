@@ -1,11 +1,12 @@
 """Read the training data that the flags select."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from trueridge._cli.terminal import print_message
 from trueridge._encoding.preprocessing import TrainingSet, prepare
+from trueridge._estimators.automatic.examples import without_wild_targets
 from trueridge._system.resources import Resources
 from trueridge._tables.options import LetterCase, ReadOptions
 from trueridge._tables.reading import read_table
@@ -33,7 +34,7 @@ class DataOptions:
             raise ValueError("--group and --time each choose the held-out rows. Give only one.")
 
     def read(
-        self, options: ReadOptions, resources: Resources | None = None
+        self, options: ReadOptions, resources: Resources | None = None, *, learnt: bool = False
     ) -> tuple[TrainingSet, Table]:
         """Read and encode the table, and tell the user of anything that was skipped.
 
@@ -55,8 +56,13 @@ class DataOptions:
             keep=split(self.keep) + ([] if self.time is None else [self.time]),
             weight=self.weight,
             case=self.case,
+            learnt=learnt,
             resources=resources,
         )
+        if learnt and training.y is not None and not training.preprocessing.labels:
+            weights = np.ones(len(training.X)) if training.weights is None else training.weights
+            weights, notes = without_wild_targets(training.y, weights, training.rows)
+            training = replace(training, weights=weights, notes=training.notes + notes)
         for note in training.notes:
             print_message(note.for_command_line)
         return training, table.take(np.searchsorted(table.rows, training.rows))

@@ -16,6 +16,7 @@ from trueridge._estimators.exact.classifier import KernelRidgeClassifier, Kernel
 from trueridge._estimators.exact.kernel_ridge import KernelRidge
 from trueridge._estimators.exact.kernel_ridge_cv import KernelRidgeCV
 from trueridge._solve.settings import Settings
+from trueridge._tables.options import quote
 from trueridge.kernels._base import Kernel
 
 _METHOD_FLAGS = {
@@ -148,17 +149,41 @@ class LearnOptions:
     """The flags of `learn`, which chooses the model itself."""
 
     method: str = "auto"
+    target_scale: str = "auto"
+    class_weight: str | None = None
     tol: float | None = None
     seed: int = 0
 
     def __post_init__(self) -> None:
         ModelOptions(tol=self.tol)  # Refuse a bad tolerance before the table is read.
 
-    def estimator(self, *, labels: bool = False, trial: bool = False) -> Any:
+    def estimator(self, *, labels: tuple[str, ...] = (), trial: bool = False) -> Any:
         tol = self.tol or Settings.tol
-        return (AutoKernelRidgeClassifier if labels else AutoKernelRidge)(
-            method=self.method, tol=max(tol, TRIAL_TOL) if trial else tol, random_state=self.seed
-        )
+        shared: dict[str, Any] = {"method": self.method, "random_state": self.seed}
+        shared["tol"] = max(tol, TRIAL_TOL) if trial else tol
+        if labels:
+            return AutoKernelRidgeClassifier(class_weight=self._class_weight(labels), **shared)
+        return AutoKernelRidge(target_scale=self.target_scale, **shared)
+
+    def check_against(self, labels: tuple[str, ...]) -> None:
+        if labels and self.target_scale != "auto":
+            raise ValueError("--target-scale is for a target of numbers, but this one has labels.")
+        if self.class_weight and not labels:
+            raise ValueError("--class-weight needs labels. Read numbers as such with --category.")
+
+    def _class_weight(self, labels: tuple[str, ...]) -> dict[Any, float] | str | None:
+        if self.class_weight in (None, "balanced"):
+            return self.class_weight
+        weights = dict.fromkeys(labels, 1.0)
+        for part in str(self.class_weight).split(","):
+            label, _, weight = (text.strip() for text in part.rpartition("="))
+            if label not in labels or not weight.replace(".", "", 1).isdecimal():
+                raise ValueError(
+                    f"--class-weight takes balanced, or labels with their weights, as in "
+                    f"{quote(f'{labels[0]}=5')}; got {quote(part)}."
+                )
+            weights[label] = float(weight)
+        return weights
 
 
 def _without_none(**values: object) -> dict[str, Any]:

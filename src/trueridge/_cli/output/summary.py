@@ -168,7 +168,9 @@ def run_show(path: str, *, as_json: bool) -> None:
 def _settings(model: TableModel) -> dict[str, Any]:
     """Return the method, the kernel and the numbers that define the model, by their flags."""
     inner: Any = model.model.innermost
-    estimator = getattr(model.estimator, "model_", model.estimator)
+    estimator = getattr(model.estimator, "_finals", [model.estimator])[0]
+    scale = getattr(model.estimator, "target_scale_", "linear")
+    more: dict[str, Any] = {} if scale == "linear" else {"target_scale": scale}
     if isinstance(inner, LocalModel):
         trees = sum(len(stage.trees) for stage in inner.stages)
         sizes = {"stages": len(inner.stages), "trees": trees, "cell_size": inner.cell_size}
@@ -176,10 +178,10 @@ def _settings(model: TableModel) -> dict[str, Any]:
             "method": "local",
             "kernel": "learnt",
             **sizes,
+            **more,
             "alpha": inner.stages[0].learnt.alpha,
         }
     method = "exact"
-    more = {}
     if isinstance(inner, NystromModel | NetworkModel):
         method = "nystrom" if isinstance(inner, NystromModel) else "random-features"
         more["components"] = len(inner.coefficients)
@@ -220,6 +222,16 @@ def score_lines(scores: Sequence[Score]) -> Iterator[str]:
                 f"{score.target}: root mean square error {format_number(score.error)}, against "
                 f"{format_number(score.baseline)} for always the mean."
             )
+        if score.linear is not None:
+            error = (
+                format_number(score.linear) if score.measure == "rmse" else f"{score.linear:.1%}"
+            )
+            yield f"A linear model has {error}."
+        if score.log_loss is not None:
+            auc = "" if score.auc is None else f"; AUC {score.auc:.3f}"
+            yield f"Log loss {score.log_loss:.4f}{auc}."
+        if score.relative_error is not None:
+            yield f"Half of the errors are under {score.relative_error:.1%} of the true value."
         if score.mae is not None:
             r2 = "" if score.r2 is None else f"; R² {score.r2:.3f}"
             yield f"Mean absolute error {format_number(score.mae)}{r2}."

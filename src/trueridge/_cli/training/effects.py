@@ -6,7 +6,7 @@ import numpy as np
 
 from trueridge._arrays import Array
 from trueridge._cli.training.splits import Dataset
-from trueridge._encoding.encoders import Category, Date
+from trueridge._encoding.encoders import Category, Date, Text
 from trueridge._learn.importance import importances
 from trueridge._models.table import TableModel
 from trueridge._models.validation import Effect
@@ -39,7 +39,7 @@ def find_effects(model: TableModel, sample: Dataset, seed: int) -> tuple[Effect,
     for rank, i in enumerate(np.argsort(-shares, kind="stable")):
         encoder = table.encoders[used[i]]
         own = columns == used[i]
-        if rank >= _MAIN_COLUMNS or shares[i] < _LEAST_IMPORTANCE:
+        if rank >= _MAIN_COLUMNS or shares[i] < _LEAST_IMPORTANCE or isinstance(encoder, Text):
             effects.append(Effect(encoder.name, float(shares[i])))
             continue
         values, positions, features = _grid(encoder, sample.X[:, own])
@@ -48,7 +48,7 @@ def find_effects(model: TableModel, sample: Dataset, seed: int) -> tuple[Effect,
         predicted = model.predict_encoded(varied).reshape(len(values), _ROWS, -1)
         means = (predicted == np.array(table.labels) if table.labels else predicted).mean(axis=1)
         # Show the label or the target that changes most. Of two labels, that is the second.
-        spread = 1.0 if table.labels else np.atleast_1d(sample.y.std(axis=0)) + np.finfo(float).tiny
+        spread = 1.0 if table.labels else np.nanstd(sample.y, axis=0) + np.finfo(float).tiny
         shown = -1 - int((np.ptp(means, axis=0) / spread).round(6)[::-1].argmax())
         of = table.labels[shown] if table.labels else table.targets[shown].name
         curve = tuple(means[:, shown].tolist())
@@ -63,8 +63,13 @@ def _grid(encoder: Any, X: Array) -> tuple[tuple[str, ...], tuple[float, ...], A
     """
     if isinstance(encoder, Category):
         counts = X[:, : len(encoder.levels)].sum(axis=0)
-        common = np.sort(np.argsort(-counts, kind="stable")[:_VALUES])
-        return tuple(encoder.levels[i] for i in common), (), np.eye(encoder.width)[common]
+        shown = list(np.sort(np.argsort(-counts, kind="stable")[:_VALUES]))
+        # The other levels come after these, the commonest first.
+        shown += range(len(counts), len(counts) + min(_VALUES - len(shown), len(encoder.rare)))
+        names = encoder.levels + encoder.rare
+        features = np.zeros((len(shown), encoder.width))
+        encoder.write(np.array(shown), features)
+        return tuple(names[i] for i in shown), (), features
     scale = encoder.scale
     known = X[X[:, 1] == 0, 0] if scale.n_missing else X[:, 0]
     grid = np.unique(np.quantile(known, np.linspace(0.02, 0.98, _VALUES), method="nearest"))

@@ -15,9 +15,10 @@ from trueridge._cli.terminal import print_json, print_lines, print_message
 from trueridge._cli.training import time_estimate
 from trueridge._cli.training.effects import find_effects
 from trueridge._cli.training.leaks import leak_warnings
+from trueridge._cli.training.learning import Learning
 from trueridge._cli.training.splits import Dataset, TrialSplit
-from trueridge._cli.training.trial import Trial, run_trial, validate
-from trueridge._encoding.preprocessing import Preprocessing, TrainingSet
+from trueridge._cli.training.trial import Trial, run_trial
+from trueridge._encoding.preprocessing import Preprocessing
 from trueridge._estimators.exact.base import NotCertifiedWarning
 from trueridge._io.model_file.document import save
 from trueridge._models.table import TableModel
@@ -61,17 +62,20 @@ def run_fit(
     """Fit, save and report. Return the exit status."""
     outputs.check(data_options.data)
     compute.configure(options.estimator())  # Refuse an unsuitable back end early.
+    learnt = isinstance(options, LearnOptions)
     # The certificate is printed, and sets the exit status.
     quiet = warnings.catch_warnings(action="ignore", category=NotCertifiedWarning)
     with compute.connected(), quiet:
-        training, table = data_options.read(read_options, compute.resources)
+        training, table = data_options.read(read_options, compute.resources, learnt=learnt)
         sample = Dataset.of(training, table, data_options.group, data_options.time)
         split = TrialSplit.of(sample, options.seed)
         if not outputs.json:
             print_lines(*column_lines(training.preprocessing.describe()), "")
         preprocessing = training.preprocessing
         if isinstance(options, LearnOptions):
-            estimator, trial = _learn(sample, split, training, options, compute)
+            learning = Learning(training, table, sample, data_options.time, options, compute)
+            estimator, trial = _learn(learning, split)
+            preprocessing = estimator._preprocessing
         else:
             estimator, trial = _tune_and_fit(sample, split, preprocessing, options, compute)
         model = TableModel(
@@ -82,9 +86,10 @@ def run_fit(
             trial.validation,
             missing=read_options.na,
         )
-        model = replace(model, effects=find_effects(model, sample, options.seed))
+        queries = replace(sample, X=preprocessing.transform(table).X) if learnt else sample
+        model = replace(model, effects=find_effects(model, queries, options.seed))
     notes = tuple(note.for_command_line for note in model.notes)
-    leaks = leak_warnings(model, sample, split)
+    leaks = leak_warnings(model, training.preprocessing, sample, split)
     save(model, outputs.output)
     print_message(f"Saved the model to {outputs.output}{_rows_held(model)}")
 
@@ -92,7 +97,7 @@ def run_fit(
     if outputs.report is not None:
         from trueridge._cli.output.report import write_report
 
-        write_report(outputs.report, data_options.data, summary, trial, model, notes, leaks)
+        write_report(outputs.report, data_options.data, summary, trial, model, notes, leaks, table)
         print_message(f"Wrote the report to {outputs.report}")
     seconds = time.monotonic() - started
     memory = peak_memory()
@@ -118,27 +123,19 @@ def _rows_held(model: TableModel) -> str:
     return ". It holds training rows, so share it only as you would share them."
 
 
-def _learn(
-    sample: Dataset,
-    split: TrialSplit,
-    training: TrainingSet,
-    options: LearnOptions,
-    compute: ComputeOptions,
-) -> tuple[Any, Trial[Any]]:
-    def learnt(rows: Dataset, *, trial: bool) -> Any:
-        estimator = compute.configure(options.estimator(labels=bool(rows.labels), trial=trial))
-        return estimator._fit_encoded(training, rows.X, rows.y, rows.weights, rows.groups)
-
-    trial = Trial(options)
-    if options.method == "exact":
+def _learn(learning: Learning, split: TrialSplit) -> tuple[Any, Trial[Any]]:
+    sample = learning.sample
+    trial = Trial(learning.options)
+    learning.options.check_against(sample.labels)
+    if learning.options.method == "exact":
         # Like the learnt kernel, the Laplacian is computed entry by entry on any number of rows.
-        _announce_wait(sample, split, ModelOptions(kernel="laplacian"), compute, learning=True)
+        similar = ModelOptions(kernel="laplacian")
+        _announce_wait(sample, split, similar, learning.compute, learning=True)
     if len(split.held_out):
         print_message(f"Making a trial fit on {split.describe()}")
-        model = TableModel(learnt(sample.take(split.trial), trial=True), training.preprocessing)
-        trial = validate(trial, model, sample, split)
+        trial = learning.trial(split)
     print_message(f"Learning from all {pluralize(len(sample.X), 'row')}")
-    return learnt(sample, trial=False), trial
+    return learning.fit(), trial
 
 
 def _tune_and_fit(

@@ -6,8 +6,9 @@ import numpy as np
 from sklearn.linear_model import LinearRegression
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from trueridge._cli.training.scores import scores
+from trueridge._cli.training.scores import Predictions, scores
 from trueridge._cli.training.splits import Dataset, TrialSplit
+from trueridge._encoding.preprocessing import Preprocessing
 from trueridge._models.table import TableModel
 from trueridge._models.validation import Score
 from trueridge._tables.options import quote
@@ -15,12 +16,20 @@ from trueridge._tables.options import quote
 _FEWEST_HELD_OUT = 10
 
 
-def leak_warnings(model: TableModel, sample: Dataset, split: TrialSplit) -> tuple[str, ...]:
-    """Warn of main columns that give a target away, alone or as the terms of a sum."""
+def leak_warnings(
+    model: TableModel, table: Preprocessing, sample: Dataset, split: TrialSplit
+) -> tuple[str, ...]:
+    """Warn of main columns that give a target away, alone or as the terms of a sum.
+
+    `table` is the encoding of the sample's rows.
+    """
     main = [effect.column for effect in model.effects if effect.values]
-    if not main or len(model.effects) < 2 or len(split.held_out) < _FEWEST_HELD_OUT:
+    if not sample.labels:
+        complete = np.isnan(sample.y.reshape(len(sample.y), -1)).sum(axis=1) == 0
+        split = TrialSplit(*(rows[complete[rows]] for rows in (split.trial, split.held_out)))
+    rows = min(len(split.trial), len(split.held_out))
+    if not main or len(model.effects) < 2 or rows < _FEWEST_HELD_OUT:
         return ()
-    table = model.preprocessing
     names = np.array([encoder.name for encoder in table.encoders])[table.source_columns]
     trial = sample.take(split.trial)
     held_out = sample.take(split.held_out)
@@ -32,7 +41,7 @@ def leak_warnings(model: TableModel, sample: Dataset, split: TrialSplit) -> tupl
             f"{_explained(score):.1%} of {quote(score.target)} is explained by "
             f"{' and '.join(map(quote, columns))} alone. Use --drop for any column that is not "
             "known in advance."
-            for score in scores(model.targets, held_out, predicted, None, known=trial)
+            for score in scores(model.targets, held_out, Predictions(predicted), known=trial)
             if _explained(score) > enough
         ]
 

@@ -8,6 +8,7 @@ import numpy as np
 from trueridge._arrays import Array
 from trueridge._cli.options.model import ModelOptions
 from trueridge._encoding.preprocessing import TrainingSet
+from trueridge._estimators.automatic.examples import periods_of
 from trueridge._held_out.splitter import Splitter
 from trueridge._tables.cells.categories import MISSING, count_levels, read_codes
 from trueridge._tables.cells.dates import holds_dates, read_dates
@@ -18,8 +19,6 @@ from trueridge._tables.table import Column, Table
 MAX_HELD_OUT = 5000
 ENOUGH_ROWS = 20_000
 """A search costs several fits, so the trial takes this many rows, or a quarter if that is more."""
-_PERIODS = 20
-"""For a forecast, the model is chosen to predict each of this many periods from the others."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +54,7 @@ class Dataset:
         """The rows that must stay together while the model is chosen."""
         if self.keys is None or self.split == "group":
             return self.keys
-        return _PERIODS * np.searchsorted(np.sort(self.keys), self.keys) // len(self.keys)
+        return periods_of(self.keys)
 
     def take(self, rows: Array) -> "Dataset":
         rows = np.sort(rows)
@@ -69,7 +68,11 @@ class Dataset:
         return self.by_copies()
 
     def by_copies(self) -> Splitter:
-        y = 1.0 * (self.y[:, None] == np.array(self.labels)) if self.labels else self.y
+        y = (
+            1.0 * (self.y[:, None] == np.array(self.labels))
+            if self.labels
+            else np.nan_to_num(self.y)
+        )
         return Splitter.of(self.X, y.reshape(len(y), -1), self.weights, folds=5)
 
     def targets(self, options: ModelOptions) -> Array:

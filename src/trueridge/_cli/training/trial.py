@@ -9,7 +9,7 @@ import numpy as np
 from trueridge._arrays import Array
 from trueridge._cli.options.compute import ComputeOptions
 from trueridge._cli.options.model import LearnOptions, ModelOptions
-from trueridge._cli.training.scores import scored_intervals, scores
+from trueridge._cli.training.scores import Predictions, scores
 from trueridge._cli.training.splits import Dataset, TrialSplit
 from trueridge._encoding.preprocessing import Preprocessing
 from trueridge._estimators.approximate.path import DoubtfulScoreWarning, ridge_path
@@ -38,6 +38,7 @@ class Trial(Generic[Options]):
     validation: Validation | None = None
     actual: Array | None = None
     predicted: Array | None = None
+    bounds: Array | None = None
 
 
 def run_trial(
@@ -66,28 +67,25 @@ def run_trial(
     if model is None:
         model = compute.configure(trial.options.estimator(labels=bool(labels), trial=True))
         model.fit(rows.X, rows.targets(options), rows.weights)
-    return validate(trial, TableModel(model, preprocessing), sample, split, unit=spread)
+    return _validated(trial, TableModel(model, preprocessing), sample, split, unit=spread)
 
 
-def validate(
-    trial: Trial[Options],
+def _validated(
+    trial: Trial[ModelOptions],
     model: TableModel,
     sample: Dataset,
     split: TrialSplit,
-    unit: Array | float = 1.0,
-) -> Trial[Options]:
+    unit: Array,
+) -> Trial[ModelOptions]:
     """Score a model of the trial's rows on the held-out rows. It predicts multiples of `unit`."""
     held_out = sample.take(split.held_out)
-    bounds = None
     errors: tuple[tuple[float, ...], ...] = ()
     predicted = model.predict_encoded(held_out.X)
-    if isinstance(trial.options, LearnOptions) and not sample.labels:
-        bounds = scored_intervals(model, held_out.X)
-    elif not sample.labels:
+    if not sample.labels:
         predicted = predicted * unit
         sizes = np.sort(np.abs(held_out.y - predicted).reshape(len(predicted), -1).T)
         errors = tuple(map(tuple, sizes.tolist()))
-    found = scores(model.targets, held_out, predicted, bounds, known=sample.take(split.trial))
+    found = scores(model.targets, held_out, Predictions(predicted), known=sample.take(split.trial))
     validation = Validation(len(split.held_out), len(split.trial), found, sample.split, errors)
     return replace(trial, validation=validation, actual=held_out.y, predicted=predicted)
 

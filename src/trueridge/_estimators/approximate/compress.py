@@ -47,7 +47,8 @@ def compress(exact: Any, tol: float, Z: ArrayLike | None = None) -> Any:
     NystromRidge
         Fitted to the same data. `distance_bound_` holds what was proven, in the units of y.
         It predicts a classifier's scores. An automatic estimator gives another like itself, which
-        takes the same tables, and whose `model_` is the `NystromRidge`.
+        takes the same tables, and whose `model_` is the `NystromRidge`. Under a log scale, `tol`
+        and the bound are for the logarithm.
 
     Examples
     --------
@@ -63,8 +64,14 @@ def compress(exact: Any, tol: float, Z: ArrayLike | None = None) -> Any:
     if exact.certificate_.local:
         raise ValueError('A local model has no one kernel to compress. Fit with method="exact".')
     if not isinstance(exact, ExactEstimator):
-        rows = None if Z is None else exact._embedded(Z)
-        return exact._around(compress(exact.model_, tol, rows))
+        first = exact._finals[0]
+
+        def smaller(member: Any, rows: Array | None) -> NystromRidge:
+            # A classifier's second fit has a spread of its own, for which its tol already allows.
+            small: NystromRidge = compress(member, tol * min(member.tol / first.tol, 1.0), rows)
+            return small
+
+        return exact._with_members(smaller, Z)
     ordinary_spread(exact._fitted.problem)  # This warns if a few outliers set the tolerance.
     X = exact._fitted.rows.unchanged()
     points = X if Z is None else exact._rows(Z)

@@ -15,6 +15,10 @@ thins out by degrees, and seldom leaves such a gap."""
 INFLATION = 10
 """Outliers matter once they multiply the standard deviation by this much."""
 
+WILD = 3
+TAIL = 25
+"""At most so many values are wild, and so many after them show how heavy the tail is."""
+
 
 def ordinary_spread(problem: Problem) -> Array | None:
     """Warn of outliers, and return each target's spread without them, or None if none is found."""
@@ -53,7 +57,25 @@ def ordinary_spread(problem: Problem) -> Array | None:
     return spread
 
 
-def _beyond_a_gap(deviations: Array, few: int) -> Array:
+def wild_values(y: Array) -> Array:
+    """Return the positions of up to three values that no tail like the others' would give.
+
+    Hill's estimate of the tail's index is the mean gap between the logarithms of its largest
+    values. A gap of nine times that has a chance of under one in a thousand.
+    """
+
+    def beyond(values: Array, least_gap: float) -> Array:
+        deviations = values - np.median(values)
+        tail = np.sort(np.abs(deviations[deviations != 0]))[::-1][WILD : WILD + TAIL]
+        index = np.log(tail[:-1] / tail[-1]).mean() if len(tail) > 1 else 0.0
+        return _beyond_a_gap(deviations, WILD, max(least_gap, float(np.exp(min(9 * index, 99)))))
+
+    # A value that is far too small does its harm on a log scale.
+    small = beyond(y.max() / y, GAP) if y.min() > 1e-100 * y.max() > 0 else np.arange(0)
+    return np.union1d(beyond(y, INFLATION), small)
+
+
+def _beyond_a_gap(deviations: Array, few: int, gap: float = GAP) -> Array:
     """Return the positions of at most `few` deviations that dwarf all the others."""
     varying = int(np.count_nonzero(deviations))
     # Many of the others must vary too: a rare class or a mostly zero target has no outliers.
@@ -61,4 +83,4 @@ def _beyond_a_gap(deviations: Array, few: int) -> Array:
         return np.arange(0)
     order = np.argsort(-np.abs(deviations), kind="stable")[: most + 1]
     sizes = np.abs(deviations[order])
-    return order[: np.flatnonzero(sizes[:-1] > GAP * sizes[1:]).max(initial=-1) + 1]
+    return order[: np.flatnonzero(sizes[:-1] > gap * sizes[1:]).max(initial=-1) + 1]

@@ -1,28 +1,37 @@
 """The classifier that learns everything from a raw table."""
 
-from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
-from sklearn.utils.validation import validate_data
+from sklearn.utils.validation import check_array, column_or_1d
 
 from trueridge._arrays import Array
 from trueridge._encoding.targets import MAX_CLASSES
+from trueridge._estimators.arguments.data import weights_of
 from trueridge._estimators.automatic.base import AutomaticEstimator
+from trueridge._estimators.automatic.examples import Examples, counts_of
+from trueridge._estimators.automatic.labels import fit_labels, newton_step
+from trueridge._estimators.automatic.members import Fitter
 from trueridge._estimators.base import CheckedScore
 from trueridge._estimators.exact.classifier import KernelRidgeClassifier
 from trueridge._estimators.exact.labels import signed_targets
-from trueridge._models.embedded import EmbeddedModel
-from trueridge._uncertainty.calibration import Calibration
+from trueridge._learn.objective import Targets
+from trueridge._local.stage import INTERCEPT
+from trueridge._models.automatic import AutomaticModel, ByTarget
 
 
 class AutoKernelRidgeClassifier(CheckedScore, ClassifierMixin, AutomaticEstimator):
     """`AutoKernelRidge` on ±1 for each class against the rest, with proven labels.
 
+    Its scores are the mean of that fit and of a second, which is a step of logistic regression.
+
     Parameters
     ----------
+    class_weight : dict, "balanced" or None
+        Multiplies the weight of each class's rows, as in scikit-learn. The probabilities are then
+        those of the weighted rows, and no longer the classes' true chances.
     method, tol, max_memory, backend, n_jobs, random_state, verbose
         As for `AutoKernelRidge`.
 
@@ -31,7 +40,7 @@ class AutoKernelRidgeClassifier(CheckedScore, ClassifierMixin, AutomaticEstimato
     classes_ : ndarray of shape (n_classes,)
         At most 1,000.
     model_ : estimator
-        A `KernelRidgeClassifier` if `method_` is "exact".
+        The first of the two fits: a `KernelRidgeClassifier` if `method_` is "exact".
     method_, certificate_, feature_importances_, notes_
         As for `AutoKernelRidge`. They describe `decision_function`, as `error_bound` does.
 
@@ -44,22 +53,98 @@ class AutoKernelRidgeClassifier(CheckedScore, ClassifierMixin, AutomaticEstimato
     (True, True)
     """
 
-    final_estimator = KernelRidgeClassifier
+    def __init__(
+        self,
+        *,
+        method: str = "auto",
+        class_weight: dict[Any, float] | str | None = None,
+        tol: float = 1e-3,
+        max_memory: int | str | None = None,
+        backend: str = "cpu",
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+        verbose: bool | str = "auto",
+    ) -> None:
+        self.method = method
+        self.class_weight = class_weight
+        self.tol = tol
+        self.max_memory = max_memory
+        self.backend = backend
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
 
-    def _targets(self, y: ArrayLike) -> tuple[Array, Array]:
-        labels = validate_data(self, y=y)
+    def _checked(self, y: ArrayLike) -> Array:
+        if y is None:
+            raise ValueError("The classifier requires y to be passed, but the target y is None.")
+        labels: Array = column_or_1d(
+            check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True
+        )
         if (count := len(np.unique(labels))) > MAX_CLASSES:
             raise ValueError(f"y has {count:,} classes; the limit is {MAX_CLASSES:,}.")
-        return labels, signed_targets(labels, self._machine.resources)[2]
+        return labels
 
-    def _classes(self, y: Array) -> Array:
-        return np.unique(y)
+    def _as_numbers(self, y: Array, weights: Array) -> tuple[Array, Array]:
+        classes, codes, signs = signed_targets(y, self._machine.resources)
+        if self.class_weight is not None:
+            weigher = KernelRidgeClassifier(class_weight=self.class_weight)
+            factors = weigher._class_weights(classes, y, np.bincount(codes, weights))
+            weights = weights_of(weights * factors[codes], len(y))
+        return signs.reshape(len(y), -1), weights
 
-    def _calibrated(
-        self, model: EmbeddedModel, final: Any, calibration: Calibration
-    ) -> EmbeddedModel:
-        with self._machine.device() as device:
-            return replace(model, classes=final.classes_, slopes=calibration.slopes(device))
+    def _learn(
+        self, examples: Examples, fitter: Fitter, y: Array
+    ) -> tuple[AutomaticModel, list[Any]]:
+        model, finals = fit_labels(examples, fitter, y, np.unique(y))
+        return self._described(model, examples, fitter), finals
+
+    def _adopt(self, fitted: AutomaticModel | ByTarget) -> None:
+        super()._adopt(fitted)
+        self.classes_ = fitted.classes
+
+    def _extend(
+        self, X: Array, y: Array, weights: Array, fitter: Fitter
+    ) -> tuple[AutomaticModel, list[Any]]:
+        model = self._fitted
+        assert isinstance(model, AutomaticModel)
+        assert model.classes is not None
+        if isinstance(self.class_weight, str):
+            raise ValueError(
+                'class_weight="balanced" changes with each row. Give a dict, or use fit.'
+            )
+        _refuse_new(y, model.classes)
+        # With a row of no weight for each class, the columns are those of the fit.
+        padded = np.concatenate([y, model.classes]), np.pad(weights, (0, len(model.classes)))
+        signs, own = (each[: len(y)] for each in self._as_numbers(*padded))
+        step, of_step = newton_step(signs, model.probabilities(X, fitter.machine))
+        given = Targets(signs, own, None, INTERCEPT), Targets(step, own * of_step, None, INTERCEPT)
+        members = zip(self._finals, model.members, given, strict=False)
+        finals = [fitter.extended(final, member, X, targets) for final, member, targets in members]
+        model = model.with_inner([final._fitted for final in finals])
+        kept = weights > 0
+        return model.with_rows(X[kept], signs[kept], counts_of(weights[kept])), finals
+
+    def partial_fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        classes: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
+        """Add rows, as `AutoKernelRidge.partial_fit` does.
+
+        Give `classes` in the first call if its rows do not have them all.
+        """
+        frame, y, weights, _ = self._arguments(X, y, sample_weight)
+        announced = np.unique(y if classes is None else np.asarray(classes))
+        if self.__sklearn_is_fitted__():
+            _refuse_new(announced, np.asarray(self.classes_))
+            return self._add_rows(frame, y, weights)
+        _refuse_new(y, announced)
+        # A class that is yet to come gets a row of no weight.
+        absent = np.setdiff1d(announced, y)
+        rows = np.pad(np.arange(len(y)), (0, len(absent)))
+        return self.fit(frame.iloc[rows], np.append(y, absent), np.pad(weights, (0, len(absent))))
 
     def predict(self, X: ArrayLike) -> Array:
         """Return the label with the highest score."""
@@ -88,3 +173,11 @@ class AutoKernelRidgeClassifier(CheckedScore, ClassifierMixin, AutomaticEstimato
     def certain(self, X: ArrayLike) -> Array:
         """Tell where a label is proven to be the exact model's, which can still be wrong."""
         return self._table.certain(self._frame(X))
+
+
+def _refuse_new(labels: Array, classes: Array) -> None:
+    if new := set(labels.tolist()).difference(classes.tolist()):
+        raise ValueError(
+            f"The class {min(new, key=str)!r} was not announced in the first call. Use fit, on all "
+            "the rows."
+        )

@@ -1,6 +1,7 @@
 """Views whatever table a user gives as one of pandas's, and chooses its encoding."""
 
 from dataclasses import replace
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from trueridge._system.resources import Resources
 from trueridge._tables.formats.typed import labelled_frame
 from trueridge._tables.options import without_flags
 from trueridge._tables.reading import from_frame
-from trueridge._tables.table import NO_NAME
+from trueridge._tables.table import NO_NAME, Table
 
 _POSITIONS = "position in an array"
 """This names the axis of columns in a frame that stands for an array."""
@@ -40,15 +41,23 @@ def is_named(frame: pd.DataFrame) -> bool:
     return all(isinstance(name, str) for name in frame.columns.tolist())
 
 
-def encode(frame: pd.DataFrame, rows: Array, resources: Resources) -> TrainingSet:
-    """Choose each column's encoding from the rows that a mask selects."""
+def encode(
+    frame: pd.DataFrame, rows: Array, keep: list[int], resources: Resources
+) -> tuple[TrainingSet, Table]:
+    """Choose each column's encoding from the rows that a mask selects, and encode all the rows.
+
+    The columns at the positions in `keep` are not taken for identifiers.
+    """
     labels = [str(label).strip() or NO_NAME for label in frame.columns.tolist()]
     with without_flags():
         table = from_frame(frame.set_axis(labels, axis=1), name="X")
-        table = table if rows.all() else table.take(np.flatnonzero(rows))
-        training = prepare(table, counters=False, resources=resources)
+        chosen = table if rows.all() else table.take(np.flatnonzero(rows))
+        kept = [labels[i] for i in keep]
+        training = prepare(chosen, keep=kept, counters=False, learnt=True, resources=resources)
+        X = training.X if rows.all() else training.preprocessing.transform(table).X
     labelled = frame.columns.name != _POSITIONS
-    return replace(training, preprocessing=with_fields(training.preprocessing, labelled=labelled))
+    preprocessing = with_fields(training.preprocessing, labelled=labelled)
+    return replace(training, preprocessing=preprocessing, X=X), table
 
 
 def matched(estimator: Any, frame: pd.DataFrame, model: TableModel) -> pd.DataFrame:
@@ -60,3 +69,13 @@ def matched(estimator: Any, frame: pd.DataFrame, model: TableModel) -> pd.DataFr
         return frame
     validate_data(estimator, frame, reset=False, skip_check_array=True)
     return frame.set_axis(names, axis=1)
+
+
+def position_of(frame: pd.DataFrame, column: object) -> int:
+    """Find a column by its label, or else by its position."""
+    labels = frame.columns.tolist()
+    if column in labels:
+        return int(labels.index(column))
+    if isinstance(column, Integral) and -len(labels) <= int(column) < len(labels):
+        return int(column) % len(labels)
+    raise ValueError(f"time must be the name or the position of a column of X; got {column!r}.")

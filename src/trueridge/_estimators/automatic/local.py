@@ -12,8 +12,10 @@ from trueridge._estimators.base import Estimator
 from trueridge._held_out.predictions import LEAST_FOLD, Unseen
 from trueridge._learn.objective import Targets
 from trueridge._learn.warped import Learnt, learn_embedding
+from trueridge._local.forest import Forest
 from trueridge._local.growth import SMALLEST_CELL, Grown, Growth, largest_cell
 from trueridge._local.rows import DistinctRows
+from trueridge._local.stage import Stage
 from trueridge._models.local import CellView, LocalModel
 from trueridge._products.cpu import Cpu
 from trueridge._products.interfaces import Device
@@ -122,8 +124,25 @@ def fit_local(
     if may_be_exact and size > SMALLEST_CELL:
         return None
     grown = growth.grow(forest, size)
-    model = LocalModel(grown.stages, settings.tol * spread, flat, _amplitude(growth, grown), len(X))
+    amplitude = _amplitude(growth, grown)
+    size = -(-len(rows.X) // grown.stages[0].trees[0].tree.cells)
+    model = LocalModel(grown.stages, settings.tol * spread, flat, amplitude, len(X), size)
     return model, _calibration(growth, grown, X, problem)
+
+
+def left_out_of_cells(
+    X: Array, targets: Targets, learnt: Learnt, settings: Settings, device: Device
+) -> Array:
+    """Predict every row without its unit, roughly and quickly, from the cells of one tree."""
+    rows = DistinctRows.of(read_only(X), targets)
+    stage = Stage(learnt, rows.X, rows.weights, rows.means(rows.shares.y))
+    ones = np.ones(targets.y.shape[1])
+    forest = Forest(stage, rows, rows.shares.y, ones, ones, device)
+    tree = forest.tree(SMALLEST_CELL // 2, np.random.SeedSequence(settings.seed))
+    residuals = forest.grown(tree, "a rough tree", settings.observer).residuals
+    predictions = np.zeros(targets.y.shape)
+    predictions[rows.given] = (rows.shares.y - residuals)[rows.share_of_given]
+    return predictions
 
 
 def _amplitude(growth: Growth, grown: Grown) -> Array:
@@ -157,4 +176,6 @@ def _calibration(growth: Growth, grown: Grown, X: Array, problem: Problem) -> Ca
     # Across many cells, a row's own target moves its prediction too little to be seen in it.
     distant = predictions * (units.max() >= 4 * LEAST_FOLD)
     unseen = Unseen(np.arange(len(some)), predictions, distant, units[some])
-    return Calibration(learnt.kernel, learnt.embedding(X[given]), sample, None, 0, settings, unseen)
+    return Calibration(
+        learnt.kernel, learnt.embedding(X[given]), sample, None, 0, settings, unseen, given
+    )

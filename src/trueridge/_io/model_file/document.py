@@ -25,7 +25,7 @@ from trueridge._estimators.exact.classifier import KernelRidgeClassifier, Kernel
 from trueridge._estimators.exact.kernel_ridge import KernelRidge
 from trueridge._estimators.exact.kernel_ridge_cv import KernelRidgeCV
 from trueridge._io.model_file import approximate, archive
-from trueridge._io.model_file.automatic import embedded_record, read_embedded
+from trueridge._io.model_file.automatic import AutomaticReader, automatic_record
 from trueridge._io.model_file.exact import exact_record, read_exact
 from trueridge._io.model_file.fields import Fields, Record
 from trueridge._io.model_file.local import local_record, read_local
@@ -60,13 +60,13 @@ _KINDS = {
     ),
     "hermite_ridge": _Codec(HermiteRidge, approximate.hermite_record, approximate.read_hermite),
     "local_kernel_ridge": _Codec(LocalKernelRidge, local_record, read_local),
-    "auto_kernel_ridge": _Codec(
-        AutoKernelRidge, embedded_record, partial(read_embedded, labels=False)
-    ),
-    "auto_kernel_ridge_classifier": _Codec(
-        AutoKernelRidgeClassifier, embedded_record, partial(read_embedded, labels=True)
-    ),
 }
+_AUTOMATIC_KINDS: dict[str, type[Any]] = {
+    "auto_kernel_ridge": AutoKernelRidge,
+    "auto_kernel_ridge_classifier": AutoKernelRidgeClassifier,
+}
+_MEMBER_KINDS = "kernel_ridge", "kernel_ridge_classifier", "nystrom_ridge", "local_kernel_ridge"
+_CLASSES = {name: codec.estimator for name, codec in _KINDS.items()} | _AUTOMATIC_KINDS
 _MACHINE_PARAMETERS = ("backend", "checkpoint", "max_memory", "n_jobs")
 """Parameters that describe this machine, and mean nothing where the file is going."""
 
@@ -150,7 +150,7 @@ def load(path: str | os.PathLike[str]) -> Any:
 
 
 def _estimator_record(model: Any) -> Record:
-    name = next((name for name, kind in _KINDS.items() if type(model) is kind.estimator), None)
+    name = next((name for name, kind in _CLASSES.items() if type(model) is kind), None)
     if name is None:
         raise TypeError(
             f"save takes one of trueridge's own estimators; got {type(model).__name__}."
@@ -161,9 +161,11 @@ def _estimator_record(model: Any) -> Record:
         "features": int(model.n_features_in_),
         "feature_names": None if names is None else names.tolist(),
     }
-    fitted |= _KINDS[name].record(model._fitted)
     if isinstance(model, AutomaticEstimator):
-        fitted |= {"model": _estimator_record(model.model_), **_encoding_record(model._table)}
+        fitted |= automatic_record(model._fitted, map(_estimator_record, model._finals))
+        fitted |= _encoding_record(model._table)
+    else:
+        fitted |= _KINDS[name].record(model._fitted)
     parameters = {
         key: value_record(_portable(key, value), f"its {key}")
         for key, value in model.get_params(deep=False).items()
@@ -225,12 +227,12 @@ def _check_match(model: TableModel) -> None:
 
 
 def _read_estimator(fields: Fields) -> BaseEstimator:
-    kind = _KINDS[fields.choice("kind", _KINDS)]
+    kind = _CLASSES[kind_name := fields.choice("kind", _CLASSES)]
     given = fields.section("parameters")
     fitted = fields.section("fitted")
-    if not given.record.keys() <= kind.estimator().get_params().keys() - _MACHINE_PARAMETERS:
-        raise fields.error("parameters", f"those of {kind.estimator.__name__}")
-    model = kind.estimator(
+    if not given.record.keys() <= kind().get_params().keys() - _MACHINE_PARAMETERS:
+        raise fields.error("parameters", f"those of {kind.__name__}")
+    model = kind(
         **{name: read_value(value, f"{given.where}.{name}") for name, value in given.record.items()}
     )
     model.n_features_in_ = fitted.count("features", 1)
@@ -239,14 +241,15 @@ def _read_estimator(fields: Fields) -> BaseEstimator:
         if len(model.feature_names_in_) != model.n_features_in_:
             raise fitted.error("feature_names", "one for each feature")
     if not isinstance(model, AutomaticEstimator):
-        model._adopt(kind.read(fitted))
+        model._adopt(_KINDS[kind_name].read(fitted))
         return model
-    final = _read_estimator(fitted.section("model"))
     preprocessing = fitted.value("preprocessing", Preprocessing)
-    d = preprocessing.n_features
-    stages = len(final.n_trees_) if isinstance(final, LocalKernelRidge) else 1
-    kinds = model.final_estimator, NystromRidge, LocalKernelRidge
-    if type(final) not in kinds or final.n_features_in_ != 2 * d * stages:
-        raise fitted.error("model", f"a {model.final_estimator.__name__} on {2 * d} features")
-    model._hold(kind.read(fitted, final._fitted, d), final, preprocessing, _read_notes(fitted))
+    sizes = preprocessing.n_features, model.n_features_in_
+    reader = AutomaticReader(*sizes, _read_member, labels=is_classifier(model))
+    model._hold(reader.read(fitted), reader.estimators, preprocessing, _read_notes(fitted))
     return model
+
+
+def _read_member(fields: Fields) -> BaseEstimator:
+    fields.choice("kind", _MEMBER_KINDS)
+    return _read_estimator(fields)

@@ -35,6 +35,13 @@ class Fields:
             raise self.error(name, "an object")
         return Fields(record, f"{self.where}.{name}")
 
+    def sections(self, name: str, most: int = 2**31) -> list["Fields"]:
+        items = self.record.get(name)
+        if not (isinstance(items, list) and 1 <= len(items) <= most):
+            raise self.error(name, f"a list of 1 to {most} objects")
+        numbered = Fields({str(i): item for i, item in enumerate(items)}, f"{self.where}.{name}")
+        return list(map(numbered.section, numbered.record))
+
     def value(self, name: str, expected: Any) -> Any:
         """Return the field as the `expected` type, which may be any that msgspec supports."""
         try:

@@ -21,6 +21,7 @@ def local_record(model: LocalModel) -> Record:
     return {
         "flat": model.flat,
         "rows": model.n_rows,
+        "cell_size": model.cell_size,
         "X": first.X,
         "weights": first.weights,
         "amplitude": model.amplitude,
@@ -39,7 +40,7 @@ def read_local(fields: Fields) -> LocalModel:
     weights = fields.numbers("weights", len(X))
     if not (targets and X.size and np.all(weights > 0)):
         raise fields.error("weights", "positive, for at least one row, feature and target")
-    stages = [_read_stage(x, X, weights, targets) for x in _listed(fields, "stages", MOST_STAGES)]
+    stages = [_read_stage(x, X, weights, targets) for x in fields.sections("stages", MOST_STAGES)]
     intervals = None
     if "intervals" in fields:
         kernel = stages[0].learnt.kernel
@@ -52,6 +53,7 @@ def read_local(fields: Fields) -> LocalModel:
         flat,
         amplitude,
         fields.count("rows", 1),
+        fields.count("cell_size", 1),
         read_classes(fields, flat, targets) if "classes" in fields else None,
         intervals,
     )
@@ -75,7 +77,7 @@ def _read_stage(fields: Fields, X: Array, weights: Array, targets: int) -> Stage
     if not (0 < weight < 1 and 0 < alpha < np.inf):
         raise fields.error("weight", "between 0 and 1, and alpha positive")
     learnt = Learnt(read_embedding(fields.section("embedding"), d), weight, alpha)
-    trees = (_read_tree(each, n, d, targets) for each in _listed(fields, "trees", MOST_TREES))
+    trees = (_read_tree(each, n, d, targets) for each in fields.sections("trees", MOST_TREES))
     return Stage(learnt, X, weights, fields.numbers("y", n, targets), tuple(trees))
 
 
@@ -83,20 +85,13 @@ def _read_tree(fields: Fields, n: int, d: int, targets: int) -> FittedTree:
     splits = fields.section("tree")
     thresholds = splits.numbers("thresholds", None)
     directions = splits.numbers("directions", len(thresholds), 2 * d)
-    tree = Tree(directions, thresholds, splits.indices("order", n, n))
-    if tree.cells > n:
-        raise splits.error("thresholds", "fewer than the rows")
+    starts = splits.indices("starts", len(thresholds) + 2, n + 1)
+    if starts[0] or starts[-1] != n or np.any(np.diff(starts) <= 0):
+        raise splits.error("starts", "rising from 0 to the number of rows")
+    tree = Tree(directions, thresholds, splits.indices("order", n, n), starts)
     return FittedTree(
         tree,
         fields.numbers("coefficients", n, targets),
         fields.numbers("intercepts", tree.cells, targets),
         fields.non_negative("bounds", tree.cells, targets),
     )
-
-
-def _listed(fields: Fields, name: str, most: int) -> list[Fields]:
-    items = fields.record.get(name)
-    if not (isinstance(items, list) and 1 <= len(items) <= most):
-        raise fields.error(name, f"a list of 1 to {most} objects")
-    numbered = Fields({str(i): item for i, item in enumerate(items)}, f"{fields.where}.{name}")
-    return list(map(numbered.section, numbered.record))

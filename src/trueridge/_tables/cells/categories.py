@@ -21,6 +21,7 @@ class LevelCounts:
     """A column's categories, commonest first, and a note if some differed only in letter case."""
 
     levels: tuple[str, ...]
+    counts: tuple[int, ...]
     n_filled: int
     n_missing: int
     note: Note | None
@@ -64,7 +65,8 @@ def count_levels(column: Column, case: LetterCase | None = None) -> LevelCounts:
     for same in alike.values():
         counts.update(same if case == "match" else {same.most_common(1)[0][0]: same.total()})
     levels = sorted(counts, key=lambda level: (-counts[level], _key(level).casefold()))
-    return LevelCounts(tuple(levels), counts.total(), len(codes) - counts.total(), note)
+    sizes = tuple(counts[level] for level in levels)
+    return LevelCounts(tuple(levels), sizes, counts.total(), len(codes) - counts.total(), note)
 
 
 def spells_gaps(column: Column) -> bool:
