@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -47,3 +48,35 @@ def test_a_local_model_says_what_its_exact_model_is(run, houses):
     assert "method local" in shown
     assert "It is not the one exact fit" in " ".join(shown.split())
     assert "lower" in run("predict m houses.csv --interval 0.8").out
+
+
+def test_labels_get_log_loss_probabilities_and_explanations(run, houses):
+    flags = "-t size --drop price -o m --class-weight large=2 --report r.html --json"
+    [score] = json.loads(run(f"learn houses.csv {flags}").out)["validation"]["scores"]
+    assert score["auc"] > 0.95
+    assert score["log_loss"] < 0.3
+    result = run("predict m houses.csv --probabilities --explain -o out.csv")
+    found = pd.read_csv("out.csv")
+    np.testing.assert_allclose(found.probability_large + found.probability_small, 1)
+    np.testing.assert_allclose(
+        found.baseline + found.from_area + found.from_town, found.probability
+    )
+    assert "certain is about the computation" in result.err
+    assert "Log loss" in run("score m houses.csv").out
+    assert "--class-weight takes" in run("learn houses.csv -t size -o m --class-weight big=2").err
+
+
+def test_a_log_scale_missing_targets_and_a_slip(run, houses):
+    table = houses.assign(rent=(houses.price / 200).where(houses.index % 3 > 0))
+    table.loc[6, "price"] *= 1000
+    table.to_csv("t.csv", index=False)
+    result = run("learn t.csv -t price,rent --target-scale log -o m --report r.html")
+    assert result.status == 0
+    assert "Left out row 8" in result.err
+    assert "target_scale log" in result.out
+    assert "A linear model has" in result.out
+    page = Path("r.html").read_text(encoding="utf-8")
+    assert "Why these predictions" in page
+    assert "Inside the 90% interval" in page
+    np.testing.assert_allclose(tr.load("m").predict(houses)[:, 1], houses.price / 200, rtol=0.2)
+    assert "rent: root mean square" in run("score m t.csv").out

@@ -32,9 +32,6 @@ FIRST_ALPHA = 0.3
 NOISE_FOR_SINGLE = 4e-6
 """If the noise exceeds this for each row of a block, single precision leaves two digits or more."""
 
-ONE_BLOCK = 800
-"""So few rows are taken whole. On a grid, a part of them hides the detail that all would show."""
-
 MOST_JUMPS = 64
 JUMP_GAIN = 0.75
 """So many jumps are tried at most, and one is kept if it leaves this fraction of the error."""
@@ -90,12 +87,14 @@ class Schedule:
 
 def block_size(rows: int, features: int, terms: int, resources: Resources) -> int:
     """Return a size that grows with the rows, and shrinks if they are wide or memory is short."""
-    size = np.clip(np.sqrt(30 * rows), 256, 512) if rows > ONE_BLOCK else ONE_BLOCK
-    size *= min(1.0, (150 / max(features, 1)) ** 0.5)
-    size = min(size, max(rows, 32))
-    while size > 32 and not resources.fits(16 * size * ((8 + 4 * terms) * size + 8 * features)):
+    size = np.clip(np.sqrt(30 * rows), 256, 512) * min(1.0, (150 / max(features, 1)) ** 0.5)
+    while size > 32 and not resources.fits(2 * block_bytes(size, features, terms)):
         size *= 0.9
     return max(int(size), 32)
+
+
+def block_bytes(size: float, features: int, terms: int) -> float:
+    return 8 * size * ((8 + 4 * terms) * size + 8 * features)
 
 
 class _Adam:

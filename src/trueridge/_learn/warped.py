@@ -5,7 +5,7 @@ shapes in any direction, through a full metric. Neither is best on every table, 
 are learnt too.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import log
 
@@ -16,18 +16,19 @@ from trueridge._arrays import Array, spans
 from trueridge._learn import distances
 from trueridge._learn.blocks import Sample
 from trueridge._learn.descent import (
-    ONE_BLOCK,
     Chain,
     Parameter,
     Schedule,
     Values,
+    block_bytes,
     block_size,
     descend,
 )
-from trueridge._learn.objective import Targets
+from trueridge._learn.objective import BlockFit, Targets
 from trueridge._learn.warps import Knots, heights
 from trueridge._products.cpu import Cpu
 from trueridge._solve.settings import Settings
+from trueridge._system.blas_limits import blas_threads
 from trueridge.kernels import Laplacian, Matern
 from trueridge.kernels._base import Kernel
 
@@ -35,6 +36,13 @@ FULL_METRIC = 160
 """With more features than this, the Matérn has only a scale for each."""
 
 MOST_STEPS = 800
+
+WHOLE_ROWS = 800
+LITTLE_NOISE = 0.1
+"""So few rows are learnt again as one block, if the first kernel leaves so little of the variance.
+
+A part of a grid hides the detail that all of it shows. With more noise, one block would overfit.
+"""
 
 _METRIC_BITS = 21
 
@@ -261,24 +269,33 @@ def learn_embedding(
     cpu: Cpu,
     *,
     most_steps: int = MOST_STEPS,
-    most_in_block: int = ONE_BLOCK,
+    quick: bool = False,
     most_fitted: float = np.inf,
 ) -> Learnt:
     """Learn from encoded features, each of which comes from one of the table's columns.
 
-    No one fit with the kernel will have more than `most_fitted` rows.
+    No one fit with the kernel will have more than `most_fitted` rows. `quick` is for a trial.
     """
     sample = Sample.of(X, targets, settings.seed)
     family = WarpedFamily(X[sample.rows], columns)
     n = len(sample.rows)
     schedule = Schedule(
         steps=min(int(np.clip(n / 20, 100, MOST_STEPS)), most_steps),
-        block_size=min(block_size(n, X.shape[1], 2, cpu.resources), most_in_block),
+        block_size=block_size(n, X.shape[1], 2, cpu.resources),
         # On few rows, the leave-one-out error is so noisy that it would itself be overfitted.
         likelihood=float(np.clip(300 / n, 0.25, 1.0)),
         # Much less could not be certified.
         least_alpha=max(1e-8 * min(n / sample.fraction, most_fitted), 1e-6),
     )
     values, alpha = descend(family, sample.targets, schedule, settings, cpu)
+    few = schedule.block_size < n <= WHOLE_ROWS and X.shape[1] <= FULL_METRIC and not quick
+    if few and cpu.resources.fits(block_bytes(n, X.shape[1], 2)):
+        A, _ = family.block(values, np.arange(n))
+        A.flat[:: n + 1] += alpha / np.minimum(sample.targets.weights, 1.0)
+        with blas_threads(1):
+            loss = BlockFit(A, sample.targets).loss
+        if loss < LITTLE_NOISE * sample.targets.y.size:
+            whole = replace(schedule, block_size=n)
+            values, alpha = descend(family, sample.targets, whole, settings, cpu)
     weight = float(expit(values["balance"]))
     return Learnt(family.embedding(values), weight, alpha * sample.mean_weight)

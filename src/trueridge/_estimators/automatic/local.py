@@ -112,8 +112,8 @@ def fit_local(
     aim = cell_aim(settings.tol * (spread if ordinary is None else ordinary))
 
     def learn(residuals: Targets) -> Learnt:
-        limits = {"most_steps": LATER_STEPS, "most_fitted": SOMETIMES_EXACT}
-        return learn_embedding(X, columns, residuals, settings, cpu, **limits)
+        given = X, columns, residuals, settings, cpu
+        return learn_embedding(*given, most_steps=LATER_STEPS, most_fitted=SOMETIMES_EXACT)
 
     rows = DistinctRows.of(read_only(X), targets)
     growth = Growth(rows, targets, learn, spread, aim, settings, device)

@@ -87,7 +87,7 @@ def _held_out(examples: Examples, settings: Settings, cpu: Cpu) -> tuple[Array, 
     y = examples.targets.y
     line = np.zeros(y.shape) if examples.time is None else line_of(examples).line(X)
     targets = replace(examples.targets, y=y - line)
-    learnt = learn_embedding(X, examples.columns, targets, settings, cpu, most_in_block=256)
+    learnt = learn_embedding(X, examples.columns, targets, settings, cpu, quick=True)
     if examples.time is not None and (later := LaterErrors.of(examples, learnt, settings, cpu)):
         return later.rows, later.predictions(y)
     problem = Problem(targets.y, targets.weights, np.full(y.shape[1], learnt.alpha), INTERCEPT)
