@@ -53,13 +53,13 @@ def trueridge(X, y, Z, labels):
     return model, Z
 
 
-def catboost(X, y, Z, labels):
+def catboost(X, y, Z, labels, **more):
     from catboost import CatBoostClassifier, CatBoostRegressor
 
     text = text_columns(X)
     X, Z = (frame.fillna(dict.fromkeys(text, "")) for frame in (X, Z))
     model = CatBoostClassifier if labels else CatBoostRegressor
-    return model(cat_features=text, verbose=0, allow_writing_files=False).fit(X, y), Z
+    return model(cat_features=text, verbose=0, allow_writing_files=False, **more).fit(X, y), Z
 
 
 def lightgbm(X, y, Z, labels):

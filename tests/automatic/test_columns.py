@@ -47,7 +47,7 @@ def test_a_rare_word_in_free_text_is_found(tmp_path):
 
 
 def test_names_of_rows_are_still_left_out():
-    X = pd.DataFrame({"name": [f"Patient q{i}z" for i in range(60)], "x": np.arange(60) % 7})
+    X = pd.DataFrame({"name": [f"Patient q{i}z" for i in range(60)], "x": np.sin(np.arange(60))})
     with pytest.warns(TableWarning, match="name"):
         assert tr.AutoKernelRidge().fit(X, X.x).feature_importances_[0] == 0
 

@@ -65,7 +65,7 @@ def test_more_rows_give_the_exact_model_of_them_all_with_the_same_kernel():
     rows = model.transform(X)
     K = model.model_.kernel(rows, rows[:400])
     exact = oracle.dense_predictions(K[:400], K, Y[:400], model.model_.alpha, weights, True)
-    np.testing.assert_array_equal(rows, before[0])
+    np.testing.assert_allclose(rows[:100], before[0][:100], atol=1e-12)
     assert np.all(np.abs(model.predict(X) - exact) <= model.error_bound(X) + 1e-10)
     assert model.score(X[500:], Y[500:]) > before[1]
     assert inside(model.predict_interval(X[500:]), Y[500:]).mean() > 0.88

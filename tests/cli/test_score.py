@@ -31,6 +31,10 @@ def test_the_figures_are_those_of_scikit_learn(fit, run, houses):
             "coverage": pytest.approx(
                 np.average(rows.price.between(*model.predict_interval(rows)), weights=rows.w)
             ),
+            "relative_error": pytest.approx(np.median(np.abs(pair[1] / pair[0] - 1)[rows.w > 0])),
+            "log_loss": None,
+            "auc": None,
+            "linear": None,
         }
     ]
 

@@ -7,7 +7,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from sklearn.metrics import log_loss, root_mean_squared_error
 
 from trueridge import AutoKernelRidge, AutoKernelRidgeClassifier
-from trueridge._estimators.automatic import base
+from trueridge._estimators.automatic import members
 from trueridge._learn.warped import FULL_METRIC
 
 
@@ -55,7 +55,7 @@ def test_the_classifier():
 
 
 def test_past_the_largest_inverse_intervals_come_from_refits_and_hold(monkeypatch):
-    monkeypatch.setattr(base, "INVERTED_ROWS", 599)
+    monkeypatch.setattr(members, "INVERTED_ROWS", 599)
     X, y = smooth(2600)
     lower, upper = AutoKernelRidge().fit(X[:600], y[:600]).predict_interval(X[600:])
     assert 0.88 < np.mean((lower <= y[600:]) & (y[600:] <= upper)) < 0.97

@@ -143,8 +143,11 @@ def test_copies_of_rows_count_as_weights():
     table, price = flats(60, 0)
     price += np.random.default_rng(0).normal(size=60)
     copied = AutoKernelRidge().fit(pd.concat([table] * 3), np.tile(price, 3))
+    weighted = AutoKernelRidge().fit(table, price, sample_weight=3)
     once = AutoKernelRidge().fit(table, price)
-    np.testing.assert_allclose(copied.predict(table), once.predict(table), atol=0.02)
+    np.testing.assert_allclose(copied.predict(table), weighted.predict(table), atol=0.02)
+    new = table.assign(noise=table.noise + 1e-9)
+    np.testing.assert_allclose(copied.predict(new), once.predict(new), atol=0.02)
 
 
 def test_groups_keep_the_kernel_from_memorising_them():

@@ -10,7 +10,7 @@ from sklearn.metrics import log_loss
 import trueridge as tr
 from tests.uncertainty import designs
 from tests.uncertainty.test_coverage import coverage
-from trueridge._estimators.automatic import base
+from trueridge._estimators.automatic import members
 from trueridge._local import growth
 
 pytestmark = pytest.mark.filterwarnings("ignore::trueridge._tables.notes.TableWarning")
@@ -154,8 +154,8 @@ class TestOnSmallCells:
 def test_auto_chooses_by_the_size_and_by_what_small_cells_lose(
     always, sometimes, noise, method, monkeypatch
 ):
-    monkeypatch.setattr(base, "ALWAYS_EXACT", always)
-    monkeypatch.setattr(base, "SOMETIMES_EXACT", sometimes)
+    monkeypatch.setattr(members, "ALWAYS_EXACT", always)
+    monkeypatch.setattr(members, "SOMETIMES_EXACT", sometimes)
     monkeypatch.setattr(growth, "MOST_STAGES", 1)
     rng = np.random.default_rng(0)
     X = rng.normal(size=(1280, 4))

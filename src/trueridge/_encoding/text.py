@@ -27,9 +27,11 @@ def is_free_text(levels: Sequence[str], *, all_differ: bool) -> bool:
     """Tell whether a column's many different cells are made of words that recur."""
     texts = list(map(_words, _spread(levels)))
     counts = Counter(word for words in texts for word in set(words))
-    recurring = sum(count for word, count in counts.items() if count >= 3 and word.isalpha())
+    # A word in nearly every cell, as in "Patient 17", tells none of them apart.
+    telling = (word for word, count in counts.items() if 3 <= count < 0.9 * len(texts))
+    recurring = sum(counts[word] for word in telling if word.isalpha())
     words_in_each = counts.total() / len(texts)
-    return words_in_each >= (2 if all_differ else 4) and recurring >= counts.total() / 2
+    return words_in_each >= (2 if all_differ else 4) and recurring >= counts.total() / 3
 
 
 def learn_terms(levels: Sequence[str]) -> tuple[list[str], Array, Array]:

@@ -74,6 +74,19 @@ class Embedding:
         step = np.ldexp(1.0, np.frexp(self.heights[1].max())[1] - bits)
         return self._embedded(X, np.rint(self.metric / unit) * unit, float(step))
 
+    def covering(self, X: Array) -> "Embedding":
+        """Lengthen the first and last piece of each warp until it takes in these rows too."""
+        knots = self.knots
+        first = knots == knots[:, :1]
+        last = knots == knots[:, -1:]
+        below = np.minimum(X.min(axis=0)[:, None] - knots, 0.0) * (first & ~last)
+        above = np.maximum(X.max(axis=0)[:, None] - knots, 0.0) * (last & ~first)
+        features = np.arange(len(knots))
+        of_first = self._slopes[:, features, first.sum(axis=1) - 1, None]
+        of_last = self._slopes[:, features, last.argmax(axis=1) - 1, None]
+        heights = self.heights + of_first * below + of_last * above
+        return Embedding(knots + below + above, heights, self.metric)
+
     @cached_property
     def _slopes(self) -> Array:
         """For each knot, that of the piece after it."""

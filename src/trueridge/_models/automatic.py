@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from trueridge._arrays import Array, spans
+from trueridge._learn.warped import Embedding
 from trueridge._models.base import FittedModel
 from trueridge._models.embedded import EmbeddedModel
 from trueridge._models.maps import Forecast, KnownRows, LogScale
@@ -28,8 +29,8 @@ CONTINUATION = 1.5
 class AutomaticModel(FittedModel):
     """The mean of some certified fits, and the maps that turn it into a prediction.
 
-    A line in time may be added, which gives the *working values*. Those may then be taken from a
-    log scale, cut at 0, and drawn towards the training rows that equal the query.
+    A line in time or offsets may be added, which gives the *working values*. Those may then be
+    taken from a log scale, cut at 0, and drawn towards the training rows that equal the query.
     """
 
     members: tuple[EmbeddedModel, ...]
@@ -45,6 +46,8 @@ class AutomaticModel(FittedModel):
     background: Array | None = None
     span: Array | None = None
     """The least and the greatest value of each feature, if intervals widen beyond them."""
+    offsets: Array | None = None
+    """What a classifier's `class_weight` adds to each score."""
 
     @property
     def flat(self) -> bool:  # type: ignore[override]
@@ -68,7 +71,7 @@ class AutomaticModel(FittedModel):
         if not found:
             return None
         certificate = _worst(found)
-        if len(found) > 1:
+        if len(found) > 1 or self.offsets is not None:
             bound = maps.of_mean([each.bound for each in found], [LARGEST_WORKING])
             certificate = replace(certificate, bound=bound, tolerance=found[0].tolerance)
         if (scale := self.scale) is None:
@@ -88,8 +91,16 @@ class AutomaticModel(FittedModel):
         pairs = zip(self.members, models, strict=True)
         return replace(self, members=tuple(replace(old, inner=new) for old, new in pairs))
 
-    def with_rows(self, X: Array, y: Array, counts: Array) -> "AutomaticModel":
-        """Tell the maps of more training rows."""
+    def with_rows(
+        self, members: list[EmbeddedModel], X: Array, y: Array, counts: Array
+    ) -> "AutomaticModel":
+        """Take members that have more training rows, and tell the maps of those."""
+        embedding = members[0].embedding
+        span = self.span
+        if span is not None and isinstance(embedding, Embedding):
+            span = np.array(
+                [np.minimum(span[0], X.min(axis=0)), np.maximum(span[1], X.max(axis=0))]
+            )
         forecast = self.forecast
         if forecast:
             forecast = replace(
@@ -97,7 +108,9 @@ class AutomaticModel(FittedModel):
             )
         floors = None if self.floors is None else np.where(y.min(axis=0) < 0, -np.inf, self.floors)
         known = self.known and self.known.with_rows(X, counts, y)
-        return replace(self, forecast=forecast, floors=floors, known=known)
+        return replace(
+            self, members=tuple(members), forecast=forecast, floors=floors, known=known, span=span
+        )
 
     def embedding(self, X: Array) -> Array:
         return self.members[0].embedding(X)
@@ -159,7 +172,9 @@ class AutomaticModel(FittedModel):
 
     def _terms(self, X: Array, machine: Machine) -> list[Array]:
         terms = [member.outputs(X, machine) for member in self.members]
-        return [*terms, self.forecast.line(X)] if self.forecast else terms
+        if self.forecast:
+            terms.append(self.forecast.line(X))
+        return terms if self.offsets is None else [*terms, self.offsets]
 
     def _added(self, terms: list[Array]) -> Array:
         count = len(self.members)
@@ -173,7 +188,11 @@ class AutomaticModel(FittedModel):
 
     def _carried(self, X: Array, bounds: list[Array], machine: Machine) -> Array:
         """Carry the members' bounds through the maps. A cut at 0 adds nothing to one."""
-        if len(bounds) == 1 and not (self.forecast or self.scale or self.known):
+        if (
+            len(bounds) == 1
+            and self.offsets is None
+            and not (self.forecast or self.scale or self.known)
+        ):
             return bounds[0]
         terms = self._terms(X, machine)
         working = self._added(terms)

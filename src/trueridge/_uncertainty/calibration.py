@@ -66,10 +66,13 @@ class Calibration:
     def intervals(self, learnt_columns: int, device: Device) -> Intervals:
         return self._intervals(self._unseen(device), learnt_columns, device)
 
-    def slopes(self, scores: Array, targets: Array) -> Array:
-        """Return the function from a classifier's scores to probabilities, for the known rows."""
+    def slopes(self, scores: Array, targets: Array, factors: Array | float = 1.0) -> Array:
+        """Return the function from a classifier's scores to probabilities, for the known rows.
+
+        `factors` multiply their weights.
+        """
         assert self.known is not None
-        weights = self.problem.weights[self.known.rows]
+        weights = self.problem.weights[self.known.rows] * factors
         weights = weights / weights.sum() * len(np.unique(self.known.groups[self.known.rows]))
         with blas_threads(1):
             return calibrate_slopes(scores, targets, weights)

@@ -41,6 +41,21 @@ def probabilities(slopes: Array, scores: Array) -> Array:
     return np.asarray(found)
 
 
+def calibrate_offsets(slopes: Array, scores: Array, targets: Array, weights: Array) -> Array:
+    """Return what to add to each target's scores for the least weighted log loss."""
+    truth = np.eye(max(targets.shape[1], 2))[_with_all_classes(targets).argmax(axis=1)]
+    weights = weights / weights.sum()
+
+    def objective(offsets: Array) -> tuple[float, Array]:
+        moved = _with_all_classes(scores + offsets)
+        logged = log_softmax(_logits(slopes, moved), axis=1)
+        gradient = weights @ ((np.exp(logged) - truth) * slopes[np.searchsorted(KNOTS, moved) - 1])
+        return -weights @ np.sum(truth * logged, axis=1), gradient[-len(offsets) :]
+
+    start = np.zeros(targets.shape[1])
+    return np.asarray(minimize(objective, start, jac=True, bounds=[(-10, 10)] * len(start)).x)
+
+
 def calibrate_slopes(scores: Array, targets: Array, weights: Array) -> Array:
     """Return the slopes of least log loss, for unseen scores and their targets of ±1.
 

@@ -121,12 +121,13 @@ class TrialSplit:
     def _at_random(cls, sample: Dataset, rows: Array, ranks: Array) -> "TrialSplit":
         """Split rows that are in the order of their ranks. No class is held out entirely."""
         count = int(ranks[-1]) + 1
-        held_out = ranks >= count - min(count // 5, MAX_HELD_OUT)
-        trial = ~held_out & (ranks < _trial_size(count))
-        if sample.labels:
-            _, first = np.unique(sample.y[rows], return_index=True)
-            trial |= np.isin(ranks, ranks[first])
-        return cls(rows[trial], rows[held_out & ~trial])
+        needed = (
+            ranks[np.unique(sample.y[rows], return_index=True)[1]] if sample.labels else ranks[:0]
+        )
+        free = np.setdiff1d(ranks, needed)
+        held_out = np.isin(ranks, free[::-1][: min(count // 5, MAX_HELD_OUT)])
+        trial = ~held_out & ((ranks < _trial_size(count)) | np.isin(ranks, needed))
+        return cls(rows[trial], rows[held_out])
 
     def describe(self) -> str:
         return f"{pluralize(len(self.trial), 'row')}, with {len(self.held_out):,} held out"

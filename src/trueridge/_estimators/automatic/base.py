@@ -72,8 +72,8 @@ class AutomaticEstimator(
         return weights, ()
 
     @abstractmethod
-    def _as_numbers(self, y: Array, weights: Array) -> tuple[Array, Array]:
-        """Return the columns that the kernel must explain, and the weights of their rows."""
+    def _as_numbers(self, y: Array, weights: Array) -> Array:
+        """Return the columns that the kernel must explain."""
 
     def _for_effects(self, numbers: Array, weights: Array) -> Array:
         """Return the values on which levels and words should have about additive effects."""
@@ -156,7 +156,8 @@ class AutomaticEstimator(
         encoders = training.preprocessing.encoders
         self.n_features_in_ = len(encoders)
         self.feature_names_in_ = np.array([encoder.name for encoder in encoders], dtype=object)
-        numbers, weights = self._as_numbers(training.y, training.weights)
+        weights = training.weights
+        numbers = self._as_numbers(training.y, weights)
         if time is not None:
             times = _times(training, time)
             groups = periods_of(times) if groups is None else groups
@@ -166,7 +167,7 @@ class AutomaticEstimator(
         encoded = with_effects(*given, weights, groups, fitter.settings().seed)
         columns = encoded.preprocessing.source_columns
         feature = None if time is None else int(np.searchsorted(columns, time))
-        counts = counts_of(training.weights) * (weights > 0)
+        counts = counts_of(weights)
         examples = Examples(encoded.X, encoded.as_queries, columns, targets, counts, feature)
         self._hold(
             *self._learn(examples, fitter, training.y), encoded.preprocessing, training.notes

@@ -1,5 +1,6 @@
 """The classifier that learns everything from a raw table."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,14 +10,12 @@ from sklearn.utils.validation import check_array, column_or_1d
 
 from trueridge._arrays import Array
 from trueridge._encoding.targets import MAX_CLASSES
-from trueridge._estimators.arguments.data import weights_of
 from trueridge._estimators.automatic.base import AutomaticEstimator
 from trueridge._estimators.automatic.examples import Examples, counts_of
 from trueridge._estimators.automatic.labels import fit_labels, newton_step
 from trueridge._estimators.automatic.members import Fitter
 from trueridge._estimators.base import CheckedScore
-from trueridge._estimators.exact.classifier import KernelRidgeClassifier
-from trueridge._estimators.exact.labels import signed_targets
+from trueridge._estimators.exact.labels import class_factors, signed_targets
 from trueridge._learn.objective import Targets
 from trueridge._local.stage import INTERCEPT
 from trueridge._models.automatic import AutomaticModel, ByTarget
@@ -30,8 +29,8 @@ class AutoKernelRidgeClassifier(CheckedScore, ClassifierMixin, AutomaticEstimato
     Parameters
     ----------
     class_weight : dict, "balanced" or None
-        Multiplies the weight of each class's rows, as in scikit-learn. The probabilities are then
-        those of the weighted rows, and no longer the classes' true chances.
+        The weight of each class, as in scikit-learn. Labels and probabilities are then those for
+        the weighted rows, so the probabilities are no longer the classes' true chances.
     method, tol, max_memory, backend, n_jobs, random_state, verbose
         As for `AutoKernelRidge`.
 
@@ -84,18 +83,18 @@ class AutoKernelRidgeClassifier(CheckedScore, ClassifierMixin, AutomaticEstimato
             raise ValueError(f"y has {count:,} classes; the limit is {MAX_CLASSES:,}.")
         return labels
 
-    def _as_numbers(self, y: Array, weights: Array) -> tuple[Array, Array]:
-        classes, codes, signs = signed_targets(y, self._machine.resources)
-        if self.class_weight is not None:
-            weigher = KernelRidgeClassifier(class_weight=self.class_weight)
-            factors = weigher._class_weights(classes, y, np.bincount(codes, weights))
-            weights = weights_of(weights * factors[codes], len(y))
-        return signs.reshape(len(y), -1), weights
+    def _as_numbers(self, y: Array, weights: Array) -> Array:
+        return signed_targets(y, self._machine.resources)[2].reshape(len(y), -1)
 
     def _learn(
         self, examples: Examples, fitter: Fitter, y: Array
     ) -> tuple[AutomaticModel, list[Any]]:
-        model, finals = fit_labels(examples, fitter, y, np.unique(y))
+        classes, codes = np.unique(y, return_inverse=True)
+        factors = None
+        if self.class_weight is not None:
+            totals = np.bincount(codes, examples.targets.weights)
+            factors = class_factors(self.class_weight, classes, y, totals)
+        model, finals = fit_labels(examples, fitter, y, classes, factors)
         return self._described(model, examples, fitter), finals
 
     def _adopt(self, fitted: AutomaticModel | ByTarget) -> None:
@@ -108,21 +107,21 @@ class AutoKernelRidgeClassifier(CheckedScore, ClassifierMixin, AutomaticEstimato
         model = self._fitted
         assert isinstance(model, AutomaticModel)
         assert model.classes is not None
-        if isinstance(self.class_weight, str):
-            raise ValueError(
-                'class_weight="balanced" changes with each row. Give a dict, or use fit.'
-            )
         _refuse_new(y, model.classes)
-        # With a row of no weight for each class, the columns are those of the fit.
-        padded = np.concatenate([y, model.classes]), np.pad(weights, (0, len(model.classes)))
-        signs, own = (each[: len(y)] for each in self._as_numbers(*padded))
-        step, of_step = newton_step(signs, model.probabilities(X, fitter.machine))
-        given = Targets(signs, own, None, INTERCEPT), Targets(step, own * of_step, None, INTERCEPT)
-        members = zip(self._finals, model.members, given, strict=False)
-        finals = [fitter.extended(final, member, X, targets) for final, member, targets in members]
-        model = model.with_inner([final._fitted for final in finals])
-        kept = weights > 0
-        return model.with_rows(X[kept], signs[kept], counts_of(weights[kept])), finals
+        X, y, weights = (each[weights > 0] for each in (X, y, weights))
+        # With one more row of each class, the columns are those of the fit.
+        signs = self._as_numbers(np.concatenate([y, model.classes]), weights)[: len(y)]
+        unweighted = replace(model, offsets=None, known=None)
+        step, of_step = newton_step(signs, unweighted.probabilities(X, fitter.machine))
+        given = (
+            Targets(signs, weights, None, INTERCEPT),
+            Targets(step, weights * of_step, None, INTERCEPT),
+        )
+        parts = zip(self._finals, model.members, given, strict=False)
+        finals, members = zip(
+            *(fitter.extended(f, m, X, targets) for f, m, targets in parts), strict=True
+        )
+        return model.with_rows(list(members), X, signs, counts_of(weights)), list(finals)
 
     def partial_fit(
         self,

@@ -15,7 +15,7 @@ from trueridge._estimators.automatic.local import left_out_of_cells
 from trueridge._estimators.automatic.members import Fitter, Member
 from trueridge._estimators.automatic.repeats import known_rows
 from trueridge._models.automatic import AutomaticModel
-from trueridge._uncertainty.probabilities import probabilities
+from trueridge._uncertainty.probabilities import calibrate_offsets, probabilities
 
 FEWEST_FOR_LOGISTIC = 100
 LOGISTIC_STEPS = 300
@@ -27,9 +27,13 @@ REACHES = 1.0, 1.5, 2.0, 3.0
 
 
 def fit_labels(
-    examples: Examples, fitter: Fitter, labels: Array, classes: Array
+    examples: Examples, fitter: Fitter, labels: Array, classes: Array, factors: Array | None
 ) -> tuple[AutomaticModel, list[Any]]:
-    """Return the model, without its importances, and the estimators of its members."""
+    """Return the model, without its importances, and the estimators of its members.
+
+    `factors` weigh the classes. They only move the scores: a fit would take a heavy row for a
+    precise one, and memorise it.
+    """
     signs = examples.targets.y
     first = fitter.member(examples, labels, classes)
     members = [first]
@@ -40,18 +44,28 @@ def fit_labels(
         second = _logistic_member(examples, replace(fitter, method=first.method), first, slopes)
         members.append(second)
         # Both have held out the same rows, unless they judged differently of equal ones.
-        _, own, theirs = np.intersect1d(rows, second.unseen_rows, return_indices=True)
+        _, shared, theirs = np.intersect1d(rows, second.unseen_rows, return_indices=True)
         scores = scores.copy()
-        scores[own] = (scores[own] + second.unseen_predictions[theirs]) / 2
+        scores[shared] = (scores[shared] + second.unseen_predictions[theirs]) / 2
         slopes = first.calibration.slopes(scores, signs[rows])
+
+    offsets = None
+    if factors is not None:
+        own = _indicators(signs[rows]) @ factors
+        if not (weights := examples.targets.weights[rows] * own).any():
+            raise ValueError("class_weight leaves no row with a positive weight.")
+        offsets = calibrate_offsets(slopes, scores, signs[rows], weights)
+        scores = scores + offsets
+        slopes = first.calibration.slopes(scores, signs[rows], own)
 
     def loss(truth: Array, found: Array) -> Array:
         chances = np.sum(probabilities(slopes, found) * _indicators(truth), axis=1)
-        return -np.log(np.maximum(chances, 1e-15))
+        losses = -np.log(np.maximum(chances, 1e-15))
+        return np.asarray(losses if factors is None else losses * (_indicators(truth) @ factors))
 
     known = known_rows(examples, rows, scores, loss, REACHES)
     models = tuple(member.model for member in members)
-    model = AutomaticModel(models, np.empty(0), classes, slopes, known=known)
+    model = AutomaticModel(models, np.empty(0), classes, slopes, known=known, offsets=offsets)
     return model, [member.estimator for member in members]
 
 

@@ -21,7 +21,7 @@ from trueridge._estimators.exact.classifier import KernelRidgeClassifier
 from trueridge._estimators.exact.kernel_ridge import KernelRidge
 from trueridge._estimators.progress import watching
 from trueridge._learn.objective import Targets
-from trueridge._learn.warped import MOST_STEPS, Learnt, learn_embedding
+from trueridge._learn.warped import MOST_STEPS, Embedding, Learnt, learn_embedding
 from trueridge._local.extension import extended
 from trueridge._local.growth import local_bytes
 from trueridge._local.rows import DistinctRows
@@ -131,24 +131,32 @@ class Fitter:
         with self.machine.device() as device:
             return Member(estimator, learnt, calibration.with_predictions(device))
 
-    def extended(self, estimator: Any, model: EmbeddedModel, X: Array, targets: Targets) -> Any:
-        """Return an estimator with more rows, and the same kernel and intervals."""
+    def extended(
+        self, estimator: Any, model: EmbeddedModel, X: Array, targets: Targets
+    ) -> tuple[Any, EmbeddedModel]:
+        """Return an estimator and its model with more rows, and the same kernel and intervals.
+
+        An exact model's warps are lengthened to reach the rows. A local model's must stay as they
+        are, since the rows of all its cells are made from them.
+        """
         inner = model.inner
+        embedding = model.embedding
         if isinstance(inner, LocalModel):
             new = DistinctRows.of(X, targets)
             aim = cell_aim(inner.tolerance)
             with watching(self.parameters["verbose"]) as show, self.machine.device() as device:
                 given = inner.stages, new, inner.cell_size, aim, self.settings(show), device
                 inner = replace(inner, stages=tuple(extended(*given)), n_rows=inner.n_rows + len(X))
-        elif isinstance(inner, ExactModel):
-            inner = self._with_rows(inner, model.embedding(X), targets, estimator.tol)
+        elif isinstance(inner, ExactModel) and isinstance(embedding, Embedding):
+            embedding = embedding.covering(X[targets.weights > 0])
+            inner = self._with_rows(inner, embedding(X), targets, estimator.tol)
         else:
             raise ValueError("A model that `compress` made cannot take more rows. Use fit.")
         assert inner.certificate is not None
         warn_unless_certified(inner.certificate)
         estimator = copy(estimator)
         estimator._adopt(inner)
-        return estimator
+        return estimator, EmbeddedModel(embedding, inner)
 
     def _with_rows(self, old: ExactModel, X: Array, targets: Targets, tol: float) -> ExactModel:
         X = np.vstack([old.rows.unchanged(), X])

@@ -127,7 +127,7 @@ class AutoKernelRidge(CheckedScore, MultiOutputMixin, RegressorMixin, AutomaticE
         finding = f"Left out {pluralize(int(empty.sum()), 'row')} with no target."
         return weights, notes + (Note("no target", finding),) * bool(empty.any())
 
-    def _as_numbers(self, y: Array, weights: Array) -> tuple[Array, Array]:
+    def _as_numbers(self, y: Array, weights: Array) -> Array:
         if not (isinstance(self.target_scale, str) and self.target_scale in TARGET_SCALES):
             raise ValueError(
                 f'target_scale must be "auto", "linear" or "log"; got {self.target_scale!r}.'
@@ -136,7 +136,7 @@ class AutoKernelRidge(CheckedScore, MultiOutputMixin, RegressorMixin, AutomaticE
         known = np.count_nonzero(~np.isnan(y[weights > 0]), axis=0)
         if known.min() < 2:
             raise ValueError(f"Target {known.argmin()} is known in fewer than 2 rows.")
-        return y, weights
+        return y
 
     def _for_effects(self, numbers: Array, weights: Array) -> Array:
         if self.target_scale == "linear" or not is_skewed(numbers, weights):
@@ -176,9 +176,8 @@ class AutoKernelRidge(CheckedScore, MultiOutputMixin, RegressorMixin, AutomaticE
                 targets = Targets(
                     _working(part, X[rows], own[rows]), weights[rows], None, INTERCEPT
                 )
-                finals[i] = fitter.extended(finals[i], part.members[0], X[rows], targets)
-                part = part.with_inner([finals[i]._fitted])
-                parts[i] = part.with_rows(X[rows], own[rows], counts_of(weights[rows]))
+                finals[i], member = fitter.extended(finals[i], part.members[0], X[rows], targets)
+                parts[i] = part.with_rows([member], X[rows], own[rows], counts_of(weights[rows]))
         if isinstance(self._fitted, ByTarget):
             return ByTarget(tuple(parts), self._fitted.owners), finals
         return parts[0], finals

@@ -31,6 +31,21 @@ def signed_targets(labels: Array, resources: Resources) -> tuple[Array, Array, A
     return classes, codes, targets[:, 1] if count == 2 else targets
 
 
+def class_factors(given: Any, classes: Array, labels: Array, totals: Array) -> Array:
+    """Return the weight of each class, given `class_weight` and the total weight of its rows."""
+    if isinstance(given, str) and given == "balanced":
+        average = totals.sum() / np.count_nonzero(totals)
+        return np.asarray(np.divide(average, totals, out=np.zeros_like(totals), where=totals > 0))
+    if isinstance(given, dict):
+        weights = compute_class_weight(given, classes=classes, y=labels)
+        if np.all((weights >= 0) & (weights < np.inf)) and weights.any():
+            return np.asarray(weights)
+    raise ValueError(
+        'class_weight must be None, "balanced", or a dict from labels to weights that are '
+        f"finite, not negative and not all zero; got {given!r}."
+    )
+
+
 class OneVersusRest(CheckedScore, ClassifierMixin, ExactEstimator):
     """Fits a target for each class, or just one for two classes."""
 
@@ -46,28 +61,14 @@ class OneVersusRest(CheckedScore, ClassifierMixin, ExactEstimator):
         data = replace(training_data(self, kernel, X, targets, sample_weight), classes=classes)
         if self.class_weight is None:
             return data, labels
-        factors = self._class_weights(classes, labels, np.bincount(codes, data.weights))[codes]
+        factors = class_factors(
+            self.class_weight, classes, labels, np.bincount(codes, data.weights)
+        )[codes]
         weights = data.weights * factors
         if np.any((weights < 1e-300) & (data.weights > 0) & (factors > 0)):
             raise ValueError("sample_weight times class_weight underflows. Rescale the weights.")
         error = class_weight_error(len(weights))
         return replace(data, weights=weights_of(weights, len(weights)), weight_error=error), labels
-
-    def _class_weights(self, classes: Array, labels: Array, totals: Array) -> Array:
-        given = self.class_weight
-        if isinstance(given, str) and given == "balanced":
-            average = totals.sum() / np.count_nonzero(totals)
-            return np.asarray(
-                np.divide(average, totals, out=np.zeros_like(totals), where=totals > 0)
-            )
-        if isinstance(given, dict):
-            weights = compute_class_weight(given, classes=classes, y=labels)
-            if np.all((weights >= 0) & (weights < np.inf)) and weights.any():
-                return np.asarray(weights)
-        raise ValueError(
-            'class_weight must be None, "balanced", or a dict from labels to weights that are '
-            f"finite, not negative and not all zero; got {given!r}."
-        )
 
     def decision_function(self, X: ArrayLike) -> Array:
         """Return each class's score, to within `error_bound(X)` of the exact model's.

@@ -32,6 +32,7 @@ def automatic_record(model: AutomaticModel | ByTarget, estimators: Iterator[Reco
         "floors": model.floors,
         "background": model.background,
         "span": model.span,
+        "offsets": model.offsets,
         **{name: each and dict(vars(each)) for name, each in maps.items()},
     }
 
@@ -85,6 +86,7 @@ class AutomaticReader:
             _read_known(fields.section("known"), t) if "known" in fields else None,
             background,
             fields.numbers("span", 2, self._d) if "span" in fields else None,
+            fields.numbers("offsets", t) if "offsets" in fields else None,
         )
 
     def _member(self, fields: Fields) -> EmbeddedModel:
