@@ -60,7 +60,7 @@ def forecast(given: argparse.Namespace) -> None:
     """Predict the hourly bicycle hires of each quarter of 2012 from all the earlier rows."""
     X = pd.read_csv(given.data / "bike.csv").drop(columns=["casual", "registered"])
     y = X.pop("cnt").to_numpy(float)
-    quarters = pd.to_datetime(X.dteday, format="%Y%m%d").dt.to_period("Q")
+    quarters = pd.to_datetime(X.dteday.astype(str), format="%Y%m%d").dt.to_period("Q")
 
     def row(quarter):
         past = (quarters < quarter).to_numpy()
