@@ -4,7 +4,7 @@ import numpy as np
 from flint import arb, arb_mat, ctx
 
 from trueridge import kernels
-from trueridge.kernels._composed import OnColumns, OnSphere, Product, Scaled, Sum
+from trueridge.kernels._composed import OnColumns, OnSphere, Product, Scaled, Sum, Transformed
 
 ctx.prec = 1000
 precision = ctx.workprec
@@ -26,6 +26,19 @@ def chord(x, z):
     return 2 * square.nonnegative_part().sqrt()
 
 
+def rounded_product(x, matrix):
+    """Return x @ matrix as the manual defines it: summed in doubles, from the first column on.
+
+    Whatever x holds beyond its doubles passes through exactly, so that derivatives can be taken.
+    """
+    doubles = [float(value) * (abs(float(value)) > 1e-50) for value in x]
+    totals = [0.0] * len(matrix[0])
+    for value, row in zip(doubles, matrix, strict=True):
+        totals = [total + value * m for total, m in zip(totals, row, strict=True)]
+    beyond = (arb_mat([x]) - arb_mat([doubles])) * arb_mat(balls(matrix))
+    return [total + rest for total, rest in zip(totals, beyond.entries(), strict=True)]
+
+
 def entry(kernel, x, z, sphere=False):
     """Return k(x, z) for rows of balls."""
     match kernel:
@@ -39,8 +52,12 @@ def entry(kernel, x, z, sphere=False):
             return entry(inner, [x[j] for j in columns], [z[j] for j in columns], sphere)
         case OnSphere(inner):
             return entry(inner, x, z, sphere=True)
+        case Transformed(inner, matrix):
+            return entry(inner, rounded_product(x, matrix), rounded_product(z, matrix))
         case kernels.Constant(value):
             return arb(value)
+        case kernels.White():
+            return arb(0)
     if sphere:
         x = [chord(x, z), arb(0)]
         z = [arb(0), arb(0)]
@@ -60,6 +77,8 @@ def entry(kernel, x, z, sphere=False):
             t = sum(g * (a - b) * (a - b) for g, a, b in terms)
             r = (2 * nu * t).nonnegative_part().sqrt()
             return {0.5: 1, 1.5: 1 + r, 2.5: 1 + r + r * r / 3}[nu] * (-r).exp()
+        case kernels.RationalQuadratic(shape=shape):
+            return (1 + sum(g * (a - b) * (a - b) for g, a, b in terms) / shape) ** -arb(shape)
         case kernels.Linear():
             return sum(a * b for _, a, b in terms)
         case kernels.Polynomial(degree=degree, coef0=coef0):

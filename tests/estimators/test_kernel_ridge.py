@@ -71,7 +71,7 @@ def test_a_change_of_import_gives_the_same_model(parameters, form):
     [
         {"kernel": "chi2", "gamma": 0.5},
         {"kernel": bump, "kernel_params": {"width": 2.0}},
-        {"kernel": process.RationalQuadratic()},
+        {"kernel": process.RationalQuadratic() ** 1.5},
     ],
     ids=["chi2", "callable", "process"],
 )

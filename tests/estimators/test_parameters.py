@@ -155,7 +155,7 @@ def test_a_missing_time_is_not_scored():
         process.RBF(1.0) + process.WhiteKernel(0.1),
         2.0 * (process.Matern() + process.WhiteKernel(0.05)),
         (process.RBF(2.0) + process.WhiteKernel(0.1)) ** 2,
-        process.RationalQuadratic() + process.WhiteKernel(0.1),  # this one stays a callable
+        process.RationalQuadratic() ** 1.5 + process.WhiteKernel(0.1),  # this one stays a callable
     ],
 )
 def test_white_noise_is_added_to_alpha(kernel):

@@ -9,6 +9,7 @@ from trueridge.kernels import (
     Matern,
     Periodic,
     Polynomial,
+    RationalQuadratic,
     Tanimoto,
 )
 
@@ -33,10 +34,13 @@ def random_kernel(rng, depth=3):
         return choices[rng.integers(4)]
     gamma = None if rng.random() < 0.3 else 10 ** rng.uniform(-2, 1)
     radial = [RBF(gamma), Laplacian(gamma), Matern(gamma, 0.5), Matern(gamma, 2.5)]
+    radial.append(RationalQuadratic(gamma, float(rng.choice([0.01, 1.3, 1e4]))))
     plain = [*radial, Linear(), Cosine(), Polynomial(gamma, 2), Tanimoto()]
     choices = [
         *(kernel.on([5, 3, 4]) for kernel in plain),
-        *(kernel.on_sphere().on([0, 1]) for kernel in radial[:2]),
+        *(kernel.on_sphere().on([0, 1]) for kernel in radial[:2] + radial[-1:]),
+        *(kernel.transformed(rng.normal(size=(3, 2))).on([3, 4, 5]) for kernel in plain[2::2]),
+        Periodic(0.7, gamma).on([1]).transformed(rng.normal(size=(3, 2))).on([3, 4, 5]),
         Matern(10 ** rng.uniform(0, 10), 0.5).on_sphere().on([0, 1]),
         Periodic((86400, 0.3), gamma).on([2, 3]),
         Constant(10 ** rng.uniform(-2, 2)),

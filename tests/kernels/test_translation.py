@@ -35,6 +35,7 @@ def fitted(kernel, columns=2):
         *((3.0 * gp.Matern(0.7, nu=nu), 2) for nu in (0.5, 1.5, 2.5, np.inf)),
         (gp.DotProduct(0) + 2.0, 2),
         (gp.DotProduct(0), 2),
+        (gp.RationalQuadratic(0.7, alpha=2.5), 2),
         (gp.DotProduct(2) ** 2 * gp.RBF([3.0], "fixed") ** 2 + gp.DotProduct(0.3), 2),
         (gp.ExpSineSquared(0.8, 3.0), 1),
     ],
@@ -51,7 +52,7 @@ def test_a_translated_kernel_needs_no_assumption_and_is_saved(kernel, columns, t
 
 @pytest.mark.parametrize(
     "kernel",
-    [gp.Matern(nu=1.0), gp.RBF() + gp.RationalQuadratic(), gp.ExpSineSquared(1, 1e9), Doubled()],
+    [gp.Matern(nu=1.0), gp.RBF() ** 1.5, gp.ExpSineSquared(1, 1e9), Doubled()],
     ids=repr,
 )
 def test_any_other_stays_a_callable(kernel, tmp_path):

@@ -81,6 +81,21 @@ def test_exponential_is_within_the_limit_that_the_certificate_uses(precision, mo
     assert np.exp(-CUTOFF[DOUBLE]) < 2.0**-200
 
 
+@pytest.mark.parametrize("shape", [1e-12, 1e-3, 0.7, 3.0, 1e5, 1e12])
+def test_rational_quadratic_entries_are_within_their_stated_error(shape):
+    """The arguments cover both sides of every step in the logarithm's range reduction."""
+    rng = np.random.default_rng(0)
+    steps = np.outer(2.0 ** np.arange(30) * 2**0.5 - 1, [1 - 1e-9, 1 + 1e-9]).ravel() * shape
+    t = np.concatenate([[0, 1e-300, 1e190], 10 ** rng.uniform(-20, 20, 300), steps])
+    X = np.sqrt(np.concatenate([t, rng.uniform(0, 4, 300)]))[:, None]
+    kernel = kernels.RationalQuadratic(1.0, shape)
+    first = np.eye(len(X), 1)
+    exact = oracle.gram(kernel, X, X[:1])
+    limit = kernel.block_error(X, 1)
+    assert oracle.distance(exact, *fused(kernel, X).methods()[0].multiply(first)).max() < limit / 2
+    assert oracle.distance(exact, kernel(X, X[:1])).max() < limit / 2
+
+
 @dataclass
 class Running:
     """An exact value, and the unit roundoffs by which computing it may be off, fused or not."""

@@ -45,7 +45,7 @@ def as_if_large(monkeypatch):
         (theirs.RBF(1.0), 1e-6),
         (theirs.Matern(0.7, nu=1.5), 1e-10),
         (3.0 * theirs.RBF([1.0, 2.0, 3.0]) + theirs.DotProduct(), 0.1),
-        (theirs.RationalQuadratic(), 1e-3),  # this one stays a callable
+        (theirs.RationalQuadratic() ** 1.5, 1e-3),  # this one stays a callable
     ],
 )
 def test_equals_scikit_learn(kernel, alpha):
@@ -147,7 +147,7 @@ EVERY_KIND = {
     "overlap": kernels.Tanimoto(),
     "network": kernels.NTK(),
     "chi-squared": kernels.Chi2(),
-    "callable": theirs.RationalQuadratic(),
+    "callable": theirs.RationalQuadratic() ** 1.5,
     "linear": kernels.Linear(),
 }
 

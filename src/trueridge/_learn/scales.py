@@ -26,12 +26,21 @@ from trueridge._solve.settings import Settings
 from trueridge._tuning.grids import mean_squares
 from trueridge.kernels._base import Kernel
 from trueridge.kernels._charts import Circles
-from trueridge.kernels._composed import Constant, OnColumns, OnSphere, Product, Scaled, Sum, rebuilt
+from trueridge.kernels._composed import (
+    Constant,
+    OnColumns,
+    OnSphere,
+    Product,
+    Scaled,
+    Sum,
+    Transformed,
+    rebuilt,
+)
 from trueridge.kernels._duals import DUALS, Dual, Partials
 from trueridge.kernels._measures import MANY_FEATURES, Measure
 from trueridge.kernels._periodic import Periodic
 from trueridge.kernels._scaled import ScaledKernel
-from trueridge.kernels._terms import Term, fold, terms_of
+from trueridge.kernels._terms import Term, fold, mapped, terms_of
 from trueridge.kernels._translation import NO_LIMITS, Limits, Range
 
 
@@ -274,8 +283,9 @@ def _with_equal_weights(kernel: Any, X: Rows) -> Any:
         return summand(kernel)
     if isinstance(kernel, Product):
         return _with_equal_weights(kernel.k1, X) * _with_equal_weights(kernel.k2, X)
-    if isinstance(kernel, Scaled | OnColumns | OnSphere):
+    if isinstance(kernel, Scaled | OnColumns | OnSphere | Transformed):
         own = X[:, list(kernel.columns)] if isinstance(kernel, OnColumns) else X
+        own = mapped(X, kernel.matrix) if isinstance(kernel, Transformed) else own
         return replace(kernel, kernel=_with_equal_weights(kernel.kernel, own))
     return kernel
 

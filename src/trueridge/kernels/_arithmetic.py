@@ -4,7 +4,7 @@ A profile is written once and run by every back end, each with its own kind of n
 NumPy arrays, vector registers, pairs of doubles, tensors. Those numbers support
 `+ - * /` and `<` with each other and with Python floats, and the functions below.
 Each operation is off by at most one unit roundoff, relatively, except that division
-by a constant may cost two, and `decay` what it says.
+by a constant may cost two, and `decay` and `log1p` what they say.
 """
 
 from typing import Any, Protocol, TypeAlias
@@ -16,6 +16,9 @@ Number: TypeAlias = Any
 DECAY_ERROR = 6.0
 """The relative error of `decay`, in unit roundoffs."""
 
+LOG_ERROR = 16.0
+"""The relative error of `log1p`, in unit roundoffs."""
+
 
 class Arithmetic(Protocol):
     """Elementwise functions on one back end's numbers."""
@@ -26,6 +29,9 @@ class Arithmetic(Protocol):
         The result is `exp(-t(1 + a))(1 + b) + c`, with |a| at most 2 unit roundoffs,
         |b| at most `DECAY_ERROR` of them, and |c| at most 2**-200 in double precision.
         """
+
+    def log1p(self, x: Number) -> Number:
+        """Return log(1 + x) for finite x >= 0, to within `LOG_ERROR` and underflow."""
 
     def sqrt(self, x: Number) -> Number:
         """Return the square root."""
@@ -43,6 +49,9 @@ class Arithmetic(Protocol):
 class _NumPy:
     def decay(self, t: Number) -> Number:
         return np.exp(-t)
+
+    def log1p(self, x: Number) -> Number:
+        return np.log1p(x)
 
     def sqrt(self, x: Number) -> Number:
         return np.sqrt(x)

@@ -53,9 +53,16 @@ class Kernel(ABC):
     """Whether `block` may be called from several threads at once."""
 
     def __call__(self, X: ArrayLike, Z: ArrayLike | None = None) -> Array:
-        """Return k(x, z), of shape (len(X), len(Z)), in float64. Z defaults to X."""
+        """Return k(x, z), of shape (len(X), len(Z)), in float64.
+
+        Z defaults to X, and only then is the noise of a `White` term on the diagonal.
+        """
         left = self._checked(X, "X")
-        right = left if Z is None else self._checked(Z, "Z")
+        if Z is None:
+            K = self.block(left, left)
+            K.flat[:: len(K) + 1] += self.white_noise(left)
+            return K
+        right = self._checked(Z, "Z")
         if left.shape[1] != right.shape[1]:
             raise ValueError(f"X has {left.shape[1]} features, but Z has {right.shape[1]}.")
         return self.block(left, right)
@@ -112,6 +119,10 @@ class Kernel(ABC):
     def assumptions(self) -> tuple[str, ...]:
         """Whatever a bound takes on trust for this kernel, as sentences for the user."""
         return ()
+
+    def white_noise(self, X: Rows, weights: Array | float = 1.0) -> Array:
+        """Return what `White` terms add to the variance of rows that have these weights."""
+        return np.zeros(X.shape[0])
 
     @abstractmethod
     def block(self, X: Rows, Z: Rows) -> Array:

@@ -12,7 +12,16 @@ from numpy.typing import ArrayLike
 from trueridge._arrays import LARGEST, unmasked
 from trueridge.kernels._base import Kernel, ProfileKernel
 from trueridge.kernels._charts import Sphere
-from trueridge.kernels._terms import ComposedKernel, Leaf, Lift, Term, fold, spelled, terms_of
+from trueridge.kernels._terms import (
+    ComposedKernel,
+    Leaf,
+    Lift,
+    Matrix,
+    Term,
+    fold,
+    spelled,
+    terms_of,
+)
 
 DEEPEST = 128
 """The most levels of nesting. It keeps copying, printing and saving within Python's stack."""
@@ -69,6 +78,25 @@ class Composable(Kernel):
         """
         return OnSphere(self)
 
+    def transformed(self, matrix: ArrayLike) -> "Composable":
+        """Return this kernel on `X @ matrix`. A rotation gives anisotropy in any direction.
+
+        The product is rounded to doubles, in the same way on every machine. A certificate refers to
+        the kernel on those rounded rows.
+
+        Parameters
+        ----------
+        matrix : array of shape (n_features, n_outputs)
+
+        Examples
+        --------
+        >>> from trueridge.kernels import RBF
+        >>> along_the_diagonal = RBF(gamma=1).transformed([[1], [-1]])
+        >>> along_the_diagonal([[0, 0]], [[5, 5], [1, 0]]).round(4)
+        array([[1.    , 0.3679]])
+        """
+        return Transformed(self, cast(Any, matrix))
+
 
 @dataclass(frozen=True)
 class Constant(ComposedKernel, Composable):
@@ -116,6 +144,16 @@ class _Nested(ComposedKernel, Composable):
                 f"{depth} deep and has {total:,}. Group a long sum, as in sum(first) + sum(rest)."
             )
         vars(self).update(_depth=depth, _parts=total)
+
+
+def _check_columns(kernel: Kernel, count: int) -> None:
+    """Refuse a kernel that is on a column beyond those that it is given."""
+    last = max((max(term.columns or [0]) for term in terms_of(kernel)), default=0)
+    if last >= count:
+        raise ValueError(
+            f"The kernel is already on column {last}, which is not among the {count} that it is "
+            "now given. They are counted from 0 again."
+        )
 
 
 @dataclass(frozen=True)
@@ -180,12 +218,7 @@ class OnColumns(_Nested):
     def __post_init__(self) -> None:
         self._adopt(self.kernel)
         object.__setattr__(self, "columns", _positions(self.columns))
-        last = max((max(term.columns or [0]) for term in terms_of(self.kernel)), default=0)
-        if last >= len(self.columns):
-            raise ValueError(
-                f"The kernel is already on column {last}, which is not among the "
-                f"{len(self.columns)} that it is now given. They are counted from 0 again."
-            )
+        _check_columns(self.kernel, len(self.columns))
 
     def __repr__(self) -> str:
         return f"{_bracketed(self.kernel, Sum, Product, Scaled)}.on({spelled(self.columns)})"
@@ -203,9 +236,10 @@ class OnSphere(_Nested):
     def __post_init__(self) -> None:
         self._adopt(self.kernel)
         for term in terms_of(self.kernel):
-            if term.chart or term.kernel.of_chord() is None:
+            if term.chart or term.matrices or term.kernel.of_chord() is None:
                 raise ValueError(
-                    f"Only RBF, Laplacian and Matern can be put on the sphere; got {self.kernel!r}."
+                    "Only RBF, Laplacian and Matern can be put on the sphere, as can "
+                    f"RationalQuadratic; got {self.kernel!r}."
                 )
 
     def __repr__(self) -> str:
@@ -213,6 +247,26 @@ class OnSphere(_Nested):
 
     def fold(self, leaf: Leaf, number: Lift) -> Any:
         return fold(self.kernel, lambda term: leaf(_on_sphere(term)), number)
+
+
+@dataclass(frozen=True)
+class Transformed(_Nested):
+    """What `kernel.transformed(matrix)` gives."""
+
+    kernel: Kernel
+    matrix: Matrix
+
+    def __post_init__(self) -> None:
+        self._adopt(self.kernel)
+        object.__setattr__(self, "matrix", _frozen_matrix(self.matrix))
+        _check_columns(self.kernel, len(self.matrix[0]))
+
+    def __repr__(self) -> str:
+        rows = [list(row) for row in self.matrix]
+        return f"{_bracketed(self.kernel, Sum, Product, Scaled)}.transformed({rows})"
+
+    def fold(self, leaf: Leaf, number: Lift) -> Any:
+        return fold(self.kernel, lambda term: leaf(term.transformed(self.matrix)), number)
 
 
 def rebuilt(
@@ -229,11 +283,11 @@ def rebuilt(
             return replace(part, k1=visit(part.k1), k2=visit(part.k2))
         if isinstance(part, Scaled):
             return replace(part, factor=number(part.factor), kernel=visit(part.kernel))
-        if isinstance(part, OnColumns | OnSphere):
+        if isinstance(part, OnColumns | OnSphere | Transformed):
             return replace(part, kernel=visit(part.kernel))
         if isinstance(part, Constant):
             return Constant(number(part.value))
-        return leaf(next(positions), part)
+        return leaf(next(positions), part) if terms_of(part) else part
 
     return cast(Kernel, visit(kernel))
 
@@ -285,3 +339,17 @@ def _positions(columns: Any) -> tuple[int, ...]:
     if counts.max() > 1:
         raise ValueError(f"columns holds {distinct[counts.argmax()]} more than once.")
     return tuple(values.tolist())
+
+
+def _frozen_matrix(matrix: Any) -> Matrix:
+    try:
+        values = np.asarray(unmasked(matrix, "matrix"))
+        numeric = values.dtype.kind in "iuf" and values.ndim == 2 and values.size > 0
+    except ValueError:  # its rows differ in length
+        numeric = False
+    if not (numeric and np.all(np.abs(values.astype(float)) <= LARGEST)):
+        raise ValueError(
+            "matrix must have a row of finite numbers for each column of X, none larger than "
+            f"{LARGEST:g}; got {matrix!r}."
+        )
+    return tuple(map(tuple, values.astype(float).tolist()))

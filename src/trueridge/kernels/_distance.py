@@ -1,15 +1,19 @@
 """Kernels that fall from 1 to 0 as a distance grows."""
 
 from dataclasses import dataclass, replace
+from numbers import Real
 
 import numpy as np
 from scipy import sparse
 
 from trueridge._arrays import LARGEST, Array, Rows
-from trueridge.kernels._arithmetic import DECAY_ERROR, Arithmetic, Number
+from trueridge.kernels._arithmetic import DECAY_ERROR, LOG_ERROR, Arithmetic, Number
 from trueridge.kernels._base import Definiteness, Rounding
-from trueridge.kernels._measures import Measure
+from trueridge.kernels._measures import Measure, squared_norms
 from trueridge.kernels._scaled import ScaledKernel
+
+LARGEST_SHAPE = 1e12
+"""The limit on the shape of a `RationalQuadratic`, and on its reciprocal."""
 
 
 class RadialKernel(ScaledKernel):
@@ -126,6 +130,57 @@ class Matern(RadialKernel):
         # For each nu, r|k'(r)| < 0.61 and r·k(r) < 1.2; the polynomial takes six roundings.
         root = rounding.measure / 2 + 1.5 * rounding.unit
         return 0.61 * root + (1.2 * 2 + DECAY_ERROR + 6) * rounding.unit
+
+
+@dataclass(frozen=True)
+class RationalQuadratic(RadialKernel):
+    """The kernel (1 + Σ gamma·(x - z)²/shape) ** -shape, a mixture of Gaussian ones of all widths.
+
+    Parameters
+    ----------
+    gamma : float, array of shape (n_features,) or None
+        None means 1/n_features.
+    shape : float
+        The smaller it is, the more the widths vary. As it grows, the kernel becomes `RBF`.
+
+    Examples
+    --------
+    >>> RationalQuadratic(gamma=0.08, shape=2)([[0, 0]], [[3, 4]])
+    array([[0.25]])
+    """
+
+    shape: float = 1.0
+    measure = Measure.SQUARED
+    extends = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        number = isinstance(self.shape, Real) and not isinstance(self.shape, bool)
+        if not (number and 1 / LARGEST_SHAPE <= self.shape <= LARGEST_SHAPE):
+            raise ValueError(
+                f"shape must be a number from {1 / LARGEST_SHAPE:g} to {LARGEST_SHAPE:g}; "
+                f"got {self.shape!r}."
+            )
+        object.__setattr__(self, "shape", float(self.shape))
+
+    def check(self, X: Rows, name: str = "X") -> None:
+        """The kernel may be far from 0 at any distance, so a distance must not overflow."""
+        super().check(X, name)
+        if squared_norms(X, self.weights(X.shape[1])).max() > 1e300 * min(self.shape, 1.0):
+            raise ValueError(
+                f"The rational quadratic kernel overflows on {name}. Rescale {name}, or lower gamma."
+            )
+
+    def of_chord(self) -> "RationalQuadratic":
+        return replace(self, gamma=self._one_gamma())
+
+    def profile(self, t: Number, xp: Arithmetic) -> Number:
+        return xp.decay(xp.log1p(t / self.shape) * self.shape)
+
+    def entry_error(self, rounding: Rounding) -> float:
+        # A relative change in t changes the exponent by no more, relatively. The quotient and the
+        # product take two roundings each.
+        return super().entry_error(rounding) + 0.37 * (LOG_ERROR + 4) * rounding.unit
 
 
 @dataclass(frozen=True)

@@ -74,6 +74,9 @@ class _Duals:
         value = np.exp(-t.value)
         return Dual(value, value * -t.slope)
 
+    def log1p(self, x: Dual) -> Dual:
+        return Dual(np.log1p(x.value), x.slope / (1 + x.value))
+
     def sqrt(self, x: Dual) -> Dual:
         return x**0.5
 

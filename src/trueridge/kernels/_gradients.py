@@ -25,13 +25,15 @@ _PARALLEL = 1e-26
 """Where tan²(θ/2) or its inverse is below this, only rounding tells two directions apart."""
 
 
-def gradient(kernel: Kernel, Z: Array, X: Array, a: Array) -> Array:
-    """Return the gradient of k(Z, X) @ a at each row of Z."""
+def gradient(kernel: Kernel, Z: Array, X: Array, a: Array, weights: Array | float = 1.0) -> Array:
+    """Return the gradient of (weights * k(Z, X)) @ a at each row of Z."""
     tiles = [_TermTile(term, Z, X) for term in terms_of(kernel)]
     leaves = (Partials(tile.values, {index: 1.0}) for index, tile in enumerate(tiles))
     total = np.zeros((*Z.shape, a.shape[1]))
     for index, partial in combined(kernel, leaves, Partials).by_part.items():
-        total[:, _columns(tiles[index].term)] += tiles[index].gradient(partial, a)
+        tile = tiles[index]
+        own = tile.gradient(partial * weights, a)
+        total[:, _columns(tile.term)] += _through_matrices(tile.term, own)
     return total
 
 
@@ -45,7 +47,7 @@ def linear_weights(kernel: Kernel, X: Rows, a: Array) -> Array | None:
 
     def weights(term: Term) -> Array:
         own = np.zeros((X.shape[1], a.shape[1]))
-        own[_columns(term)] = dense(term.rows(X).T @ a)
+        own[_columns(term)] = _through_matrices(term, dense(term.rows(X).T @ a))
         return own
 
     return np.asarray(fold(kernel, weights))
@@ -84,7 +86,7 @@ class _TermTile:
             self.values = kernel.block(queries, centres)
 
     def gradient(self, partial: Array | float, a: Array) -> Array:
-        """Return the gradient in the term's own columns, given the whole's derivative by it."""
+        """Return the gradient by what the term selects, given the whole's derivative by it."""
         found = self._through_measure(self._slopes * partial, a) * np.reshape(self._gamma, (-1, 1))
         if self.term.chart:
             return _through_chart(self.term.chart, self._given, found)
@@ -124,6 +126,12 @@ class _TermTile:
 
 def _columns(term: Term) -> list[int] | slice:
     return np.s_[:] if term.columns is None else list(term.columns)
+
+
+def _through_matrices(term: Term, found: Array) -> Array:
+    for matrix in reversed(term.matrices):
+        found = np.array(matrix) @ found
+    return found
 
 
 def _weighted_sums(S: Array, x: Array, a: Array) -> Array:

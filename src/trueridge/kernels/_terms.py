@@ -8,36 +8,50 @@ expression on some kind of number. A plain kernel is an expression with one term
 from abc import abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import reduce
 from math import sqrt
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from trueridge._arrays import UNIT, Array, Rows, dense, row_width
+from trueridge._arrays import UNIT, Array, Rows, check_magnitude, dense, row_width
 from trueridge.kernels._base import FLOOR, Definiteness, Kernel, ProfileKernel
 from trueridge.kernels._charts import CHART_ERROR, Chart, points
 
 _CEILING = 1e200
 """The largest squared magnitude of any part of an expression."""
 
+Matrix: TypeAlias = tuple[tuple[float, ...], ...]
+
 
 @dataclass(frozen=True)
 class Term:
-    """A kernel on some columns of the rows, or on the points to which a chart takes those."""
+    """A kernel on a view of the rows: some columns, times any matrices, and then any chart."""
 
     kernel: ProfileKernel
     columns: tuple[int, ...] | None = None
     chart: Chart | None = None
     rounded_gamma: bool = False
     """Whether the chart's kernel has a gamma that is one rounding from the true one."""
+    matrices: tuple[Matrix, ...] = ()
 
     def on(self, columns: tuple[int, ...]) -> "Term":
         """Return this term for wider rows, of which it has so far seen only these columns."""
         own = columns if self.columns is None else tuple(columns[i] for i in self.columns)
         return replace(self, columns=own)
 
+    def transformed(self, matrix: Matrix) -> "Term":
+        """Return this term for rows of which it has so far seen the product with a matrix."""
+        if self.columns is not None:
+            matrix = tuple(tuple(row[j] for j in self.columns) for row in matrix)
+        return replace(self, columns=None, matrices=(matrix, *self.matrices))
+
     def selected(self, X: Rows) -> Rows:
-        """Return the term's columns. Consecutive ones are not copied."""
+        """Return what the chart is given, or the kernel if there is no chart."""
+        return reduce(mapped, self.matrices, self._own_columns(X))
+
+    def _own_columns(self, X: Rows) -> Rows:
+        """Consecutive columns are not copied."""
         if self.columns is None:
             return X
         first = self.columns[0]
@@ -52,11 +66,13 @@ class Term:
     def width(self, X: Rows) -> int:
         """Return the number of columns of `rows`."""
         selected = X.shape[1] if self.columns is None else len(self.columns)
+        selected = len(self.matrices[-1][0]) if self.matrices else selected
         return self.chart.width(selected) if self.chart else int(selected)
 
     def stored(self, X: Rows) -> int:
         """Return at least the most values that one of `rows` stores."""
-        return self.width(X) if self.chart else min(self.width(X), row_width(X))
+        filled = self.chart or self.matrices
+        return self.width(X) if filled else min(self.width(X), row_width(X))
 
     def check(self, X: Rows, name: str) -> None:
         if self.columns is not None:
@@ -66,10 +82,19 @@ class Term:
                     f"{X.shape[1]} columns. They are counted from 0."
                 )
             name = f"{name}[:, {spelled(self.columns)}]"
+        own = self._own_columns(X)
+        for matrix in self.matrices:
+            if len(matrix) != own.shape[1]:
+                raise ValueError(
+                    f"The kernel's matrix has {len(matrix)} rows, but {name} has {own.shape[1]} "
+                    "columns. It needs one row for each column."
+                )
+            name = f"({name} @ matrix)"
+            check_magnitude(own := mapped(own, matrix), name)
         if self.chart is None:
-            self.kernel.check(self.selected(X), name)
+            self.kernel.check(own, name)
             return
-        self.chart.check(own := dense(self.selected(X)), name)
+        self.chart.check(own := dense(own), name)
         if np.ndim(gamma := self.kernel.weights(1)) and np.size(gamma) != self.width(X):
             raise ValueError(
                 f"gamma has {np.size(gamma) // 2} values, but {name} has {own.shape[1]} features. "
@@ -93,7 +118,46 @@ class Term:
         width = self.width(X)
         if self.chart:
             return self.kernel.block_error(np.empty((0, width)), width) + self.chart_error(width)
-        return self.kernel.block_error(self.selected(X[:1]), min(terms, width))
+        stored = width if self.matrices else min(terms, width)
+        return self.kernel.block_error(self.selected(X[:1]), stored)
+
+
+def mapped(X: Rows, matrix: Matrix) -> Array:
+    """Return X @ matrix, with the same roundings for a row in any batch and on any machine.
+
+    These rounded rows define the exact model. BLAS would round them in no fixed way.
+    """
+    total = np.zeros((X.shape[0], len(matrix[0])))
+    for column, row in zip(dense(X).T, np.array(matrix), strict=True):
+        total += np.multiply.outer(column, row)
+    return total
+
+
+class Noise(float):
+    """The number that a white term gives to `fold`. It is 0, as the term is between two rows."""
+
+    variance: float
+
+    @staticmethod
+    def of(variance: float) -> "Noise":
+        noise = Noise()
+        noise.variance = variance
+        return noise
+
+
+@dataclass(frozen=True)
+class Variance:
+    """The two parts of the variance of some rows. They add and multiply as the kernels do."""
+
+    signal: Array | float
+    noise: Array | float = 0.0
+
+    def __add__(self, other: "Variance") -> "Variance":
+        return Variance(self.signal + other.signal, self.noise + other.noise)
+
+    def __mul__(self, other: "Variance") -> "Variance":
+        noise = self.signal * other.noise + self.noise * (other.signal + other.noise)
+        return Variance(self.signal * other.signal, noise)
 
 
 Leaf: TypeAlias = Callable[[Term], Any]
@@ -210,6 +274,16 @@ class ComposedKernel(Kernel):
                 f"The kernel overflows on {name}: it, or a part of it, passes {_CEILING:g}. "
                 f"Rescale {name}, or use smaller factors."
             )
+
+    def white_noise(self, X: Rows, weights: Array | float = 1.0) -> Array:
+        def leaf(term: Term) -> Variance:
+            return Variance(term.kernel.diagonal(term.rows(X)))
+
+        def number(value: float) -> Variance:
+            noise = value.variance / weights if isinstance(value, Noise) else 0.0
+            return Variance(float(value), noise)
+
+        return _filled(fold(self, leaf, number).noise, X.shape[:1])
 
     def block(self, X: Rows, Z: Rows) -> Array:
         values = fold(self, lambda term: term.kernel.block(term.rows(X), term.rows(Z)))

@@ -18,6 +18,7 @@ from trueridge._proof.trend import Trend
 from trueridge.kernels._base import Kernel
 from trueridge.kernels._custom import Function, Precomputed
 from trueridge.kernels._translation import NO_LIMITS, Limits, translated, white_variance
+from trueridge.kernels._white import without_white
 
 
 def weights_of(sample_weight: ArrayLike | None, rows: int) -> Array:
@@ -58,7 +59,7 @@ class Training:
     flat: bool
     """Whether y came as a vector, so that predictions should too."""
     noise: float = 0.0
-    """The variance of a WhiteKernel that was part of the user's kernel. It belongs to alpha."""
+    """The variance of a white term that was part of the user's kernel. It belongs to alpha."""
     limits: Limits = NO_LIMITS
     """The bounds that the user's kernel had on its parameters."""
     weight_error: float = 0.0
@@ -85,9 +86,8 @@ def _formats(kernel: Kernel) -> dict[str, Any]:
     return {"accept_sparse": "csr", "dtype": None if isinstance(kernel, Function) else dtype}
 
 
-def _white_noise(kernel: Function, X: Rows) -> float:
-    """Return the variance of any WhiteKernel within one of scikit-learn's kernels."""
-    noise = white_variance(kernel.function, X)
+def _one_variance(noise: Array) -> float:
+    """Return the white noise that a kernel gives to every row."""
     if np.ptp(noise) > 0:
         raise ValueError(
             "The kernel's white noise differs from row to row, so it cannot be added to alpha. "
@@ -129,7 +129,7 @@ def training_data(
     noise = 0.0
     limits = NO_LIMITS
     if isinstance(kernel, Function) and kernel.sample_rows is None:  # as the user gave it
-        noise = _white_noise(kernel, rows)
+        noise = _one_variance(white_variance(kernel.function, rows))
         if not kernel.parameters and (ours := translated(kernel.function, rows.shape[1])):
             kernel = ours.kernel
             limits = ours.limits
@@ -137,6 +137,9 @@ def training_data(
     rows = checked_rows(rows, kernel)
     if isinstance(kernel, Function):
         kernel = kernel.fitted(rows)
+    elif (signal := without_white(kernel)) != kernel:
+        noise = _one_variance(kernel.white_noise(rows))
+        kernel = signal or kernel
     y = targets.reshape(len(targets), -1)
     return Training(kernel, rows, y, weights, targets.ndim == 1, noise, limits)
 

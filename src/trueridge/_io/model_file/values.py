@@ -15,7 +15,15 @@ from trueridge._io.model_file.archive import ARRAY_KINDS
 from trueridge._io.model_file.fields import Fields, Record, matrix_record
 from trueridge.kernels._activations import ActivationLike, freeze
 from trueridge.kernels._base import Kernel
-from trueridge.kernels._composed import DEEPEST, OnColumns, OnSphere, Product, Scaled, Sum
+from trueridge.kernels._composed import (
+    DEEPEST,
+    OnColumns,
+    OnSphere,
+    Product,
+    Scaled,
+    Sum,
+    Transformed,
+)
 from trueridge.kernels._custom import Function, Precomputed
 
 KERNELS: dict[str, tuple[type[Kernel], tuple[str, ...]]] = {
@@ -39,6 +47,9 @@ KERNELS: dict[str, tuple[type[Kernel], tuple[str, ...]]] = {
     "scaled": (Scaled, ("kernel", "factor")),
     "on_columns": (OnColumns, ("kernel", "columns")),
     "on_sphere": (OnSphere, ("kernel",)),
+    "rational_quadratic": (kernels.RationalQuadratic, ("gamma", "shape")),
+    "white": (kernels.White, ("noise",)),
+    "transformed": (Transformed, ("kernel", "matrix")),
 }
 _PARTS = ("k1", "k2", "kernel")
 """The fields that hold other kernels."""
@@ -52,11 +63,15 @@ _SETTING_TYPES = {
     "value": Finite,
     "factor": Finite,
     "columns": tuple[int, ...],
+    "shape": Finite,
+    "noise": Finite,
+    "matrix": tuple[tuple[Finite, ...], ...],
 }
 _PROCESS_KERNELS = {
     "RBF": process.RBF,
     "Matern": process.Matern,
     "ExpSineSquared": process.ExpSineSquared,
+    "RationalQuadratic": process.RationalQuadratic,
     "DotProduct": process.DotProduct,
     "ConstantKernel": process.ConstantKernel,
     "WhiteKernel": process.WhiteKernel,
@@ -91,7 +106,7 @@ def json_setting(value: Any, name: str) -> Any:
         return kernel_record(value)
     if callable(value):
         raise cannot_save(f"its {name}", value)
-    return list(value) if isinstance(value, tuple) else value
+    return [json_setting(item, name) for item in value] if isinstance(value, tuple) else value
 
 
 def read_kernel(fields: Fields, depth: int = 0) -> Kernel:

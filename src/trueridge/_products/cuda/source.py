@@ -31,6 +31,12 @@ class _Record:
     def decay(self, t: Any) -> Any:
         return self.emit("tl.exp(-{})", t)
 
+    def log1p(self, x: Any) -> Any:
+        """The quotient takes out the rounding of 1 + x (Goldberg, 1991, theorem 4)."""
+        whole = x + 1.0
+        rounded = whole - 1.0
+        return self.where(rounded > 0.0, self.emit("tl.log({})", whole) * (x / rounded), x)
+
     def sqrt(self, x: Any) -> Any:
         return self.emit("tl.sqrt({})", x)
 

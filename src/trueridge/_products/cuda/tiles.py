@@ -28,6 +28,9 @@ class Tensors:
     def decay(self, t: Number) -> Number:
         return torch.exp(-t)
 
+    def log1p(self, x: Number) -> Number:
+        return torch.log1p(x)
+
     def sqrt(self, x: Number) -> Number:
         return torch.sqrt(x)
 

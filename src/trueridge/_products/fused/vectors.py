@@ -65,6 +65,11 @@ CUTOFF = {Precision.SINGLE: 32.0, Precision.DOUBLE: 140.0}
 
 LOG2_E = 1.4426950408889634
 
+LN_2 = 0.6931471805599453
+
+LOG_TERMS = {Precision.SINGLE: 5, Precision.DOUBLE: 11}
+"""So many terms of the series of atanh(s) are accurate to within rounding, for |s| < 0.172."""
+
 
 def near_exp2(f: Any, degree: int) -> Any:
     """Evaluate `EXP2`. At the highest degree the high terms go in pairs, for a shorter chain."""
@@ -287,6 +292,28 @@ class Vectors:
         """Return 2**x as 2**n · 2**f, with n whole and |f| <= 1/2. It must be a normal number."""
         shifted = x + self.rounder
         return self.scaled(near_exp2(x - (shifted - self.rounder), degree), shifted)
+
+    def log1p(self, x: Vector) -> Vector:
+        """Write 1 + x as 2**n·(1 + f), with 1 + f from √½ to √2, and sum 2·atanh(f/(2 + f)).
+
+        Where n is 0, f is x itself. Elsewhere the result is over 0.34, so that rounding 1 + x costs
+        it 3 unit roundoffs. The series costs 5, the multiple of log 2 another 4, and the sum 1.
+        """
+        builder = self.builder
+        whole = x + 1.0
+        bits = self._bits(whole)
+        shift = bits.type([self._fraction_bits] * bits.type.count)
+        power = builder.ashr(builder.sub(bits, self._bits(x.like(0.5**0.5))), shift)
+        reduced = builder.bitcast(builder.sub(bits, builder.shl(power, shift)), x.value.type)
+        shifted = builder.add(power, self._bits(x.like(self.rounder)))
+        n = x.holding(builder.bitcast(shifted, x.value.type)) - self.rounder
+        f = self.where(n > 0.0, x.holding(reduced) - 1.0, x)
+        s = f / (f + 2.0)
+        square = s * s
+        series = x.like(0.0)
+        for k in reversed(range(LOG_TERMS[self.precision])):
+            series = series * square + 2 / (2 * k + 1)
+        return n * LN_2 + s * series
 
     def _bits(self, x: Vector) -> ir.Value:
         whole = ir.IntType(8 * self.precision.dtype.itemsize)

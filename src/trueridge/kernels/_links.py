@@ -1,0 +1,23 @@
+"""Ties the parameters of a kernel to theta, the vector on which an optimiser works."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TypeAlias
+
+
+@dataclass(frozen=True)
+class Link:
+    """A parameter is in proportion to exp(power·theta), for its own entries of theta."""
+
+    positions: tuple[int, ...]
+    """One for each of the parameter's values. -1 marks a value that is fixed."""
+    power: int = 1
+
+
+Links: TypeAlias = Mapping[str, Link]
+"""By the names that `get_params` gives. A parameter without a link is fixed."""
+
+
+def within(outer: str, links: Links) -> dict[str, Link]:
+    """Name the links as a kernel does that holds theirs in the field `outer`."""
+    return {f"{outer}__{name}": link for name, link in links.items()}
