@@ -20,12 +20,14 @@ if TYPE_CHECKING:
     from trueridge._estimators.exact.display import SearchDisplay
     from trueridge._estimators.exact.kernel_ridge import KernelRidge
     from trueridge._estimators.exact.kernel_ridge_cv import KernelRidgeCV
+    from trueridge._estimators.process.regressor import GaussianProcessRegressor
     from trueridge._io.model_file.document import load, save
     from trueridge.theory._diagnose import diagnose
 
 __all__ = [
     "AutoKernelRidge",
     "AutoKernelRidgeClassifier",
+    "GaussianProcessRegressor",
     "HermiteRidge",
     "KernelRidge",
     "KernelRidgeCV",
@@ -48,6 +50,7 @@ __all__ = [
 _HOMES = {
     "AutoKernelRidge": "_estimators.automatic.regressor",
     "AutoKernelRidgeClassifier": "_estimators.automatic.classifier",
+    "GaussianProcessRegressor": "_estimators.process.regressor",
     "HermiteRidge": "_estimators.approximate.hermite",
     "KernelRidge": "_estimators.exact.kernel_ridge",
     "SearchDisplay": "_estimators.exact.display",

@@ -31,7 +31,8 @@ class Detrended:
         self._H = H
         self._solved = factor.solve(H)
         self._gram = H.T @ self._solved
-        self._gains = self._solved @ np.linalg.pinv(self._gram, rcond=0.0, hermitian=True)
+        self._covariance = _inverse(self._gram)
+        self._gains = self._solved @ self._covariance
 
     def solve(self, B: Array) -> Array:
         """Return PB."""
@@ -42,6 +43,10 @@ class Detrended:
     def logdet(self) -> float:
         """Return log det A + log det(HᵀA⁻¹H), as the restricted likelihood has it."""
         return self._factor.logdet() + float(np.linalg.slogdet(self._gram)[1])
+
+    def absorbed(self) -> tuple[Array, Array]:
+        """Return U and V for which P = A⁻¹ - UVᵀ."""
+        return self._gains, self._solved
 
     def inverse_diagonal(self) -> Array:
         absorbed = np.einsum("ij,ij->i", self._gains, self._solved)
@@ -57,9 +62,18 @@ class Detrended:
         V = self._factor.solve(k)
         missing = h - self._H.T @ V
         V += self._gains @ missing
-        multipliers = np.linalg.pinv(self._gram, rcond=0.0, hermitian=True) @ missing
+        multipliers = self._covariance @ missing
         explained = np.einsum("ij,ij->j", k, V) - np.einsum("ij,ij->j", h, multipliers)
         return Kriging(V, explained, multipliers)
+
+
+def _inverse(gram: Array) -> Array:
+    """Invert at a unit diagonal, so that the units of the trend's columns do not matter."""
+    if not gram.size:
+        return gram
+    roots = np.sqrt(np.abs(gram.diagonal()))
+    scale = np.outer(*[np.where(roots > 0, roots, 1.0)] * 2)
+    return np.asarray(np.linalg.pinv(gram / scale, rcond=0.0, hermitian=True) / scale)
 
 
 @dataclass(frozen=True)

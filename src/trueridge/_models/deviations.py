@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from trueridge._arrays import Array, Rows, spans
+from trueridge._models import gradients
 from trueridge._models.exact import ExactModel
 from trueridge._products.devices import Machine
 from trueridge._proof.amplitude import amplitude, in_units_of_y
@@ -26,6 +27,8 @@ class GaussianView:
     given: float | None
     settings: Settings
     machine: Machine
+    definite: bool = False
+    """Whether the covariance has been factorised, which is enough for upper bounds."""
 
     def amplitudes(self) -> Bounds:
         """Bound each target's amplitude."""
@@ -57,6 +60,20 @@ class GaussianView:
             )
         return bounds
 
+    def deviation_gradients(self, Z: Rows, noise: float = 0.0) -> Array:
+        """Return the derivatives of the deviations by each column, with this variance added."""
+        self._require_process()
+        alphas = self.model.problem.alpha
+        with self.machine.cpu() as cpu:
+            found = gradients.zeros(Z, len(alphas), cpu)
+            for alpha in np.unique(alphas):
+                posterior = self.model.posterior(float(alpha), self.machine)
+                variances, slopes = posterior.variance_gradients(Z, self.settings, cpu)
+                twice = 2 * np.sqrt(variances + noise)[:, None]
+                slopes = np.divide(slopes, twice, out=np.zeros_like(slopes), where=twice > 0)
+                found[:, :, alphas == alpha] = slopes[:, :, None]
+        return self.model.shaped(found * self.amplitudes().upper)
+
     def _bounds(self, Z: Rows, tol: float | None) -> tuple[Bounds, Array]:
         """Also tell for each point whether the bounds are close enough."""
         self._require_process()
@@ -86,7 +103,7 @@ class GaussianView:
                 "A deviation needs k(z, z) at each new point, which a precomputed kernel does not "
                 "give. Use a named kernel, a kernel object or a callable."
             )
-        if self.model.certificate.status == "uncertifiable":
+        if self.model.certificate.status == "uncertifiable" and not self.definite:
             raise ValueError(
                 "A deviation needs a positive semidefinite kernel and a positive alpha, but "
                 f"{self.model.certificate.reason}."

@@ -112,7 +112,10 @@ class ExactModel(KernelModel):
         with machine.cpu() as cpu:
             if isinstance(predictor, PrimalModel):
                 return gradients.constant(predictor.coefficients, Z, cpu)
-            return gradients.of_sum(self.kernel, predictor.centres, predictor.coefficients, Z, cpu)
+            found = gradients.of_sum(self.kernel, predictor.centres, predictor.coefficients, Z, cpu)
+        if covariates := predictor.covariates:
+            found[:, list(covariates.trend.columns)] += covariates.coefficients
+        return found
 
     def linear_weights(self) -> Array | None:
         """Return a linear model's weights, of shape (features, targets), and None for any other."""

@@ -79,6 +79,12 @@ def in_units_of_y(deviations: Bounds, amplitudes: Bounds) -> Bounds:
     return _outwards(*map(np.multiply.outer, deviations, amplitudes))
 
 
+def with_noise(deviations: Array, variance: Array | float, scales: Array) -> Array:
+    """Bound from above the deviation at each point once noise is added, in each target's units."""
+    both = np.hypot(deviations, np.sqrt(variance))
+    return in_units_of_y(Bounds(both, both), Bounds(scales, scales)).upper
+
+
 def _outwards(lower: Array, upper: Array) -> Bounds:
     """Allow for the last few roundings. A NaN, which only overflow can make, proves nothing."""
     lower = np.where(lower < np.inf, lower, 0.0)

@@ -80,10 +80,17 @@ class TrendBasis:
         size = norm(beta[:-1], self._root.diagonal[:-1])
         return times((p + 3) * UNIT * np.sqrt(p), size, self._largest) + p * UNDERFLOW
 
-    def imbalance(self, a: Array, Z: Rows | None = None, rows: Array | None = None) -> Array:
+    def imbalance(
+        self,
+        a: Array,
+        Z: Rows | None = None,
+        rows: Array | None = None,
+        shares: Array | None = None,
+    ) -> Array:
         """Bound the size of Hᵀa for each column of a, or of Hᵀa - h(z) for each one's point.
 
-        The coefficients are for `rows`, or else for all the rows.
+        The coefficients are for `rows`, or else for all the rows. With a column of `shares`, there
+        is one point, which is that weighted sum of all the rows of Z.
         """
         if not self.trend.constant:
             return np.zeros(a.shape[1])
@@ -93,7 +100,9 @@ class TrendBasis:
             wanted = self.trend.basis(Z, self.centre).T
         sums = np.empty(wanted.shape)
         for j, (column, own) in enumerate(zip(H.T, wanted, strict=True)):
-            terms = np.vstack([column[:, None] * a, -own])
+            terms = np.vstack(
+                [column[:, None] * a, -own if shares is None else -own[:, None] * shares]
+            )
             sums[j] = total_bound(terms)
             if j < len(self.centre):  # its centring and its products are rounded
                 sums[j] += times(3 * UNIT, np.abs(terms).sum(axis=0)) + len(terms) * UNDERFLOW

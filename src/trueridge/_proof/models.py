@@ -1,6 +1,6 @@
 """Certified models: arrays and a kernel, which predict and bound on any machine."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from trueridge._products.enclosure import Enclosure
 from trueridge._products.interfaces import Device
 from trueridge._products.precision import SUM_ROUNDINGS
 from trueridge._proof.basis import Covariates
+from trueridge._proof.certificate import Certificate
 from trueridge._proof.problem import ProofError
 from trueridge._proof.rounding import MARGIN, norm, times
 from trueridge._proof.trend import design_rows
@@ -140,6 +141,19 @@ class DualModel:
             return self.error_bound(Z, cpu)
         sums = sum_rounding(self.kernel, self.centres, self.coefficients, self.intercept, Z, cpu)
         return sums + MARGIN * self.allowance
+
+
+def raised(
+    model: DualModel, certificate: Certificate, level: Array
+) -> tuple[DualModel, Certificate]:
+    """Add a known mean to each target. Its two additions round, which the bounds take in."""
+    rounding = times(3 * UNIT, np.abs(level) + np.abs(model.intercept))
+    bound = Bound.of(model.bound.slope, model.bound.offset + rounding)
+    largest = times(certificate.bound + rounding, MARGIN**2)
+    missed = certificate.status == "certified" and np.any(largest > certificate.tolerance)
+    status = "precision_floor" if missed else certificate.status
+    model = replace(model, intercept=model.intercept + level, bound=bound)
+    return model, replace(certificate, status=status, bound=largest)
 
 
 @dataclass(frozen=True, eq=False)

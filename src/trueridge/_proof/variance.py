@@ -1,5 +1,6 @@
 """Bounds on a Gaussian process's variance, from any v: see docs/derivations/deviations.md."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -57,6 +58,11 @@ class Process:
 class VarianceChecker:
     """Holds some points, and for each the best bounds so far on the process's variance there."""
 
+    quick = True
+    """Whether `check_above` may be used."""
+    noise_share = 1.0
+    """How much of the variance of one observation's noise an observation of a point would have."""
+
     def __init__(self, process: Process, Z: Rows) -> None:
         kernel = process.gram.kernel
         X = process.gram.centres
@@ -69,6 +75,18 @@ class VarianceChecker:
         self._entry_error = kernel.block_error(X, X.shape[1])
         self._lower = np.zeros(Z.shape[0])
         self._upper = np.full(Z.shape[0], np.inf)
+
+    def kernel_rows(self, cpu: Cpu) -> Callable[[Array], Array]:
+        """Return a quick function from points to a new array of their k(z, X), for a solver."""
+        return cpu.cross_rows(self.process.gram.kernel, self.points, self.process.gram.centres)
+
+    def basis_columns(self, points: Array) -> Array:
+        """Return h(z) as a column for each point."""
+        return self.process.trend.basis(self.points[points], self.process.basis.centre).T
+
+    def variances(self) -> Bounds:
+        """Return bounds on σ²(z)."""
+        return Bounds(self._lower.copy(), self._upper.copy())
 
     def deviations(self) -> Bounds:
         """Return bounds on σ(z), but for the rounding of a root, which `in_units_of_y` covers."""
@@ -122,12 +140,10 @@ class VarianceChecker:
         process = self.process
         gram = self.process.gram
         weights = self.process.weights[:, None]
-        Z = self.points[points]
         v = _copied(V, process, points)
         size = np.abs(v)
         prior = self.prior[points]
-        magnitude = gram.kernel.magnitude(Z)
-        k = cpu.cross_tiling(gram.kernel, Z, gram.centres).filled().T
+        k, magnitude = self._with_rows(points, cpu)
         k_error = times(self._entry_error, gram.magnitude()[:, None], magnitude)
         product = cpu.encloser(gram).enclose(v.copy(), allowance / (size.sum(axis=0) + 1))
         product = confirmed(gram, v, product, self._random, cpu)
@@ -158,6 +174,12 @@ class VarianceChecker:
         lower = value - MARGIN * (error + times(over(length, _least_eigenvalue(process)), length))
         self._lower[points] = np.fmax(self._lower[points], np.where(lower < np.inf, lower, 0.0))
         return np.asarray(r)
+
+    def _with_rows(self, points: Array, cpu: Cpu) -> tuple[Array, Array]:
+        """Return k(X, z) as a column for each point, and the magnitudes that its error is for."""
+        gram = self.process.gram
+        Z = self.points[points]
+        return cpu.cross_tiling(gram.kernel, Z, gram.centres).filled().T, gram.kernel.magnitude(Z)
 
     def _imbalance(self, v: Array, points: Array, rows: Array | None = None) -> Array:
         """Bound the size of Hᵀv - h(z) for each column."""

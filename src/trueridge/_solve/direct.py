@@ -10,6 +10,7 @@ from trueridge._factors.projection import Projection
 from trueridge._factors.spectral import SpectralFactor
 from trueridge._products.interfaces import Device
 from trueridge._proof.problem import Problem
+from trueridge._solve.grouping import gathered
 from trueridge._solve.plan import Planner
 from trueridge._solve.settings import Keeper, Observer, Progress, ignore
 from trueridge._solve.solver import Factorisation
@@ -90,3 +91,14 @@ class DirectSolver(Factorisation):
     def solve(self, B: Array, alpha: Array, goal: Array, keep: Keeper = ignore) -> Array:
         X = self._system.solve(self.project(self.scale * B), alpha)
         return np.asarray(self.scale * self.project(X))
+
+
+class GivenInverse(Factorisation):
+    """Solves for the groups of equal rows, by a factorisation of the rows as given."""
+
+    def __init__(self, inverse: Callable[[Array], Array], groups: Array) -> None:
+        self._inverse = inverse
+        self._groups = groups
+
+    def solve(self, B: Array, alpha: Array, goal: Array, keep: Keeper = ignore) -> Array:
+        return gathered(self._inverse(B[self._groups]), self._groups)

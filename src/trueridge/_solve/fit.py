@@ -11,7 +11,7 @@ from trueridge._products.interfaces import Device
 from trueridge._proof.dual import DualChecker
 from trueridge._proof.problem import Problem
 from trueridge._solve import plan
-from trueridge._solve.direct import DirectSolver
+from trueridge._solve.direct import DirectSolver, GivenInverse
 from trueridge._solve.grouping import gathered, propose_groups, scattered
 from trueridge._solve.iterative import IterativeSolver
 from trueridge._solve.primal import fit_primal
@@ -69,6 +69,9 @@ class _DualFit:
 
     def run(self) -> Solution:
         checker = self._checker
+        if inverse := self._settings.inverse:
+            Refinement(checker, self._aim).run(GivenInverse(inverse, self._groups), self._zero)
+            return self._solution("direct", 1)
         direct_cost = self._planner.direct_cost(checker.problem.alpha, self._settings.solver)
         if direct_cost > 0 and checker.provable:
             if solution := self._iterate(direct_cost):

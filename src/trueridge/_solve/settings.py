@@ -44,3 +44,6 @@ class Settings:
     aim: Array | None = None
     """A bound to work towards in place of the tolerance, for each target and in the units of y.
     It is at most the tolerance, by which the fit is still judged."""
+    inverse: Callable[[Array], Array] | None = None
+    """If the caller has factorised the problem: gives the coefficients for any targets, again for
+    the rows as given. No other solver is then used."""

@@ -17,6 +17,7 @@ from trueridge._solve.iterative import IterativeSolver
 from trueridge._solve.plan import GROUP, Planner, vector_bytes
 from trueridge._solve.settings import Settings
 from trueridge._uncertainty.greedy import GreedySearch
+from trueridge._uncertainty.joint import Predictors
 from trueridge._uncertainty.low_rank import bound_by_low_rank
 from trueridge.kernels._base import Definiteness
 
@@ -35,6 +36,9 @@ GREEDY_COST = 3000
 ROUNDS = 8
 """The most times that an iterative solve is checked and taken further."""
 
+JOINT_TOL = 0.01
+"""The `tol` to which an iterative solve finds the predictor of each point."""
+
 
 @dataclass(frozen=True)
 class Deviations:
@@ -50,6 +54,9 @@ class Posterior(Protocol):
 
     def deviations(self, Z: Rows, tol: float | None, settings: Settings, cpu: Cpu) -> Deviations:
         """Bring the two bounds within `tol` of each other. With None, only the upper matters."""
+
+    def variance_gradients(self, Z: Rows, settings: Settings, cpu: Cpu) -> tuple[Array, Array]:
+        """Return the variance at each point, and its derivative by each column."""
 
 
 class KernelPosterior:
@@ -69,6 +76,24 @@ class KernelPosterior:
         else:
             close = self.bound(checker, tol, settings, cpu)
         return Deviations(checker.deviations(), close)
+
+    def variance_gradients(self, Z: Rows, settings: Settings, cpu: Cpu) -> tuple[Array, Array]:
+        variances = np.empty(Z.shape[0])
+        gradients = np.empty(Z.shape)
+        for some in spans(Z.shape[0], min(_affordable(self.process.gram.size, cpu), 512)):
+            checker = VarianceChecker(self.process, Z[some])
+            gradients[some] = self.predictors(checker, settings, cpu).variance_gradients(cpu)
+            variances[some] = checker.variances().upper
+        return variances, gradients
+
+    def predictors(self, checker: VarianceChecker, settings: Settings, cpu: Cpu) -> Predictors:
+        """Find a vector over all the rows for each point of a new checker, and have it checked."""
+        V = np.empty((self.process.gram.size, len(checker.prior)))
+        if factor := self._factorised(cpu):
+            self._solve_directly(factor, checker, cpu, both=False, kept=V)
+            return Predictors(checker, V, np.ones(V.shape[1], dtype=bool))
+        self._iterate(checker, JOINT_TOL, settings, cpu, kept=V)
+        return Predictors(checker, V, self._within(checker, JOINT_TOL))
 
     def bound_above(self, checker: VarianceChecker, cpu: Cpu) -> Array:
         """Give every point an upper bound. Tell for each whether that is thought to be close."""
@@ -97,7 +122,8 @@ class KernelPosterior:
 
     def _within(self, checker: VarianceChecker, tol: float) -> Array:
         lower, upper = checker.deviations()
-        return np.asarray(upper - lower <= tol * np.sqrt(lower**2 + self._noise))
+        noise = self._noise * checker.noise_share
+        return np.asarray(upper - lower <= tol * np.sqrt(lower**2 + noise))
 
     def _factorised(self, cpu: Cpu) -> GrowingCholesky | None:
         gram = self.process.gram
@@ -120,25 +146,43 @@ class KernelPosterior:
 
     @np.errstate(over="ignore", invalid="ignore", divide="ignore")
     def _solve_directly(
-        self, factor: GrowingCholesky, checker: VarianceChecker, cpu: Cpu, *, both: bool
+        self,
+        factor: GrowingCholesky,
+        checker: VarianceChecker,
+        cpu: Cpu,
+        *,
+        both: bool,
+        kept: Array | None = None,
     ) -> None:
-        """The quicker check serves for an upper bound alone, if its rounding is small."""
+        """The quicker check serves for an upper bound alone, if its rounding is small.
+
+        The vectors are written to `kept`, if that is given.
+        """
         gram = self.process.gram
         count = len(checker.prior)
-        basis = self.process.basis
-        detrended = Detrended(factor, basis.H)
-        to_rows = cpu.cross_rows(gram.kernel, checker.points, gram.centres)
+        detrended = Detrended(factor, self.process.basis.H)
+        to_rows = checker.kernel_rows(cpu)
         for some in spans(count, min(_affordable(gram.size, cpu), 512)):
             points = np.arange(some.start, some.stop)
             prior = checker.prior[some]
-            h = self.process.trend.basis(checker.points[some], basis.centre).T
-            best = detrended.krige(to_rows(points).T, h)
+            best = detrended.krige(to_rows(points).T, checker.basis_columns(points))
+            if kept is not None:
+                kept[:, some] = best.vectors
             allowance = ROUNDING * np.sqrt(np.abs(prior)) * np.sqrt(np.abs(prior - best.explained))
-            rough = ~(checker.check_above(points, best.vectors, cpu) <= allowance) | both
+            rough = np.ones(len(points), dtype=bool)
+            if checker.quick:
+                rough = ~(checker.check_above(points, best.vectors, cpu) <= allowance) | both
             if rough.any():
                 checker.check(points[rough], best.vectors[:, rough], allowance[rough], cpu)
 
-    def _iterate(self, checker: VarianceChecker, tol: float, settings: Settings, cpu: Cpu) -> None:
+    def _iterate(
+        self,
+        checker: VarianceChecker,
+        tol: float,
+        settings: Settings,
+        cpu: Cpu,
+        kept: Array | None = None,
+    ) -> None:
         """Solve Av = k by conjugate gradients, for a group of points at a time."""
         (unmet,) = np.nonzero(~self._within(checker, tol))
         if not len(unmet):
@@ -158,15 +202,17 @@ class KernelPosterior:
         start = np.linalg.solve(basis.H.T @ weighted, weighted.T).T
         for some in spans(len(unmet), solver.plan.group):
             points = unmet[some]
-            V = start @ basis.trend.basis(checker.points[points], basis.centre).T
-            gap = self._allowed_gap(checker, tol)[points]
+            V = start @ checker.basis_columns(points)
             residual = checker.check(points, V, np.inf, cpu)
+            gap = self._allowed_gap(checker, tol)[points]
             for _ in range(ROUNDS):
                 goal = np.sqrt(gap * self.process.alpha)  # by equation (13)
                 V += solver.solve(residual, alpha[: len(points)], goal)
                 before = problem.norm(residual)
                 allowance = np.fmin(gap, goal * np.abs(V).sum(axis=0) / np.sqrt(weights.sum())) / 16
                 residual = checker.check(points, V, allowance, cpu)
+                if kept is not None:
+                    kept[:, points] = V
                 left = ~self._within(checker, tol)[points]
                 stalled = np.all((problem.norm(residual) > before / 2)[left])
                 if not left.any() or solver.exhausted or (stalled and not solver.strengthen()):
@@ -180,7 +226,7 @@ class KernelPosterior:
     def _allowed_gap(self, checker: VarianceChecker, tol: float) -> Array:
         """Return how far below its upper bound a variance's lower bound may be."""
         _, upper = checker.deviations()
-        distance = tol / (1 + tol) * np.sqrt(upper**2 + self._noise)
+        distance = tol / (1 + tol) * np.sqrt(upper**2 + self._noise * checker.noise_share)
         return np.asarray(distance * np.maximum(2 * upper - distance, distance))
 
 

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from trueridge._arrays import Rows
+from trueridge._arrays import Array, Rows
 from trueridge._products.cpu import Cpu
 from trueridge._proof.design import DesignMatrix, InverseRoot
 from trueridge._proof.problem import Problem
 from trueridge._proof.rounding import Bounds
+from trueridge._proof.trend import design_rows
 from trueridge._proof.whitening import whitening
 from trueridge._solve.settings import Settings
 from trueridge._uncertainty.deviations import Deviations
@@ -37,3 +38,10 @@ class LinearPosterior:
             return Deviations(unknown, np.zeros(count, dtype=bool))
         close = self.root.most - self.root.least <= (tol or 0.03)
         return Deviations(self.root.row_norms(Z, self.root.alpha), np.full(count, close))
+
+    def variance_gradients(self, Z: Rows, settings: Settings, cpu: Cpu) -> tuple[Array, Array]:
+        if (root := self.root) is None:
+            raise ValueError("The columns are too nearly dependent for a deviation. Raise alpha.")
+        images = design_rows(Z, root.centre, len(root.T)) @ root.T
+        gradients = 2 * root.alpha * images @ root.T[: Z.shape[1]].T
+        return root.alpha * np.sum(images**2, axis=1), gradients

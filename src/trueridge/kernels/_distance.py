@@ -168,7 +168,7 @@ class RationalQuadratic(RadialKernel):
         super().check(X, name)
         if squared_norms(X, self.weights(X.shape[1])).max() > 1e300 * min(self.shape, 1.0):
             raise ValueError(
-                f"The rational quadratic kernel overflows on {name}. Rescale {name}, or lower gamma."
+                f"RationalQuadratic overflows on {name}. Rescale {name}, or lower gamma."
             )
 
     def of_chord(self) -> "RationalQuadratic":

@@ -74,7 +74,8 @@ class Translation:
 
     def __mul__(self, other: "Translation") -> "Translation":
         if isinstance(self.kernel, Constant):
-            links = {"factor": link for link in self.links.values()} | within("kernel", other.links)
+            links = {"factor": self.links["value"]} if self.links else {}
+            links |= within("kernel", other.links)
             scaled = Scaled(other.kernel, self.kernel.value)
             return Translation(scaled, self.limits + other.limits, links)
         return other * self if isinstance(other.kernel, Constant) else self._joined(Product, other)

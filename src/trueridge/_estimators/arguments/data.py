@@ -114,14 +114,23 @@ def numeric_targets(y: Rows) -> Array:
 
 
 def training_data(
-    estimator: Any, kernel: Kernel, X: ArrayLike, y: ArrayLike, sample_weight: Any
+    estimator: Any,
+    kernel: Kernel,
+    X: ArrayLike,
+    y: ArrayLike,
+    sample_weight: Any,
+    *,
+    reset: bool = True,
 ) -> Training:
-    """Check the arguments of `fit`, and note the features' number and names on the estimator."""
+    """Check the arguments of `fit`, and note the features' number and names on the estimator.
+
+    Without `reset`, those must be the ones already noted.
+    """
     X, y, sample_weight = in_memory(X, y=y, sample_weight=sample_weight)
     X = without_gaps(X, "X")
     ready = _ready(X, 2) and _ready(y, 1, 2) and np.shape(X)[0] == np.shape(y)[0]
     options = {"skip_check_array": True} if ready else {"multi_output": True}
-    rows, targets = validate_data(estimator, X, y, **options, **_formats(kernel))
+    rows, targets = validate_data(estimator, X, y, reset, **options, **_formats(kernel))
     if isinstance(kernel, Precomputed) and rows.shape[0] != rows.shape[1]:
         raise ValueError(f"A precomputed kernel must be square to fit; X has shape {rows.shape}.")
     targets = numeric_targets(targets)

@@ -1,6 +1,7 @@
 """What the two exact regressors have in common."""
 
 from numbers import Real
+from typing import Any
 
 from numpy.typing import ArrayLike
 from sklearn.base import MultiOutputMixin, RegressorMixin
@@ -56,6 +57,32 @@ class ExactRegressor(CheckedScore, MultiOutputMixin, RegressorMixin, ExactEstima
             return self._fitted.predict(Z, self._machine)
         deviations = self._as_process.deviations(Z)
         return self._fitted.predict(Z, self._machine), deviations
+
+    def predict_gradient(self, X: ArrayLike, return_std: bool = False) -> Any:
+        """Return the derivative of each prediction by each column. It carries no bound.
+
+        It is the gradient of the fitted model, computed on the CPU. A smaller `tol` brings it
+        closer to the exact model's. At a kink, it is the mean of the two one-sided derivatives. A
+        precomputed kernel or a callable raises a ValueError.
+
+        Parameters
+        ----------
+        X : array or sparse matrix of shape (n_queries, n_features)
+        return_std : bool, default=False
+            Whether to give the gradient of the deviation too. Beyond 5,000 rows, that takes an
+            iterative solve for each point.
+
+        Returns
+        -------
+        of_mean : ndarray of shape (n_queries, n_features) or (n_queries, n_features, n_targets)
+            In the units of y for each unit of the column.
+        of_std : ndarray of the same shape
+            Only if `return_std` is set.
+        """
+        of_mean = super().predict_gradient(X)
+        if not flag(return_std, "return_std"):
+            return of_mean
+        return of_mean, self._as_process.deviation_gradients(self._rows(X))
 
     def std_bounds(self, X: ArrayLike, tol: float = 0.01) -> Bounds:
         """Prove bounds on the deviation that `predict` gives with `return_std`.

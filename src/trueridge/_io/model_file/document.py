@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 import numpy as np
 from sklearn.base import BaseEstimator, is_classifier
-from sklearn.utils.validation import check_is_fitted
+from sklearn.exceptions import NotFittedError
 
 from trueridge._encoding.preprocessing import Preprocessing
 from trueridge._estimators.approximate.hermite import HermiteRidge
@@ -23,11 +23,13 @@ from trueridge._estimators.automatic.regressor import AutoKernelRidge
 from trueridge._estimators.exact.classifier import KernelRidgeClassifier, KernelRidgeClassifierCV
 from trueridge._estimators.exact.kernel_ridge import KernelRidge
 from trueridge._estimators.exact.kernel_ridge_cv import KernelRidgeCV
+from trueridge._estimators.process.regressor import GaussianProcessRegressor
 from trueridge._io.model_file import approximate, archive
 from trueridge._io.model_file.automatic import embedded_record, read_embedded
 from trueridge._io.model_file.exact import exact_record, read_exact
 from trueridge._io.model_file.fields import Fields, Record
 from trueridge._io.model_file.migration import migrate
+from trueridge._io.model_file.process import process_record, read_process
 from trueridge._io.model_file.values import read_value, value_record
 from trueridge._models.table import TableModel
 from trueridge._models.validation import Effect, Validation
@@ -52,6 +54,7 @@ _KINDS = {
     "kernel_ridge_classifier_cv": _Codec(
         KernelRidgeClassifierCV, exact_record, partial(read_exact, labels=True, tuned=True)
     ),
+    "gaussian_process": _Codec(GaussianProcessRegressor, process_record, read_process),
     "nystrom_ridge": _Codec(NystromRidge, approximate.nystrom_record, approximate.read_nystrom),
     "random_feature_ridge": _Codec(
         RandomFeatureRidge, approximate.network_record, approximate.read_network
@@ -152,10 +155,13 @@ def _estimator_record(model: Any) -> Record:
         raise TypeError(
             f"save takes one of trueridge's own estimators; got {type(model).__name__}."
         )
-    check_is_fitted(model)
+    if not model.__sklearn_is_fitted__():
+        raise NotFittedError(
+            f"This {type(model).__name__} is not fitted yet, so it cannot be saved."
+        )
     names = getattr(model, "feature_names_in_", None)
     fitted: Record = {
-        "features": int(model.n_features_in_),
+        "features": int(getattr(model, "n_features_in_", 1)),
         "feature_names": None if names is None else names.tolist(),
     }
     fitted |= _KINDS[name].record(model._fitted)
@@ -186,6 +192,8 @@ def _portable(name: str, value: object) -> object:
         return None
     if name == "cv" and not isinstance(value, str | Integral):
         return f"{type(value).__name__} (not saved)"  # A later fit refuses this value.
+    if name == "optimizer" and callable(value):
+        return f"{getattr(value, '__name__', type(value).__name__)} (not saved)"
     return value
 
 

@@ -10,7 +10,9 @@ from trueridge._io.model_file.calibration import intervals_record, read_interval
 from trueridge._io.model_file.fields import Fields, Outline, Record, matrix_record
 from trueridge._models.exact import ExactModel
 from trueridge._models.rows import TrainingRows
+from trueridge._proof.basis import Covariates
 from trueridge._proof.certificate import STATUSES, Certificate
+from trueridge._proof.design import InverseRoot
 from trueridge._proof.models import Bound, DualModel, PrimalModel
 from trueridge._proof.problem import Problem
 from trueridge._proof.rounding import Bounds
@@ -46,6 +48,7 @@ def exact_record(model: ExactModel) -> Record:
             "weights": problem.weights,
             "alpha": problem.alpha,
             "fit_intercept": problem.trend.constant,
+            "trend_columns": list(problem.trend.columns) or None,
         },
         "dual_coef": solution.dual_coefficients,
         "method": solution.method,
@@ -68,10 +71,10 @@ def read_exact(fields: Fields, *, labels: bool = False, tuned: bool = False) -> 
         training.numbers("y", X.shape[0], targets),
         training.non_negative("weights", X.shape[0]),
         training.non_negative("alpha", targets),
-        Trend(training.value("fit_intercept", bool)),
+        _read_trend(training, outline.features),
     )
     solution = Solution(
-        _read_predictor(fields.section("predictor"), X, targets),
+        _read_predictor(fields.section("predictor"), X, problem.trend, targets),
         # With a tiny alpha these may overflow. The predictor has coefficients of its own.
         fields.array("dual_coef", problem.y.shape, np.float64),
         outline.intercept,
@@ -103,6 +106,13 @@ def read_classes(fields: Fields, flat: bool, targets: int) -> Array:
     return classes
 
 
+def _read_trend(fields: Fields, features: int) -> Trend:
+    columns = fields.value("trend_columns", tuple[int, ...] | None) or ()
+    if not all(0 <= column < features for column in columns):
+        raise fields.error("trend_columns", f"from 0 to {features - 1}")
+    return Trend(fields.value("fit_intercept", bool), columns)
+
+
 def _read_certificate(fields: Fields, targets: int) -> Certificate:
     return Certificate(
         fields.choice("status", STATUSES),
@@ -125,10 +135,36 @@ def _predictor_record(model: DualModel | PrimalModel, X: Rows) -> Record:
         return {"form": "primal", "centre": model.centre, "whitening": model.whitening, **shared}
     kernel = values.kernel_record(model.kernel)
     rows = model.centres if isinstance(model.kernel, Precomputed) else _find_rows(model.centres, X)
-    centres = {"centres": matrix_record(model.centres)} if rows is None else {"centre_rows": rows}
+    centres: Record = (
+        {"centres": matrix_record(model.centres)} if rows is None else {"centre_rows": rows}
+    )
     if np.any(model.allowance):
         shared["allowance"] = np.asarray(model.allowance)
+    if model.covariates:
+        centres["covariates"] = _covariates_record(model.covariates)
     return {"form": "dual", "kernel": kernel, **centres, "weights": model.weights, **shared}
+
+
+def _covariates_record(covariates: Covariates) -> Record:
+    root = covariates.root
+    return {
+        "coefficients": covariates.coefficients,
+        "centre": root.centre,
+        "whitening": root.T,
+        "diagonal": root.diagonal,
+        "limits": np.array([root.least, root.most, root.drift, covariates.largest]),
+    }
+
+
+def _read_covariates(fields: Fields, trend: Trend, targets: int) -> Covariates:
+    p = len(trend.columns)
+    if not np.all((limits := fields.numbers("limits", 4)) > 0):
+        raise fields.error("limits", "positive")
+    least, most, drift, largest = limits.tolist()
+    T = fields.numbers("whitening", p + 1, p + 1)
+    diagonal = fields.non_negative("diagonal", p + 1)
+    root = InverseRoot(T, fields.numbers("centre", p), 0.0, least, most, drift, diagonal)
+    return Covariates(trend, fields.numbers("coefficients", p, targets), root, largest)
 
 
 def _find_rows(centres: Rows, X: Rows) -> Array | None:
@@ -139,7 +175,7 @@ def _find_rows(centres: Rows, X: Rows) -> Array | None:
     return rows if rows.max() < len(X) else None
 
 
-def _read_predictor(fields: Fields, X: Rows, targets: int) -> DualModel | PrimalModel:
+def _read_predictor(fields: Fields, X: Rows, trend: Trend, targets: int) -> DualModel | PrimalModel:
     n, d = X.shape
     intercept = fields.numbers("intercept", targets)
     bound = Bound(fields.non_negative("slope", targets), fields.non_negative("offset", targets))
@@ -166,7 +202,12 @@ def _read_predictor(fields: Fields, X: Rows, targets: int) -> DualModel | Primal
     allowance = fields.non_negative("allowance", targets) if "allowance" in fields else 0.0
     if np.any(allowance > bound.offset):
         raise fields.error("allowance", "at most the offset, of which it is a part")
-    return DualModel(kernel, centres, weights, coefficients, intercept, bound, allowance)
+    covariates = None
+    if trend.columns:
+        covariates = _read_covariates(fields.section("covariates"), trend, targets)
+    return DualModel(
+        kernel, centres, weights, coefficients, intercept, bound, allowance, covariates
+    )
 
 
 def _search_record(tuning: Tuning) -> Record:

@@ -25,6 +25,7 @@ from trueridge.kernels._composed import (
     Transformed,
 )
 from trueridge.kernels._custom import Function, Precomputed
+from trueridge.kernels._foreign import ForeignKernel
 
 KERNELS: dict[str, tuple[type[Kernel], tuple[str, ...]]] = {
     "rbf": (kernels.RBF, ("gamma",)),
@@ -97,7 +98,9 @@ def kernel_record(kernel: Kernel) -> Record:
     for name, (kind, fields) in KERNELS.items():
         if type(kernel) is kind:
             return {"name": name} | {key: json_setting(getattr(kernel, key), key) for key in fields}
-    raise cannot_save("its kernel", kernel.function if isinstance(kernel, Function) else kernel)
+    raise cannot_save(
+        "its kernel", kernel.function if isinstance(kernel, Function | ForeignKernel) else kernel
+    )
 
 
 def json_setting(value: Any, name: str) -> Any:

@@ -1,0 +1,1 @@
+"""The estimator that takes the place of scikit-learn's Gaussian process."""

@@ -1,0 +1,1 @@
+"""Learns all the parameters of a kernel by maximising the marginal likelihood."""

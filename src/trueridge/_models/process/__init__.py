@@ -1,0 +1,1 @@
+"""A Gaussian process, before and after it has seen any data."""

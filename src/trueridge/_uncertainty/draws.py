@@ -1,0 +1,74 @@
+"""Random draws of a Gaussian process: from a covariance matrix, or from a sparse factor."""
+
+from typing import TypeAlias
+
+import numpy as np
+from scipy.linalg import lapack, solve_triangular
+
+from trueridge._arrays import UNIT, Array, spans
+from trueridge._equal_rows import first_copies
+from trueridge._products.cpu import Cpu
+from trueridge._products.lowrank.sets import Conditional, conditionals
+from trueridge._system.blas import pivoted_cholesky
+from trueridge._system.blas_limits import blas_threads
+from trueridge.kernels._base import Kernel
+
+Random: TypeAlias = np.random.RandomState | np.random.Generator
+
+FEW_POINTS = 500
+"""Up to so many points, NumPy's own method is quick enough, so a seed means what it does there."""
+
+REDUNDANT = 1e-10
+"""A neighbour is ignored if the others leave less than this fraction of its variance."""
+
+
+def dense_draws(covariance: Array, count: int, random: Random) -> Array:
+    """Return a column for each draw about 0. The covariance may be singular."""
+    size = len(covariance)
+    if size <= FEW_POINTS:
+        return random.multivariate_normal(np.zeros(size), covariance, count, check_valid="ignore").T
+    lower, order = pivoted_cholesky(covariance.copy(), UNIT)
+    draws = np.empty((size, count))
+    draws[order] = lower @ random.standard_normal((lower.shape[1], count))
+    return draws
+
+
+@blas_threads(1)
+def sparse_draws(kernel: Kernel, X: Array, count: int, random: Random, cpu: Cpu) -> Array:
+    """Draw the prior without its white noise, block by block, given each block's neighbours."""
+    rows, places = np.unique(first_copies(X), return_inverse=True)
+    X = X[rows]
+    blocks = conditionals(kernel, X, cpu.pool, cpu.resources.chunk)
+    draws = np.empty((len(X), count))
+
+    def regressions(some: slice) -> list[tuple[Array, Array, Array, Array]]:
+        return [_regression(kernel, X, block) for block in blocks[some]]
+
+    for part in cpu.pool_for(kernel).map(regressions, spans(len(blocks), 16)):
+        for own, given, weights, root in part:
+            draws[own] = weights @ draws[given] + root @ random.standard_normal((len(own), count))
+    return np.asarray(draws[places])
+
+
+def _regression(kernel: Kernel, X: Array, block: Conditional) -> tuple[Array, Array, Array, Array]:
+    """Return a block's rows, its useful neighbours, their weights, and a root of the rest."""
+    K = kernel.block(X[block.rows], X[block.rows])
+    own = np.s_[block.given :]
+    least = REDUNDANT * K.diagonal().max()
+    lower, order = _pivoted(K[: block.given, : block.given], least)
+    useful = order[: lower.shape[1]]
+    lower = lower[: len(useful)]
+    white = solve_triangular(lower, K[useful, own], lower=True, check_finite=False)
+    weights = solve_triangular(lower.T, white, check_finite=False).T
+    left, order = _pivoted(K[own, own] - white.T @ white, least / 1e4)
+    root = np.zeros((len(order),) * 2)
+    root[order, : left.shape[1]] = left
+    return block.rows[own], block.rows[useful], weights, root
+
+
+def _pivoted(A: Array, least: float) -> tuple[Array, Array]:
+    """Return L and p with A[p][:, p] near LLᵀ. It stops at the first pivot under `least`."""
+    if not A.diagonal().max(initial=0.0) > least:
+        return np.empty((len(A), 0)), np.arange(len(A))
+    lower, order, rank, _ = lapack.dpstrf(A, tol=least, lower=True)
+    return np.tril(lower[:, :rank]), order - 1
