@@ -340,7 +340,11 @@ class Planner:
         if patience < SPARSE_PASSES / 3:  # the low-rank factor needs some passes too
             return plan
 
-        single &= survey.row_sum(gram, problem.weights) / alpha < SINGLE_CONDITION / 10
+        # A rough kernel on well-spaced rows is well conditioned, however small alpha is.
+        needed = survey.row_sum(gram, problem.weights) / (SINGLE_CONDITION / 10)
+        single = single and (
+            alpha > needed or survey.least_eigenvalue(gram, problem.weights) > needed
+        )
         products = SINGLE if single else DOUBLE
         factors = int(np.clip(free / 2 / factor_bytes, 1, 4))
         room = (free - factors * factor_bytes) / (16 * n)

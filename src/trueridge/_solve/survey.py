@@ -49,3 +49,16 @@ def _miniature(gram: Gram, weights: Array, start: int, stop: int) -> Array:
     rows = _spaced(start, stop)
     scale = np.sqrt(weights[rows] * (stop - start) / len(rows))
     return np.asarray(gram.block(rows, rows) * np.outer(scale, scale))
+
+
+def least_eigenvalue(gram: Gram, weights: Array) -> float:
+    """Guess at the least eigenvalue of √w K √w, from a few runs of neighbouring rows.
+
+    Closer pairs lie elsewhere, so the guess is well under what the runs show.
+    """
+    found = []
+    for start in np.linspace(0, max(gram.size - 128, 0), 8, dtype=int):
+        run = np.s_[start : start + 128]
+        scale = np.sqrt(weights[run])
+        found.append(np.linalg.eigvalsh(gram.block(run, run) * np.outer(scale, scale))[0])
+    return max(float(min(found)), 0.0) / 32

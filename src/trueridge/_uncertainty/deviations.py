@@ -9,9 +9,10 @@ from trueridge._arrays import Array, Rows, spans
 from trueridge._factors.detrended import Detrended
 from trueridge._factors.growing import GrowingCholesky
 from trueridge._products.cpu import Cpu
-from trueridge._products.precision import Storage
+from trueridge._products.precision import Precision, Storage
 from trueridge._proof.problem import Problem
 from trueridge._proof.rounding import Bounds
+from trueridge._proof.trend import Trend
 from trueridge._proof.variance import Process, VarianceChecker
 from trueridge._solve.iterative import IterativeSolver
 from trueridge._solve.plan import GROUP, Planner, vector_bytes
@@ -36,6 +37,9 @@ GREEDY_COST = 3000
 ROUNDS = 8
 """The most times that an iterative solve is checked and taken further."""
 
+NOISE_SHARE = 0.03
+"""An unproven fit leaves residuals of this fraction of the deviation of the noise."""
+
 JOINT_TOL = 0.01
 """The `tol` to which an iterative solve finds the predictor of each point."""
 
@@ -47,6 +51,17 @@ class Deviations:
     bounds: Bounds
     close: Array
     """For each point, whether the bounds are as close as was asked."""
+
+
+@dataclass(frozen=True)
+class Unproven:
+    """A fit that no checker has seen."""
+
+    coefficients: Array
+    trend: Array
+    """The coefficients of the process's basis."""
+    close: bool
+    """Whether the solver reached its goal."""
 
 
 class Posterior(Protocol):
@@ -175,6 +190,54 @@ class KernelPosterior:
             if rough.any():
                 checker.check(points[rough], best.vectors[:, rough], allowance[rough], cpu)
 
+    def _solver(
+        self, columns: int, trend: Trend, settings: Settings, cpu: Cpu
+    ) -> tuple[IterativeSolver, Problem]:
+        """Return a solver for so many columns, and a problem with the shape of one group."""
+        gram = self.process.gram
+        width = min(columns, GROUP, _affordable(gram.size, cpu))
+        alpha = np.full(width, self.process.alpha)
+        problem = Problem(np.empty((gram.size, width)), self.process.weights, alpha, trend)
+        planner = Planner(gram, cpu.capabilities(gram), cpu.resources)
+        solver = IterativeSolver(
+            lambda way: cpu.store(gram, way) if way else gram, problem, planner, cpu, settings
+        )
+        return solver, problem
+
+    def fit(self, Y: Array, settings: Settings, cpu: Cpu, *, trend: bool = True) -> Unproven:
+        """Solve for other targets, with or without the trend, to well within their noise."""
+        process = self.process
+        gram = process.gram
+        basis = process.basis if trend else replace(process, trend=Trend(False)).basis
+        product = cpu.product(gram, Precision.DOUBLE)
+
+        def residual(a: Array, Y: Array) -> tuple[Array, Array]:
+            rest = Y - product.apply(a) - process.alpha * a / process.weights[:, None]
+            beta = basis.regress(rest)
+            return rest - basis.H @ beta, beta
+
+        if factor := self._factorised(cpu):
+            a = Detrended(factor, basis.H).solve(Y)
+            return Unproven(a, residual(a, Y)[1], close=True)
+        solver, problem = self._solver(Y.shape[1], basis.trend, settings, cpu)
+        a = np.zeros(Y.shape)
+        beta = np.zeros((basis.trend.terms, Y.shape[1]))
+        close = True
+        for some in spans(Y.shape[1], solver.plan.group):
+            r = Y[:, some]
+            goal = np.full(r.shape[1], NOISE_SHARE * np.sqrt(process.alpha * gram.size))
+            for _ in range(ROUNDS):
+                before = problem.norm(r)
+                a[:, some] += solver.solve(r, problem.alpha[: len(goal)], goal)
+                r, beta[:, some] = residual(a[:, some], Y[:, some])
+                left = problem.norm(r) > goal
+                stalled = np.all((problem.norm(r) > before / 2)[left])
+                if not left.any() or solver.exhausted or (stalled and not solver.strengthen()):
+                    break
+            close &= not left.any()
+            solver.reset()
+        return Unproven(a, beta, close)
+
     def _iterate(
         self,
         checker: VarianceChecker,
@@ -187,15 +250,9 @@ class KernelPosterior:
         (unmet,) = np.nonzero(~self._within(checker, tol))
         if not len(unmet):
             return
-        gram = self.process.gram
         weights = self.process.weights
-        width = min(len(unmet), GROUP, _affordable(gram.size, cpu))
-        alpha = np.full(width, self.process.alpha)
-        problem = Problem(np.empty((gram.size, width)), weights, alpha, self.process.trend)
-        planner = Planner(gram, cpu.capabilities(gram), cpu.resources)
-        solver = IterativeSolver(
-            lambda way: cpu.store(gram, way) if way else gram, problem, planner, cpu, settings
-        )
+        solver, problem = self._solver(len(unmet), self.process.trend, settings, cpu)
+        alpha = problem.alpha
         # The solver keeps Hᵀv as it is, so v begins as the least vector for which that is h(z).
         basis = self.process.basis
         weighted = weights[:, None] * basis.H

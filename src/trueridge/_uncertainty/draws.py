@@ -1,4 +1,7 @@
-"""Random draws of a Gaussian process: from a covariance matrix, or from a sparse factor."""
+"""Random draws of a Gaussian process: from a covariance matrix, or from a sparse factor.
+
+The equation is in docs/derivations/process.md.
+"""
 
 from typing import TypeAlias
 
@@ -9,8 +12,10 @@ from trueridge._arrays import UNIT, Array, spans
 from trueridge._equal_rows import first_copies
 from trueridge._products.cpu import Cpu
 from trueridge._products.lowrank.sets import Conditional, conditionals
+from trueridge._solve.settings import Settings
 from trueridge._system.blas import pivoted_cholesky
 from trueridge._system.blas_limits import blas_threads
+from trueridge._uncertainty.deviations import NOISE_SHARE, KernelPosterior
 from trueridge.kernels._base import Kernel
 
 Random: TypeAlias = np.random.RandomState | np.random.Generator
@@ -48,6 +53,25 @@ def sparse_draws(kernel: Kernel, X: Array, count: int, random: Random, cpu: Cpu)
         for own, given, weights, root in part:
             draws[own] = weights @ draws[given] + root @ random.standard_normal((len(own), count))
     return np.asarray(draws[places])
+
+
+def matheron_draws(
+    posterior: KernelPosterior, Z: Array, count: int, random: Random, cpu: Cpu
+) -> tuple[Array, bool]:
+    """Equation (33): the error of kriging a draw of the prior is a draw of the posterior about 0.
+
+    Also tell whether the kriging reached its goal.
+    """
+    process = posterior.process
+    kernel = process.gram.kernel
+    X = process.gram.centres
+    noise = np.sqrt(process.alpha / process.weights)[:, None]
+    prior = sparse_draws(kernel, np.vstack([X, Z]), count, random, cpu)
+    seen = prior[: len(X)] + noise * random.standard_normal((len(X), count))
+    fit = posterior.fit(seen, Settings(), cpu)
+    kriged = cpu.evaluate(kernel, Z, X, fit.coefficients, NOISE_SHARE * noise.min())
+    kriged += process.trend.basis(Z, process.basis.centre) @ fit.trend
+    return prior[len(X) :] - kriged, fit.close
 
 
 def _regression(kernel: Kernel, X: Array, block: Conditional) -> tuple[Array, Array, Array, Array]:

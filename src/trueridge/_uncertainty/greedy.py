@@ -42,12 +42,13 @@ class GreedySearch:
         resources = cpu.resources
         self._row_noise = self._process.alpha / self._process.weights
         self._magnitude = np.maximum(gram.magnitude(), 1e-150)
+        self._deviation = np.sqrt(self._magnitude**2 + self._row_noise)
 
         shared = 4 * gram.nbytes + 8.0 * gram.size * (8 + 6 * resources.threads)
         least = shared + 8.0 * resources.threads * (12 * STEP) ** 2
         resources.require(least, f"Finding deviations from {gram.size:,} rows")
         each = (resources.memory - resources.scratch - shared) / resources.threads
-        self._candidates = min(CANDIDATES, gram.size, isqrt(int(each / 8)))
+        self._candidates = min(CANDIDATES, gram.size, isqrt(int(each / 12)))
         self._pool = cpu.pool_for(gram.kernel)
         one_thread = replace(resources, threads=1, memory=resources.memory // resources.threads)
         self._cpu = Cpu(one_thread, WorkerPool(1))
@@ -90,11 +91,15 @@ class GreedySearch:
         """Return the rows that tell the most about some point, and a few from all over."""
         gram = self._process.gram
         Z = self._checker.points[points]
-        if len(points) == 1:
-            total = gram.kernel.block(Z, gram.centres)
-        else:
-            total = self._cpu.evaluate(gram.kernel, gram.centres, Z, np.ones((len(points), 1)))
-        closeness = np.abs(total.ravel()) / np.sqrt(self._magnitude**2 + self._row_noise)
+        closeness = np.abs(gram.kernel.block(Z[:1], gram.centres)[0]) / self._deviation
+        if len(points) > 1:  # the others lie near the first, so their rows are among its own
+            most = min(4 * self._candidates, gram.size)
+            near = np.argpartition(closeness, -most)[-most:]
+            total = self._cpu.evaluate(
+                gram.kernel, gram.centres[near], Z, np.ones((len(points), 1))
+            )
+            closeness[:] = -1.0
+            closeness[near] = np.abs(total[:, 0]) / self._deviation[near]
         closeness[:: 16 * gram.size // self._candidates] = np.inf  # for an intercept or a trend
         return np.sort(np.argpartition(closeness, -self._candidates)[-self._candidates :])
 
@@ -109,7 +114,9 @@ class GreedySearch:
         k = kernel.block(checker.points[points], X).T
         basis = self._process.basis
         H = basis.H[rows]
-        h = basis.trend.basis(checker.points[points], basis.centre).T
+        h = checker.basis_columns(points)
+        to_candidates = self._cpu.cross_rows(kernel, X, X)
+        entries = np.empty((most, len(rows)))  # between the chosen rows and all the candidates
         chosen = np.empty(0, dtype=np.intp)
         factor = GrowingCholesky()
         residual = k
@@ -121,8 +128,9 @@ class GreedySearch:
             gain[chosen] = -1.0
             count = min(max(STEP, len(chosen) // 4), most - len(chosen))
             new = np.argpartition(gain, -count)[-count:]
+            entries[len(chosen) :][:count] = own = to_candidates(new)
             chosen = np.append(chosen, new)
-            factor.extend(self._cpu.cross_rows(kernel, X, X[chosen])(new), noise[new])
+            factor.extend(own[:, chosen], noise[new])
             best = Detrended(factor, H[chosen]).krige(k[chosen], h)
             variance = np.maximum(checker.prior[points] - best.explained, 0.0)
             if history:
@@ -135,7 +143,7 @@ class GreedySearch:
             if excess <= EXCESS or len(chosen) == most:
                 break
             residual = k + H @ best.multipliers
-            residual -= self._cpu.evaluate(kernel, X, X[chosen], best.vectors)
+            residual -= entries[: len(chosen)].T @ best.vectors
         checker.check_above(points, best.vectors, self._cpu, rows[chosen])
         self.rows_used[points] = len(chosen) * (len(points) == 1)
         return float(excess)

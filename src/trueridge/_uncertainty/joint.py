@@ -62,9 +62,9 @@ def covariance_times(process: Process, V: Array, cpu: Cpu) -> Array:
 
 
 def trend_covariance(process: Process, solved: Array, cpu: Cpu) -> Array:
-    """Equation (32), for the process's own basis H. `solved` should be near A⁻¹H."""
+    """Equation (32), for the process's own basis H. `solved` should span what A⁻¹H does."""
     H = process.basis.H
     sizes = np.linalg.norm(H, axis=0)
-    V = np.linalg.solve((solved / sizes).T @ (H / sizes), (solved / sizes).T).T / sizes
+    V = np.linalg.solve(solved.T @ (H / sizes), solved.T).T / sizes
     half = V.T @ covariance_times(process, V, cpu)
     return np.asarray((half + half.T) / 2)

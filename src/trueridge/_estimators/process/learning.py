@@ -10,13 +10,17 @@ from sklearn.exceptions import ConvergenceWarning
 from trueridge._arrays import Array, whole_number
 from trueridge._estimators.process import compatible
 from trueridge._estimators.process.arguments import random_of
-from trueridge._learn.likelihood.family import Space, family_of
+from trueridge._learn.likelihood.family import LinkedFamily, Space, family_of
 from trueridge._learn.likelihood.observations import Observations
-from trueridge._learn.likelihood.search import maximise, maximise_with
+from trueridge._learn.likelihood.search import is_exact, maximise, maximise_with
 from trueridge._learn.likelihood.start import with_first_gammas
 from trueridge._products.devices import Machine
 from trueridge._warnings import warn
 from trueridge.kernels._base import Kernel
+
+LEAST_NOISE = 1e-6
+"""Where no dense solve is at hand, a `White` is not learnt below this share of y's variance. Less
+would change no prediction that matters, and its proof would need every pair of rows."""
 
 RESTART_REACH = 3.0
 """A restart of one of our kernels moves each entry of theta by up to so many of its units."""
@@ -47,6 +51,8 @@ def learn(
         kernel = kernel if optimizer is None else with_first_gammas(kernel, data.X)
     kernel = clone(kernel)
     family = family_of(kernel, data.X.shape[1], objects)
+    if native and not is_exact(family, len(data.y), machine.resources):
+        family = LinkedFamily.of(kernel, LEAST_NOISE * float(data.y.var(axis=0).min()))
     space = family.space
     family.first.check(data.X)
     if optimizer is None or not len(space.start):

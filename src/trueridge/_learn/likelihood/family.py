@@ -58,8 +58,11 @@ class LinkedFamily:
     space: Space
 
     @staticmethod
-    def of(kernel: Kernel) -> "LinkedFamily":
-        """Free every parameter that is not 0 or None, in the order of `get_params`."""
+    def of(kernel: Kernel, least_noise: float = 0.0) -> "LinkedFamily":
+        """Free every parameter that is not 0 or None, in the order of `get_params`.
+
+        A white term's noise may not fall under `least_noise`, unless it starts there.
+        """
         positions = count()
         links: dict[str, Link] = {}
         entries: list[tuple[float, ...]] = []
@@ -76,7 +79,8 @@ class LinkedFamily:
                 links[name] = Link(tuple(next(positions) if each else -1 for each in values))
                 limit = (LARGEST_SHAPE if kind == "shape" else LARGEST) / 2
                 for each in values[values > 0]:
-                    ends = np.clip([each / FARTHEST, each * FARTHEST], 1 / limit, limit)
+                    lowest = max(each / FARTHEST, min(each, least_noise) * (kind == "noise"))
+                    ends = np.clip([lowest, each * FARTHEST], 1 / limit, limit)
                     entries.append((np.log(each), *np.log(ends), 1.0))
         table = np.reshape(entries, (-1, 4))
         return LinkedFamily(kernel, links, Space(table[:, 0], table[:, 1:3], table[:, 3]))

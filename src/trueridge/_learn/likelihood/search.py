@@ -1,6 +1,7 @@
 """Chooses between the two likelihoods, and searches for the maximum from one start or several."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,14 @@ from trueridge._learn.likelihood.scoring import Summit, climb
 from trueridge._learn.likelihood.sparse import SparseLikelihood
 from trueridge._products.cpu import Cpu
 from trueridge._products.lowrank.sets import conditionals
+from trueridge._system.blas_limits import blas_threads
 from trueridge._system.resources import Resources
 
 EXACT_ROWS = 5000
 """Up to so many rows, the likelihood is exact."""
+
+SERIAL_ROWS = 768
+"""Up to so many rows, BLAS's threads would cost more than they save."""
 
 PILOT_BLOCKS = 200
 """A search with the sparse likelihood begins on so many of its blocks."""
@@ -54,7 +59,9 @@ def maximise(family: Family, data: Observations, starts: list[Array], cpu: Cpu) 
     # Where steps are cheap, they go on until the parameters have most of their digits.
     gain = float(np.clip(1e-3 * (rows / 2000) ** 4, 1e-10, 1e-3)) if exact else SPARSE_GAIN
     first = likelihood_near(space.start, family, data, cpu, PILOT_BLOCKS)
-    best = max((climb(first, space, start, gain) for start in starts), key=lambda end: end.value)
+    with blas_threads(1) if rows <= SERIAL_ROWS else nullcontext():
+        ends = [climb(first, space, start, gain) for start in starts]
+    best = max(ends, key=lambda end: end.value)
     if exact:
         return best
     return climb(likelihood_near(best.theta, family, data, cpu), space, best.theta, gain)

@@ -35,10 +35,6 @@ class ProcessData:
             weights=np.append(self.weights, weights),
         )
 
-    def with_targets(self, y: Array) -> "ProcessData":
-        """Return other targets for the same rows, with a level of 0 and a scale of 1."""
-        return replace(self, y=y, level=np.zeros(y.shape[1]), scale=np.ones(y.shape[1]))
-
     def observations(self, columns: tuple[int, ...] | None) -> Observations:
         """Return the data for the likelihood of a kernel that sees these columns."""
         X = self.X if columns is None else self.X[:, list(columns)]

@@ -23,7 +23,6 @@ from trueridge._proof.amplitude import with_noise
 from trueridge._proof.average import AverageChecker
 from trueridge._proof.certificate import Certificate
 from trueridge._proof.models import DualModel, raised
-from trueridge._proof.trend import Trend
 from trueridge._proof.variance import VarianceChecker
 from trueridge._solve.plan import GROUP
 from trueridge._solve.settings import Settings
@@ -31,14 +30,11 @@ from trueridge._solve.solver import Solution
 from trueridge._system.blas import cholesky
 from trueridge._system.resources import Resources
 from trueridge._uncertainty.deviations import KernelPosterior
-from trueridge._uncertainty.draws import Random, sparse_draws
+from trueridge._uncertainty.draws import Random, matheron_draws
 from trueridge._uncertainty.joint import trend_covariance
 from trueridge._warnings import warn
 from trueridge.kernels._base import Kernel
 from trueridge.kernels._foreign import ForeignKernel
-
-SAMPLE_TOL = 1e-3
-"""The `tol` of the solve that conditions a draw from the prior."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,27 +144,15 @@ class ProcessModel(KernelModel, Distribution):
         return quick and super()._suits_covariance(points, draws, resources)
 
     def _sparse_signal(self, Z: Array, count: int, random: Random, machine: Machine) -> Array:
-        """Matheron's rule, equation (33): a draw's own kriging error has the posterior's law."""
-        X = self.data.X
-        noise = np.sqrt(self.data.noise(self.covariance))[:, None]
-        errors = np.empty((len(Z), count))
-        together = int(np.clip(machine.resources.memory // (1024 * (len(X) + len(Z))), 1, 1024))
-        for some in spans(count, together):
-            with machine.cpu() as cpu:
-                both = np.vstack([X, Z])
-                draws = sparse_draws(self.kernel, both, some.stop - some.start, random, cpu)
-            seen = draws[: len(X)] + noise * random.standard_normal((len(X), draws.shape[1]))
-            solution = self._solved_for(self.data.with_targets(seen), machine)
-            with machine.device() as device:
-                errors[:, some] = draws[len(X) :] - solution.model.predict(Z, device)
-        return errors
-
-    def _solved_for(self, data: ProcessData, machine: Machine) -> Solution:
-        problem = data.problem(self.covariance)
-        with machine.device() as device:
-            solution, _ = solved(self.covariance, data, problem, Settings(SAMPLE_TOL), device)
-        _warn_unless(solution.method == "direct" or solution.certificate.status == "certified")
-        return solution
+        posterior = self._posterior(machine)
+        draws = np.empty((len(Z), count))
+        together = machine.resources.memory // (256 * (len(self.data.y) + len(Z))) + 1
+        with machine.cpu() as cpu:
+            for some in spans(count, together):
+                size = some.stop - some.start
+                draws[:, some], close = matheron_draws(posterior, Z, size, random, cpu)
+                _warn_unless(close)
+        return draws
 
     def average(self, Z: Array, shares: Array, machine: Machine) -> tuple[Array, Array]:
         """Return the mean of Σ shares·f(Z) and its deviation, for each target."""
@@ -230,12 +214,15 @@ class ProcessModel(KernelModel, Distribution):
 
     def trend_covariances(self, machine: Machine) -> Array:
         """Return those coefficients' covariance, of shape (terms, terms, targets)."""
-        process = self._posterior(machine).process
-        H = self.data.trend.basis(self.data.X, process.basis.centre)
-        plain = replace(self.data.with_targets(H), trend=Trend(False))
-        inverse_basis = self._solved_for(plain, machine).model.coefficients
+        posterior = self._posterior(machine)
+        process = posterior.process
+        # At the size of an observation, each column is solved as closely as a target would be.
+        H = process.basis.H / np.abs(process.basis.H).max(axis=0)
+        H *= np.sqrt(process.gram.diagonal().max() + process.alpha)
         with machine.cpu() as cpu:
-            centred = trend_covariance(process, inverse_basis, cpu)
+            fit = posterior.fit(H, Settings(), cpu, trend=False)
+            _warn_unless(fit.close)
+            centred = trend_covariance(process, fit.coefficients, cpu)
         change = self._from_centred()
         return np.multiply.outer(change @ centred @ change.T, self.scale**2)
 
