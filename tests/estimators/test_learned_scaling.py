@@ -7,7 +7,7 @@ from sklearn.gaussian_process import kernels as gp
 
 from trueridge import KernelRidge, KernelRidgeClassifierCV, KernelRidgeCV
 from trueridge._learn.scales import ScaledFamily
-from trueridge.kernels import RBF, Linear
+from trueridge.kernels import RBF, Linear, Matern
 
 
 def anisotropic(rows):
@@ -107,3 +107,22 @@ def test_the_classifier_learns_too():
 def test_what_cannot_be_learnt_is_refused(settings, message):
     with pytest.raises(ValueError, match=message):
         KernelRidgeCV(scaling="learned", **settings).fit(*anisotropic(20)[:2])
+
+
+@pytest.mark.parametrize(
+    ("bounds", "expected"), [((1e-5, 1e5), 3.0), ((3.03, 4.0), 3.03), ("fixed", 3.05)]
+)
+def test_a_period_is_refined_within_its_bounds(bounds, expected):
+    rng = np.random.default_rng(0)
+    X = rng.uniform(0, 50, (100, 1))
+    y = np.cos(2 * np.pi * X[:, 0] / 3) + 0.1 * rng.normal(size=100)
+    kernel = gp.ExpSineSquared(1.0, 3.05, periodicity_bounds=bounds)
+    learnt = KernelRidgeCV(kernel=kernel, scaling="learned").fit(X, y).kernel_
+    assert learnt.period == pytest.approx(expected, abs=0.003)
+
+
+def test_data_without_noise_are_not_smoothed():
+    X = np.random.default_rng(0).uniform(size=(40, 2))
+    y = (3 * X[:, 1] - 2 * X[:, 0] ** 2) ** 2 + 0.3 * np.cos(12 * X[:, 0])
+    model = KernelRidgeCV(kernel=Matern(nu=2.5), scaling="learned").fit(X, y)
+    assert np.abs(model.predict(X) - y).max() < 0.01 * y.std()

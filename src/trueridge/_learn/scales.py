@@ -19,6 +19,8 @@ from trueridge._learn.descent import (
     block_size,
     descend,
 )
+from trueridge._learn.likelihood import periods
+from trueridge._learn.likelihood.observations import Observations
 from trueridge._learn.objective import Targets
 from trueridge._products.cpu import Cpu
 from trueridge._products.space import coordinates, is_spatial
@@ -55,6 +57,8 @@ def learn_scales(
 ) -> Kernel:
     """Return a kernel of the same form. Within its limits, a given gamma is only a start."""
     sample = Sample.of(X, targets)
+    if not all(allowed and allowed.fixed for allowed in limits.periods):
+        kernel = _with_periods(kernel, limits, X, sample, settings.seed, cpu)
     family = ScaledFamily(kernel, X[sample.rows], limits)
     n = len(sample.rows)
     terms = terms_of(kernel)
@@ -62,13 +66,29 @@ def learn_scales(
     size = block_size(n, sum(widths), len(terms), cpu.resources)
     # Long steps let the gamma of a useless column fall by many orders of magnitude.
     steps = int(np.clip(n / 40, 140, 300))
-    schedule = Schedule(steps, size, likelihood=0.5, least_alpha=1e-10, longest_step=0.5)
+    # A kernel that needed less than this alpha would get a larger one, which a fit can certify, and
+    # would then smooth data that have no noise.
+    least_alpha = 1e-9 * min(n, 1000)
+    schedule = Schedule(steps, size, likelihood=0.5, least_alpha=least_alpha, longest_step=0.5)
     values, _ = descend(family, sample.targets, schedule, settings, cpu)
     learnt = family.kernel(values)
     if any(limits.numbers):
         return learnt
     # Only the ratios of the weights were learnt, so the kernel keeps the size that it was given.
     return _rescaled(learnt, _size(kernel, X) / _size(learnt, X))
+
+
+def _with_periods(
+    kernel: Kernel, limits: Limits, X: Rows, sample: Sample, seed: int, cpu: Cpu
+) -> Kernel:
+    some = np.random.default_rng(seed).permutation(len(sample.rows))[: periods.ROWS]
+    targets = sample.targets.take(some)
+    H = np.ones((len(some), targets.trend.terms))
+    data = Observations(
+        dense(X[sample.rows[some]]), targets.y, H, np.zeros(len(H)), targets.weights
+    )
+    ranges = [np.array(_logarithms(allowed)) for allowed in limits.periods]
+    return periods.with_likely_periods(kernel, ranges, data, cpu)
 
 
 class ScaledFamily:
