@@ -36,13 +36,16 @@ class Detrended:
 
     def solve(self, B: Array) -> Array:
         """Return PB."""
+        if not self._H.size:
+            return self._factor.solve(B)
         # Taking the trend off first keeps a large level from cancelling.
         X = self._factor.solve(B - self._H @ (self._gains.T @ B))
         return np.asarray(X - self._gains @ (self._H.T @ X))
 
     def logdet(self) -> float:
         """Return log det A + log det(HᵀA⁻¹H), as the restricted likelihood has it."""
-        return self._factor.logdet() + float(np.linalg.slogdet(self._gram)[1])
+        of_trend = float(np.linalg.slogdet(self._gram)[1]) if self._gram.size else 0.0
+        return self._factor.logdet() + of_trend
 
     def absorbed(self) -> tuple[Array, Array]:
         """Return U and V for which P = A⁻¹ - UVᵀ."""

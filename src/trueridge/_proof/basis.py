@@ -98,7 +98,7 @@ class TrendBasis:
         wanted = np.zeros((H.shape[1], a.shape[1]))
         if Z is not None:
             wanted = self.trend.basis(Z, self.centre).T
-        sums = np.empty(wanted.shape)
+        sums = np.empty((H.shape[1], a.shape[1]))
         for j, (column, own) in enumerate(zip(H.T, wanted, strict=True)):
             terms = np.vstack(
                 [column[:, None] * a, -own if shares is None else -own[:, None] * shares]

@@ -118,7 +118,7 @@ class DenseLikelihood:
             rows, columns = place
             own = inverse[place]
             if rows is columns:
-                own = np.tril(own) + np.tril(own, -1).T
+                own = np.where(np.tri(len(own), dtype=bool), own, own.T)
             W = left[rows] @ right[columns].T
             W -= targets * own
             tile: Tile = tiles(rows, columns, True)
@@ -129,7 +129,8 @@ class DenseLikelihood:
                 gradient[position] += np.vdot(W, slope)
                 if some.size:
                     across[:, position] += slope @ some[columns]
-                    down[:, position] += slope.T @ some[rows] if rows is not columns else 0.0
+                if some.size and rows is not columns:
+                    down[:, position] += slope.T @ some[rows]
             return gradient / (2 if rows is columns else 1), across, down
 
         gradient = np.zeros(count)

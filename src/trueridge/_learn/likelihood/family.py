@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from itertools import count
+from math import exp
 from typing import Any, Protocol
 
 import numpy as np
@@ -77,7 +78,7 @@ class LinkedFamily:
             elif kind in _POSITIVE and value is not None and np.any(value):
                 values = np.ravel(value)
                 links[name] = Link(tuple(next(positions) if each else -1 for each in values))
-                limit = (LARGEST_SHAPE if kind == "shape" else LARGEST) / 2
+                limit = _limit(kind) / 2
                 for each in values[values > 0]:
                     lowest = max(each / FARTHEST, min(each, least_noise) * (kind == "noise"))
                     ends = np.clip([lowest, each * FARTHEST], 1 / limit, limit)
@@ -86,20 +87,44 @@ class LinkedFamily:
         return LinkedFamily(kernel, links, Space(table[:, 0], table[:, 1:3], table[:, 3]))
 
     def kernel(self, theta: Array) -> Kernel:
-        given = self.first.get_params()
-        change = np.append(theta - self.space.start, 0.0)
-        params = {}
+        change = [*(theta - self.space.start).tolist(), 0.0]  # the last is for fixed values
+        kernel = self.first
         for name, link in self.links.items():
-            own = change[list(link.positions)].reshape(np.shape(given[name]))
-            with np.errstate(over="ignore"):
-                value = (
-                    given[name] + own if own.ndim == 2 else given[name] * np.exp(link.power * own)
-                )
-            params[name] = value.tolist()
-        return self.first._with_params(**params)
+            steps = [link.power * change[position] for position in link.positions]
+            kernel = _moved(kernel, name.split("__"), steps) if any(steps) else kernel
+        return kernel
 
     def tiles(self, kernel: Kernel, X: Array, weights: Array) -> Tiles:
         return tiles_of(kernel, self.links, X, weights)
+
+
+def _moved(kernel: Kernel, path: list[str], steps: list[float]) -> Kernel:
+    """Change one parameter. On few rows, the constructors' checks would outlast the likelihood."""
+    name, *rest = path
+    value = getattr(kernel, name)
+    if rest:
+        value = _moved(value, rest, steps)
+    elif name == "matrix":
+        value = tuple(map(tuple, (value + np.reshape(steps, np.shape(value))).tolist()))
+    elif isinstance(value, tuple):
+        value = tuple(_scaled(name, *pair) for pair in zip(value, steps, strict=True))
+    else:
+        value = _scaled(name, value, *steps)
+    changed = object.__new__(type(kernel))
+    vars(changed).update(vars(kernel), **{name: value})
+    return changed
+
+
+def _scaled(name: str, value: float, step: float) -> float:
+    if not step:
+        return value
+    if not 1 / _limit(name) <= (value := value * exp(min(step, 700.0))) <= _limit(name):
+        raise ValueError(f"theta takes {name} out of its range.")
+    return value
+
+
+def _limit(name: str) -> float:
+    return LARGEST_SHAPE if name == "shape" else LARGEST
 
 
 @dataclass(frozen=True)

@@ -6,21 +6,32 @@ so that it finds the maximum near its start.
 """
 
 from dataclasses import dataclass
+from math import sqrt
 
 import numpy as np
+from scipy.linalg import lapack
 
 from trueridge._arrays import Array
 from trueridge._learn.likelihood.family import Space
-from trueridge._learn.likelihood.observations import Evaluation, Likelihood
+from trueridge._learn.likelihood.observations import Likelihood
 
 FIRST_RADIUS = 1.5
 LARGEST_RADIUS = 4.0
 """The length of a step, in the space's units."""
 
+NEAR = 0.05
+"""After a step that gains less than this, the curvature is learnt from the gradients. The
+information equals it only on average, which would make the last steps many."""
+
 ROUNDING = 1e-3
 """If a step fails that promised less than this, rounding is taken to hide any further gain."""
 
+LEAST_DAMPING = 1e-6
+"""It stops parameters that do the same job from drifting against each other."""
+
 MOST_STEPS = 300
+
+_FALLING = np.linspace(1, 0, 128)[:, None]
 
 
 @dataclass(frozen=True)
@@ -33,52 +44,52 @@ class Summit:
 
 
 def climb(likelihood: Likelihood, space: Space, start: Array, gain: float) -> Summit:
-    """Go uphill until a step promises less than `gain` in the log likelihood."""
+    """Go uphill until a step promises less than `gain` in the log likelihood.
+
+    That last step needs no derivatives, and is not even tried if it promises far less.
+    """
     units = space.units
     theta = np.clip(start, *space.bounds.T)
     here = likelihood.at(theta)
-    curvature = here.information * np.outer(units, units)
+    squares = np.outer(units, units)
+    curvature = here.information * squares
     radius = FIRST_RADIUS
     for _ in range(MOST_STEPS):
         gradient = here.gradient * units
         lowest, highest = (space.bounds.T - theta) / units
         step = _best_step(gradient, curvature, lowest, highest, radius)
         promised = gradient @ step - step @ curvature @ step / 2
-        if not promised > gain:
+        if not promised > gain / 10:
             return Summit(theta, here.value)
         trial = np.clip(theta + step * units, *space.bounds.T)
-        there = likelihood.at(trial, here.value)
+        there = likelihood.at(trial, here.value if promised > gain else np.inf)
         kept = (there.value - here.value) / promised
-        if kept <= 0 and promised < ROUNDING:
-            return Summit(theta, here.value)
-        length = float(np.linalg.norm(step))
+        if promised <= gain or (kept <= 0 and promised < ROUNDING):
+            return Summit(trial, there.value) if kept > 0 else Summit(theta, here.value)
+        length = sqrt(step @ step)
         if kept < 0.25:
             radius = length / (2 if kept > 0 else 4)
         elif kept > 0.75:
             radius = min(max(radius, 2 * length), LARGEST_RADIUS)
         if kept > 0:
-            curvature = _corrected(here, there, trial - theta) * np.outer(units, units)
+            if there.value - here.value > NEAR:
+                curvature = there.information * squares
+            else:
+                curvature = _updated(curvature, step, gradient - there.gradient * units)
             theta = trial
             here = there
     return Summit(theta, here.value, converged=False)
 
 
-def _corrected(before: Evaluation, after: Evaluation, step: Array) -> Array:
-    """Return the information, updated as in BFGS for what the last step has shown.
-
-    The information matches the Hessian only near the maximum, and only if the model is right.
-    """
-    information = after.information
-    expected = (before.information + information) @ step / 2
-    image = information @ step
-    found = image + (before.gradient - after.gradient) - expected
-    curved = step @ image
-    if not curved > 0:
-        return information
-    if (ratio := step @ found / curved) < 0.2:  # Powell's damping keeps the matrix definite
-        found = image + 0.8 / (1 - ratio) * (found - image)
+def _updated(curvature: Array, step: Array, fall: Array) -> Array:
+    """Take in how the gradient fell over a step, as BFGS does."""
+    image = curvature @ step
+    if not (expected := step @ image) > 0:
+        return curvature
+    if (ratio := step @ fall / expected) < 0.2:  # Powell's damping keeps the matrix definite
+        fall = image + 0.8 / (1 - ratio) * (fall - image)
     return np.asarray(
-        information - np.outer(image, image) / curved + np.outer(found, found) / (step @ found)
+        curvature - np.outer(image, image) / expected + np.outer(fall, fall) / (step @ fall)
     )
 
 
@@ -89,10 +100,9 @@ def _best_step(
     step = np.zeros(len(gradient))
     free = np.where(gradient > 0, highest > 0, lowest < 0)
     while free.any():
-        pull = gradient[free] - curvature[np.ix_(free, ~free)] @ step[~free]
-        aim = step.copy()
-        aim[free] = _damped(pull, curvature[np.ix_(free, free)], radius)
-        nearest = np.clip(aim, lowest, highest)
+        aim = step * ~free
+        aim[free] = _damped((gradient - curvature @ aim)[free], curvature[free][:, free], radius)
+        nearest = np.minimum(np.maximum(aim, lowest), highest)
         if not (blocked := np.flatnonzero(nearest != aim)).size:
             return aim
         shares = (nearest - step)[blocked] / (aim - step)[blocked]
@@ -105,12 +115,11 @@ def _best_step(
 
 def _damped(gradient: Array, curvature: Array, radius: float) -> Array:
     """Return Newton's step, with the least damping that keeps it within the radius."""
-    values, vectors = np.linalg.eigh(curvature)
-    along = vectors.T @ gradient
-    if not (most := float(np.linalg.norm(along)) / radius) > 0:
+    values, vectors, _ = lapack.dsyev(curvature)
+    along = gradient @ vectors
+    if not (most := sqrt(along @ along) / radius) > 0:
         return np.zeros(len(gradient))
-    # The floor stops parameters that do the same job from drifting against each other.
-    dampings = np.geomspace(min(1e-6, most), most, 128)
-    steps = along / (np.abs(values) + dampings[:, None])
-    (short,) = np.nonzero(np.linalg.norm(steps, axis=1) <= radius * 1.001)
-    return np.asarray(vectors @ steps[short[0]])
+    dampings = most * min(LEAST_DAMPING / most, 1.0) ** _FALLING
+    steps = along / (np.abs(values) + dampings)
+    short = np.einsum("ij,ij->i", steps, steps) <= 1.001 * radius**2
+    return np.asarray(vectors @ steps[short.argmax()])

@@ -13,20 +13,20 @@ from trueridge._learn.likelihood.observations import Likelihood, Observations
 from trueridge._learn.likelihood.scoring import Summit, climb
 from trueridge._learn.likelihood.sparse import SparseLikelihood
 from trueridge._products.cpu import Cpu
-from trueridge._products.lowrank.sets import conditionals
+from trueridge._products.lowrank.sets import Conditional, conditionals
 from trueridge._system.blas_limits import blas_threads
 from trueridge._system.resources import Resources
 
 EXACT_ROWS = 5000
 """Up to so many rows, the likelihood is exact."""
 
-SERIAL_ROWS = 768
-"""Up to so many rows, BLAS's threads would cost more than they save."""
+PILOT_ROWS = 1000
+"""Beyond so many rows, a search begins with the sparse likelihood, and BLAS's threads pay."""
 
 PILOT_BLOCKS = 200
-"""A search with the sparse likelihood begins on so many of its blocks."""
+"""That beginning takes so many blocks at most."""
 
-SPARSE_GAIN = 0.1
+SPARSE_GAIN = 0.5
 """A search with the sparse likelihood ends when a step promises less than this."""
 
 
@@ -40,15 +40,15 @@ def is_exact(family: Family, rows: int, resources: Resources) -> bool:
     return rows <= EXACT_ROWS and resources.fits(needed)
 
 
-def likelihood_near(
-    theta: Array, family: Family, data: Observations, cpu: Cpu, most_blocks: int | None = None
-) -> Likelihood:
+def likelihood_near(theta: Array, family: Family, data: Observations, cpu: Cpu) -> Likelihood:
     """Return the likelihood. If it is sparse, the kernel of `theta` says which rows are near."""
     if is_exact(family, len(data.y), cpu.resources):
         return DenseLikelihood(family, data, cpu)
-    blocks = conditionals(family.kernel(theta), data.X, cpu.pool, cpu.resources.chunk)
-    stride = -(-len(blocks) // (most_blocks or len(blocks)))
-    return SparseLikelihood(family, data, blocks[::stride], cpu)
+    return SparseLikelihood(family, data, _blocks(theta, family, data, cpu), cpu)
+
+
+def _blocks(theta: Array, family: Family, data: Observations, cpu: Cpu) -> list[Conditional]:
+    return conditionals(family.kernel(theta), data.X, cpu.pool, cpu.resources.chunk)
 
 
 def maximise(family: Family, data: Observations, starts: list[Array], cpu: Cpu) -> Summit:
@@ -56,15 +56,20 @@ def maximise(family: Family, data: Observations, starts: list[Array], cpu: Cpu) 
     rows = len(data.y)
     space = family.space
     exact = is_exact(family, rows, cpu.resources)
+    if not exact or (rows > PILOT_ROWS and not isinstance(family, ForeignFamily)):
+        blocks = _blocks(space.start, family, data, cpu)
+        pilot = SparseLikelihood(family, data, blocks[:: -(-len(blocks) // PILOT_BLOCKS)], cpu)
+        ends = [climb(pilot, space, start, SPARSE_GAIN) for start in starts]
+        starts = [end.theta for end in (ends if exact else [max(ends, key=_value)])]
+    likelihood = likelihood_near(starts[0], family, data, cpu)
     # Where steps are cheap, they go on until the parameters have most of their digits.
-    gain = float(np.clip(1e-3 * (rows / 2000) ** 4, 1e-10, 1e-3)) if exact else SPARSE_GAIN
-    first = likelihood_near(space.start, family, data, cpu, PILOT_BLOCKS)
-    with blas_threads(1) if rows <= SERIAL_ROWS else nullcontext():
-        ends = [climb(first, space, start, gain) for start in starts]
-    best = max(ends, key=lambda end: end.value)
-    if exact:
-        return best
-    return climb(likelihood_near(best.theta, family, data, cpu), space, best.theta, gain)
+    gain = min(1e-2 * (rows / 1000) ** 3, 0.03) if exact else SPARSE_GAIN
+    with blas_threads(1) if rows <= PILOT_ROWS else nullcontext():
+        return max((climb(likelihood, space, start, gain) for start in starts), key=_value)
+
+
+def _value(summit: Summit) -> float:
+    return summit.value
 
 
 def maximise_with(

@@ -87,6 +87,8 @@ def _prepared(kernel: Any, links: Links, view: _View) -> Tiles:
         return _prepared(getattr(kernel, name), inside(name, links), seen)
 
     match kernel:
+        case ScaledKernel() | Periodic() | Linear():
+            return _ProfileTiles(kernel, links, view).tile
         case Sum():
             return _sum(part("k1"), part("k2"))
         case Product():
@@ -108,8 +110,6 @@ def _prepared(kernel: Any, links: Links, view: _View) -> Tiles:
                 own_motion = _Motion(link, view.X, np.eye(len(matrix[0])))
                 seen = replace(seen, motions=(*seen.motions, own_motion))
             return part("kernel", seen)
-    if isinstance(kernel, ScaledKernel | Periodic | Linear):
-        return _ProfileTiles(kernel, links, view).tile
     _refuse_motion(kernel, view)
     return lambda rows, columns, _: Tile(kernel.block(view.X[rows], view.X[columns]), _no_slopes)
 
@@ -185,7 +185,7 @@ class _ProfileTiles:
             kernel = RBF(kernel.gamma)
         self._kernel = kernel
         self._measure = kernel.measure
-        self._gamma = gamma = np.broadcast_to(kernel.weights(X.shape[1]), X.shape[1])
+        self._gamma = gamma = np.full(X.shape[1], kernel.weights(X.shape[1]))
         if self._measure in (Measure.SQUARED, Measure.ABSOLUTE):
             X = X - X[0]  # so that an offset costs no digits
         self._scales = (
