@@ -8,13 +8,16 @@ from hypothesis import strategies as st
 
 from tests import oracle
 from tests.proof.test_amplitude import assert_encloses
+from tests.proof.test_variance import FAULTS
 from trueridge import kernels
 from trueridge._factors.dense import DenseFactor
 from trueridge._factors.detrended import Detrended
 from trueridge._products.devices import open_cpu
+from trueridge._proof.average import AverageChecker
 from trueridge._proof.dual import DualChecker
 from trueridge._proof.problem import Problem
 from trueridge._proof.trend import Trend
+from trueridge._proof.variance import Process, VarianceChecker
 from trueridge._solve.fit import fit
 from trueridge._solve.grouping import gathered, propose_groups
 from trueridge._solve.settings import Settings
@@ -32,12 +35,12 @@ def cpu():
 
 
 def basis(trend, X):
-    return np.column_stack([X[:, list(trend.columns)], np.ones(len(X))])
+    return np.column_stack([X[:, list(trend.columns)], np.ones((len(X), int(trend.constant)))])
 
 
 def bordered(kernel, X, problem):
     A = oracle.gram(kernel, X, X).tolist()
-    H = oracle.balls(basis(problem.trend, X))
+    H = [list(map(arb, row)) for row in basis(problem.trend, X)]
     for i, weight in enumerate(problem.weights):
         A[i][i] += arb(float(problem.alpha[0])) / arb(weight)
     corner = [0] * problem.trend.terms
@@ -80,6 +83,42 @@ def test_any_coefficients_give_bounds_that_hold(cpu, seed, kernel, trend, alpha,
     for i, (value, bound) in enumerate(found):
         assert abs(arb(value) - truth[i, 0]) <= arb(bound)
     assert_encloses(checker.energy, (y.transpose() * exact)[0, 0])
+
+
+@settings(max_examples=30)
+@given(
+    st.integers(0, 999),
+    st.sampled_from(KERNELS),
+    st.sampled_from([Trend(False), *TRENDS]),
+    st.sampled_from([1e-10, 1e-2, 10.0]),
+    st.sampled_from([0.0, 1e6]),
+)
+def test_any_vectors_bound_the_variance_at_points_and_of_sums(
+    cpu, seed, kernel, trend, alpha, offset
+):
+    X, Z, problem, rng = example(seed, trend, alpha, offset)
+    cross = arb_mat(
+        oracle.gram(kernel, X, Z).tolist() + [list(map(arb, row)) for row in basis(trend, Z).T]
+    )
+    solved = bordered(kernel, X, problem).solve(cross)
+    covariance = oracle.gram(kernel, Z, Z) - cross.transpose() * solved
+    best = np.array(solved.tolist()[: len(X)], dtype=float)
+    shares = rng.normal(size=len(Z)) * [1, 1, 1, 1, 1e-4]
+    c = arb_mat(oracle.balls(shares))
+
+    process = Process(Gram.of(kernel, X), problem.weights, alpha, trend, 0.0)
+    at_points = VarianceChecker(process, Z)
+    of_sum = AverageChecker(process, Z, shares, cpu)
+    points = np.arange(len(Z))
+    for fault in FAULTS.values():
+        at_points.check(points, fault(best, rng), 0.0, cpu)
+        at_points.check_above(points, fault(best, rng), cpu)
+        of_sum.check(points[:1], fault(best @ shares[:, None], rng), 0.0, cpu)
+    exact = [*(covariance[j, j] for j in range(len(Z))), (c.transpose() * covariance * c)[0, 0]]
+    bounds = np.hstack([at_points.variances(), of_sum.variances()]).T.tolist()
+    for (lower, upper), variance in zip(bounds, exact, strict=True):
+        assert lower <= variance <= upper
+        assert offset or alpha < 1e-3 or upper - lower < 1e-8 * upper
 
 
 @pytest.mark.parametrize("solver", ["direct", "iterative"])

@@ -1,9 +1,7 @@
-"""Random draws of a Gaussian process: from a covariance matrix, or from a sparse factor.
+"""Random draws of a Gaussian process: from a covariance matrix, or approximately without one.
 
 The equation is in docs/derivations/process.md.
 """
-
-from typing import TypeAlias
 
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
@@ -16,9 +14,10 @@ from trueridge._solve.settings import Settings
 from trueridge._system.blas import pivoted_cholesky
 from trueridge._system.blas_limits import blas_threads
 from trueridge._uncertainty.deviations import NOISE_SHARE, KernelPosterior
+from trueridge._uncertainty.waves import Random, has_waves, wave_draws
+from trueridge.kernels import Matern
 from trueridge.kernels._base import Kernel
-
-Random: TypeAlias = np.random.RandomState | np.random.Generator
+from trueridge.kernels._terms import terms_of
 
 FEW_POINTS = 500
 """Up to so many points, NumPy's own method is quick enough, so a seed means what it does there."""
@@ -38,9 +37,22 @@ def dense_draws(covariance: Array, count: int, random: Random) -> Array:
     return draws
 
 
+def prior_draws(kernel: Kernel, X: Array, count: int, random: Random, cpu: Cpu) -> Array:
+    """Draw the prior without its white noise, and without its covariance matrix.
+
+    Near neighbours tell almost all about a point only if the kernel is rough and the dimensions
+    are few. Elsewhere a sparse factor's errors can be far larger than the posterior's spread.
+    """
+    terms = terms_of(kernel)
+    rough = all(isinstance(term.kernel, Matern) and term.width(X) <= 3 for term in terms)
+    screened = rough and len({term.columns for term in terms}) == 1
+    method = wave_draws if has_waves(kernel) and not screened else _sparse_draws
+    return method(kernel, X, count, random, cpu)
+
+
 @blas_threads(1)
-def sparse_draws(kernel: Kernel, X: Array, count: int, random: Random, cpu: Cpu) -> Array:
-    """Draw the prior without its white noise, block by block, given each block's neighbours."""
+def _sparse_draws(kernel: Kernel, X: Array, count: int, random: Random, cpu: Cpu) -> Array:
+    """Draw block by block, given each block's neighbours."""
     rows, places = np.unique(first_copies(X), return_inverse=True)
     X = X[rows]
     blocks = conditionals(kernel, X, cpu.pool, cpu.resources.chunk)
@@ -66,7 +78,7 @@ def matheron_draws(
     kernel = process.gram.kernel
     X = process.gram.centres
     noise = np.sqrt(process.alpha / process.weights)[:, None]
-    prior = sparse_draws(kernel, np.vstack([X, Z]), count, random, cpu)
+    prior = prior_draws(kernel, np.vstack([X, Z]), count, random, cpu)
     seen = prior[: len(X)] + noise * random.standard_normal((len(X), count))
     fit = posterior.fit(seen, Settings(), cpu)
     kriged = cpu.evaluate(kernel, Z, X, fit.coefficients, NOISE_SHARE * noise.min())

@@ -20,7 +20,7 @@ from trueridge._estimators.arguments.data import (
 from trueridge._estimators.arguments.parameters import alphas_of
 from trueridge._estimators.process import compatible
 from trueridge._proof.trend import Trend
-from trueridge._uncertainty.draws import Random
+from trueridge._uncertainty.waves import Random
 from trueridge.kernels import Constant
 from trueridge.kernels._base import Definiteness, Kernel
 from trueridge.kernels._translation import translated

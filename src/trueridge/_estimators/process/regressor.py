@@ -94,8 +94,8 @@ class GaussianProcessRegressor(
     >>> model = GaussianProcessRegressor(1.0 * RBF() + White()).fit(X, y)
     >>> round(model.kernel_.k2.noise, 2)
     0.01
-    >>> np.round(model.predict([[1.0]], return_std=True), 1)
-    array([[0.8],
+    >>> np.round(model.predict([[1.57]], return_std=True), 1)
+    array([[1. ],
            [0.1]])
     """
 

@@ -30,8 +30,9 @@ from trueridge._solve.solver import Solution
 from trueridge._system.blas import cholesky
 from trueridge._system.resources import Resources
 from trueridge._uncertainty.deviations import KernelPosterior
-from trueridge._uncertainty.draws import Random, matheron_draws
+from trueridge._uncertainty.draws import matheron_draws
 from trueridge._uncertainty.joint import trend_covariance
+from trueridge._uncertainty.waves import Random
 from trueridge._warnings import warn
 from trueridge.kernels._base import Kernel
 from trueridge.kernels._foreign import ForeignKernel
@@ -143,7 +144,7 @@ class ProcessModel(KernelModel, Distribution):
         quick = self.exact.solution.method == "direct" or points <= max(draws, GROUP)
         return quick and super()._suits_covariance(points, draws, resources)
 
-    def _sparse_signal(self, Z: Array, count: int, random: Random, machine: Machine) -> Array:
+    def _approximate_signal(self, Z: Array, count: int, random: Random, machine: Machine) -> Array:
         posterior = self._posterior(machine)
         draws = np.empty((len(Z), count))
         together = machine.resources.memory // (256 * (len(self.data.y) + len(Z))) + 1

@@ -10,7 +10,8 @@ from trueridge._arrays import Array
 from trueridge._products.devices import Machine
 from trueridge._proof.amplitude import with_noise
 from trueridge._system.resources import Resources
-from trueridge._uncertainty.draws import Random, dense_draws, sparse_draws
+from trueridge._uncertainty.draws import dense_draws, prior_draws
+from trueridge._uncertainty.waves import Random, has_waves
 from trueridge._warnings import warn
 from trueridge.kernels import Linear
 from trueridge.kernels._base import Kernel
@@ -23,7 +24,7 @@ DENSE_POINTS = 5000
 
 
 class ApproximationWarning(UserWarning):
-    """A result comes from a sparse factor, and has no bound on its error."""
+    """A likelihood or a sample is approximate, and has no bound on its error."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,14 +74,16 @@ class Distribution(ABC):
         """Return the covariance of the rows, likewise."""
 
     @abstractmethod
-    def _sparse_signal(self, Z: Array, count: int, random: Random, machine: Machine) -> Array:
+    def _approximate_signal(self, Z: Array, count: int, random: Random, machine: Machine) -> Array:
         """Return draws about 0, likewise, without a covariance matrix."""
 
     def _covariance_bytes(self, points: int) -> float:
         return 8.0 * points**2 * (len(self.scale) + 2)
 
     def _suits_covariance(self, points: int, draws: int, resources: Resources) -> bool:
-        return points <= DENSE_POINTS and resources.fits(self._covariance_bytes(points))
+        # Nothing is known of how well other kernels can be drawn without it.
+        few = points <= DENSE_POINTS * (1 if has_waves(self.covariance.signal) else 3)
+        return few and resources.fits(self._covariance_bytes(points))
 
     def deviations(self, Z: Array, machine: Machine, noise: Array | float = 0.0) -> Array:
         """Return deviations of shape (rows, targets), with any further variance of noise."""
@@ -107,11 +110,11 @@ class Distribution(ABC):
             about_zero = dense_draws(self._unit_covariance(Z, machine), draws, random)
         else:
             warn(
-                "These samples are approximate. They need no covariance matrix, because the prior "
-                "is drawn in small blocks of points, each given its nearest neighbours.",
+                "These samples are approximate. To need no covariance matrix, the prior is drawn "
+                "from a sparse factor or from random waves, and then conditioned on any data.",
                 ApproximationWarning,
             )
-            about_zero = self._sparse_signal(Z, draws, random, machine)
+            about_zero = self._approximate_signal(Z, draws, random, machine)
             white = np.sqrt(self.covariance.whole.white_noise(Z))
             about_zero += white[:, None] * random.standard_normal(about_zero.shape)
         scaled = about_zero.reshape(len(Z), -1, count) * self.scale[:, None]
@@ -135,6 +138,6 @@ class Prior(Distribution):
         with machine.cpu() as cpu:
             return cpu.cross_tiling(self.covariance.signal, Z, Z).filled()
 
-    def _sparse_signal(self, Z: Array, count: int, random: Random, machine: Machine) -> Array:
+    def _approximate_signal(self, Z: Array, count: int, random: Random, machine: Machine) -> Array:
         with machine.cpu() as cpu:
-            return sparse_draws(self.covariance.signal, Z, count, random, cpu)
+            return prior_draws(self.covariance.signal, Z, count, random, cpu)
