@@ -108,6 +108,15 @@ def test_kriging_without_any_noise_honours_the_data():
     assert model.certificate_.status == "uncertifiable"
 
 
+def test_a_few_rows_may_be_exact_among_noisy_ones():
+    alpha = np.append([0, 0, 1e-12], np.ones(57))
+    model = GaussianProcessRegressor(Matern(8.0), alpha=alpha, optimizer=None, trend=[2])
+    mean, std = model.fit(X[:60], y[:60]).predict(Z, return_std=True)
+    expected, covariance = dense.posterior(Matern(8.0).on([0, 1]), X[:60], y[:60], Z, alpha, [2])
+    assert_allclose(mean, expected)
+    assert_allclose(std**2, covariance.diagonal(), atol=1e-9)
+
+
 def test_intervals_hold_their_share_of_new_observations():
     rng = np.random.default_rng(1)
     sites = X[:80, :2]

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from sklearn.exceptions import ConvergenceWarning
 
 from trueridge import GaussianProcessRegressor
 from trueridge._models.process.prior import ApproximationWarning
@@ -64,3 +65,27 @@ def test_the_sparse_likelihood_learns_what_the_exact_one_does_and_says_so():
         assert sparse.log_marginal_likelihood() == pytest.approx(
             exact.log_marginal_likelihood(), abs=3
         )
+
+
+@pytest.mark.parametrize("unit", [1e-9, 1e9])
+def test_the_units_of_y_do_not_matter(unit):
+    X = np.linspace(0, 1, 60)[:, None]
+    y = simulated(RBF(30.0) + White(0.01), X)
+    plain, scaled = (
+        GaussianProcessRegressor(1.0 * RBF() + White(), alpha=0).fit(X, y * each)
+        for each in (1, unit)
+    )
+    assert scaled.kernel_.k2.noise == pytest.approx(
+        plain.kernel_.k2.noise * unit**2, rel=0.01, abs=0
+    )
+
+
+def test_a_likelihood_without_a_maximum_warns():
+    with pytest.warns(ConvergenceWarning, match="y may be constant"):
+        GaussianProcessRegressor(White(), alpha=0).fit(np.eye(3), np.zeros(3))
+
+
+def test_a_start_that_is_far_too_wide_for_exact_data_is_left_behind():
+    X = np.random.default_rng(0).uniform(0, 0.5, (50, 1))
+    model = GaussianProcessRegressor(1.0 * RBF(0.5)).fit(X, 40 * np.sin(35 * X[:, 0]))
+    assert model.predict([[0.25]]) == pytest.approx(40 * np.sin(35 / 4), abs=1e-3)

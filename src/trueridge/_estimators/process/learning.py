@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from trueridge._arrays import Array, whole_number
 from trueridge._estimators.process import compatible
 from trueridge._estimators.process.arguments import random_of
-from trueridge._learn.likelihood.family import LinkedFamily, Space, family_of
+from trueridge._learn.likelihood.family import FARTHEST, LinkedFamily, Space, family_of
 from trueridge._learn.likelihood.observations import Observations
 from trueridge._learn.likelihood.search import is_exact, maximise, maximise_with
 from trueridge._learn.likelihood.start import with_first_gammas
@@ -71,6 +71,12 @@ def learn(
         )
     ours = family.kernel(summit.theta)
     if native:
+        if np.any(np.abs(summit.theta - space.start) / space.units > np.log(FARTHEST) - 1):
+            warn(
+                f"Learning has changed a parameter by a factor of about {FARTHEST:g}, and would go "
+                "on. y may be constant. If it is only in extreme units, set normalize_y=True.",
+                ConvergenceWarning,
+            )
         return Learnt(ours, ours, summit.value)
     theirs = kernel.clone_with_theta(summit.theta)
     if np.isclose(space.bounds, summit.theta[:, None]).any():

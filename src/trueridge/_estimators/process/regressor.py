@@ -273,7 +273,9 @@ class GaussianProcessRegressor(
         model = self._model
         if model.covariance.objects is not None:
             return model.knowing(arguments.objects_of(X))
-        return model, query_rows(self, model.kernel, arguments.not_sparse(X))
+        Z = query_rows(self, arguments.ANY_ROWS, arguments.not_sparse(X))
+        model.covariance.whole.check(Z)
+        return model, Z
 
     def _process_at(self, X: ArrayLike) -> tuple[Distribution, Array]:
         """Do the same, but before a fit return the prior."""

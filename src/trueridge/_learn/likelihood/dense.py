@@ -36,7 +36,7 @@ class DenseLikelihood:
     """It costs the rows cubed."""
 
     def __init__(self, family: Family, data: Observations, cpu: Cpu) -> None:
-        n = len(data.y)
+        self.rows = n = len(data.y)
         self._family = family
         self._data = data
         self._pool = cpu.pool

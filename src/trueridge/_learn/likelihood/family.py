@@ -15,7 +15,7 @@ from trueridge.kernels._foreign import ForeignKernel
 from trueridge.kernels._links import Link, Links
 from trueridge.kernels._translation import translated
 
-FARTHEST = 1e12
+FARTHEST = 1e30
 """Learning multiplies or divides a parameter of our own kernels by this at most."""
 
 _POSITIVE = ("factor", "value", "noise", "gamma", "period", "shape", "coef0")

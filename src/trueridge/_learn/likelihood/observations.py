@@ -33,6 +33,13 @@ class Observations:
         freedom = rows - self.H.shape[1]
         return float(-(energy + self.y.shape[1] * (logdet + freedom * np.log(2 * np.pi))) / 2)
 
+    def as_noise(self, rows: int) -> float:
+        """Return about the log likelihood of so many rows if y were only noise about its trend."""
+        with np.errstate(divide="ignore"):
+            logdet = rows * float(np.log(self.detrended().var(axis=0).mean()))
+        logdet += 2 * float(np.log(np.linalg.norm(self.H, axis=0)).sum())
+        return self.log_density(rows * self.y.shape[1], logdet, rows)
+
 
 @dataclass(frozen=True)
 class Evaluation:
@@ -51,5 +58,10 @@ class Evaluation:
 
 
 class Likelihood(Protocol):
+    """A function of theta."""
+
+    rows: int
+    """How many it covers."""
+
     def at(self, theta: Array, above: float = -np.inf, *, information: bool = True) -> Evaluation:
         """Derivatives are wanted only if the value is above a level."""

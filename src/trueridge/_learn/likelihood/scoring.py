@@ -23,8 +23,9 @@ NEAR = 0.05
 """After a step that gains less than this, the curvature is learnt from the gradients. The
 information equals it only on average, which would make the last steps many."""
 
-ROUNDING = 1e-3
-"""If a step fails that promised less than this, rounding is taken to hide any further gain."""
+ROUNDING = 1e-2
+SHORT = 1e-2
+"""If a step fails that promised so little and was so short, rounding hides any further gain."""
 
 LEAST_DAMPING = 1e-6
 """It stops parameters that do the same job from drifting against each other."""
@@ -63,21 +64,21 @@ def climb(likelihood: Likelihood, space: Space, start: Array, gain: float) -> Su
             return Summit(theta, here.value)
         trial = np.clip(theta + step * units, *space.bounds.T)
         there = likelihood.at(trial, here.value if promised > gain else np.inf)
-        kept = (there.value - here.value) / promised
-        if promised <= gain or (kept <= 0 and promised < ROUNDING):
-            return Summit(trial, there.value) if kept > 0 else Summit(theta, here.value)
         length = sqrt(step @ step)
+        kept = (there.value - here.value) / promised
+        if promised <= gain or (kept <= 0 and promised < ROUNDING and length < SHORT):
+            return Summit(trial, there.value) if kept > 0 else Summit(theta, here.value)
         if kept < 0.25:
             radius = length / (2 if kept > 0 else 4)
         elif kept > 0.75:
             radius = min(max(radius, 2 * length), LARGEST_RADIUS)
         if kept > 0:
-            if there.value - here.value > NEAR:
-                curvature = there.information * squares
-            else:
-                curvature = _updated(curvature, step, gradient - there.gradient * units)
             theta = trial
             here = there
+        if 0 < kept * promised < NEAR:
+            curvature = _updated(curvature, step, gradient - here.gradient * units)
+        else:
+            curvature = here.information * squares
     return Summit(theta, here.value, converged=False)
 
 

@@ -12,6 +12,7 @@ from trueridge._learn.likelihood.family import Family, ForeignFamily
 from trueridge._learn.likelihood.observations import Likelihood, Observations
 from trueridge._learn.likelihood.scoring import Summit, climb
 from trueridge._learn.likelihood.sparse import SparseLikelihood
+from trueridge._learn.likelihood.start import at_the_size_of_y, narrowed
 from trueridge._products.cpu import Cpu
 from trueridge._products.lowrank.sets import Conditional, conditionals
 from trueridge._system.blas_limits import blas_threads
@@ -56,16 +57,32 @@ def maximise(family: Family, data: Observations, starts: list[Array], cpu: Cpu) 
     rows = len(data.y)
     space = family.space
     exact = is_exact(family, rows, cpu.resources)
-    if not exact or (rows > PILOT_ROWS and not isinstance(family, ForeignFamily)):
-        blocks = _blocks(space.start, family, data, cpu)
-        pilot = SparseLikelihood(family, data, blocks[:: -(-len(blocks) // PILOT_BLOCKS)], cpu)
-        ends = [climb(pilot, space, start, SPARSE_GAIN) for start in starts]
-        starts = [end.theta for end in (ends if exact else [max(ends, key=_value)])]
-    likelihood = likelihood_near(starts[0], family, data, cpu)
-    # Where steps are cheap, they go on until the parameters have most of their digits.
-    gain = min(1e-2 * (rows / 1000) ** 3, 0.03) if exact else SPARSE_GAIN
-    with blas_threads(1) if rows <= PILOT_ROWS else nullcontext():
-        return max((climb(likelihood, space, start, gain) for start in starts), key=_value)
+    gain = _least_gain(rows) if exact else SPARSE_GAIN
+
+    def from_each_start(likelihood: Likelihood, gain: float) -> list[Summit]:
+        sized = [at_the_size_of_y(family, data, likelihood, start) for start in starts]
+        ends = [climb(likelihood, space, start, gain) for start in sized]
+        # A kernel that starts far too wide takes the data for noise or, if it has no white term,
+        # grows until rounding stops it.
+        failed = ends[0].value < data.as_noise(likelihood.rows) + 1
+        if failed and (second := narrowed(family, likelihood, sized[0])) is not None:
+            ends[0] = max(ends[0], climb(likelihood, space, second, gain), key=_value)
+        return ends
+
+    if exact and (rows <= PILOT_ROWS or isinstance(family, ForeignFamily)):
+        with blas_threads(1) if rows <= PILOT_ROWS else nullcontext():
+            return max(from_each_start(DenseLikelihood(family, data, cpu), gain), key=_value)
+    blocks = _blocks(space.start, family, data, cpu)
+    pilot = SparseLikelihood(family, data, blocks[:: -(-len(blocks) // PILOT_BLOCKS)], cpu)
+    ends = from_each_start(pilot, SPARSE_GAIN)
+    ends = ends if exact else [max(ends, key=_value)]
+    likelihood = likelihood_near(ends[0].theta, family, data, cpu)
+    return max((climb(likelihood, space, end.theta, gain) for end in ends), key=_value)
+
+
+def _least_gain(rows: int) -> float:
+    """Where steps are cheap, they go on until the parameters have most of their digits."""
+    return float(10 ** np.interp(np.log10(rows), [1, 1.7, 3, 3.3], [-11, -5, -2, -1.5]))
 
 
 def _value(summit: Summit) -> float:

@@ -10,7 +10,7 @@ from functools import reduce
 import numpy as np
 from scipy.linalg import lapack
 
-from trueridge._arrays import Array, spans
+from trueridge._arrays import UNIT, Array, spans
 from trueridge._learn.likelihood.family import Family
 from trueridge._learn.likelihood.observations import Evaluation, Observations
 from trueridge._learn.likelihood.tiles import Tiles
@@ -42,11 +42,14 @@ class SparseLikelihood:
     def __init__(
         self, family: Family, data: Observations, blocks: list[Conditional], cpu: Cpu
     ) -> None:
+        self.rows = sum(len(block.rows) - block.given for block in blocks)
         self._family = family
         self._data = data
         self._blocks = blocks
         self._pool = cpu.pool
         self._noise = data.alpha / data.weights
+        # A block may be definite where a solve with all the rows, which rounds more, would fail.
+        self._rounding = 16 * UNIT * np.sqrt(len(data.y))
         self._scales = np.linalg.norm(data.H, axis=0)
         self._columns = np.hstack([data.detrended(), data.H / self._scales])
 
@@ -82,6 +85,8 @@ class SparseLikelihood:
         A = np.diag(self._noise[rows])
         A += tile.values
         L = np.linalg.cholesky(A)
+        if np.any(L.diagonal() ** 2 < self._rounding * A.diagonal()):
+            raise np.linalg.LinAlgError("The covariance of all the rows is singular to rounding.")
         root = lapack.dtrtri(L.T)[0].T
         white = root @ self._columns[rows]
 
@@ -110,8 +115,7 @@ class SparseLikelihood:
         weights = residual @ residual.T
         energy = float(np.vdot(weights, sums.products))
         logdet = sums.logdet + np.linalg.slogdet(gram)[1] + 2 * np.log(self._scales).sum()
-        rows = sum(len(block.rows) - block.given for block in self._blocks)
-        value = self._data.log_density(energy, logdet, rows)
+        value = self._data.log_density(energy, logdet, self.rows)
         if not len(sums.by_logdet):
             return Evaluation.plain(value, theta)
         weights[trend, trend] += targets * inverse

@@ -51,7 +51,7 @@ class ProcessData:
         alpha = np.full(self.y.shape[1], noise.max())
         if np.ptp(noise) == 0:
             return Problem(self.y, np.ones(len(noise)), alpha, self.trend)
-        # No weight is infinite, so a row without noise gets some that its variance cannot hold.
-        lost = UNIT**1.5 * np.minimum(covariance.signal.diagonal(self.X), noise[noise > 0].min())
+        # No weight is infinite, so a row without noise gets an amount that is lost in rounding.
+        lost = UNIT / 4 * covariance.signal.diagonal(self.X)
         noise = np.maximum(np.where(noise > 0, noise, lost), 1e-100 * alpha[0])
         return Problem(self.y, alpha[0] / noise, alpha, self.trend, UNIT)
