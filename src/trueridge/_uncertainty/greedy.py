@@ -48,7 +48,7 @@ class GreedySearch:
         least = shared + 8.0 * resources.threads * (12 * STEP) ** 2
         resources.require(least, f"Finding deviations from {gram.size:,} rows")
         each = (resources.memory - resources.scratch - shared) / resources.threads
-        self._candidates = min(CANDIDATES, gram.size, isqrt(int(each / 12)))
+        self._candidates = min(CANDIDATES, gram.size, isqrt(int(each / 8)))
         self._pool = cpu.pool_for(gram.kernel)
         one_thread = replace(resources, threads=1, memory=resources.memory // resources.threads)
         self._cpu = Cpu(one_thread, WorkerPool(1))

@@ -64,6 +64,11 @@ def learn(
             summit = maximise_with(optimizer, family, data, starts, cpu)
         else:
             summit = maximise(family, data, starts, cpu)
+    if summit.value == -np.inf and not is_exact(family, len(data.y), machine.resources):
+        raise np.linalg.LinAlgError(
+            "The likelihood cannot be maximised, because the covariance of the training rows is "
+            "singular to rounding at the start. Raise alpha, or add a white term to the kernel."
+        )
     if not summit.converged:
         warn(
             "The likelihood was still rising when the search ended. Fit again from kernel_.",
