@@ -182,7 +182,11 @@ def with_gpboost(split: Split) -> Map:
 
 
 def with_gpytorch(split: Split) -> Map:
-    """KISS-GP on a grid of 200 × 200, after 30 steps of Adam, with LOVE's variances and samples."""
+    """KISS-GP on a grid of 200 × 200, with LOVE's variances and samples.
+
+    Adam gets 50 steps or three minutes. The preconditioner is off, since with it 30 steps did not
+    end in ten minutes, and took 10 GB.
+    """
     import gpytorch
     import torch
 
@@ -209,22 +213,27 @@ def with_gpytorch(split: Split) -> Map:
     adam = torch.optim.Adam(model.parameters(), lr=0.15)
 
     def fit():
-        for _ in range(30):
+        end = time.perf_counter() + 180
+        steps = 0
+        while steps < 50 and time.perf_counter() < end:
             adam.zero_grad()
             (-likelihood(model(X), y)).backward()
             adam.step()
+            steps += 1
+        return steps
 
     def predict():
         found = model.likelihood(model(Z))
         return level + scale * found.mean.numpy(), scale * found.stddev.numpy()
 
-    _, fitting = timed(fit)
-    model.eval()
-    with torch.no_grad(), gpytorch.settings.fast_pred_var():
-        (mean, std), predicting = timed(predict)
-        with gpytorch.settings.fast_pred_samples():
-            _, sampling = timed(lambda: model(Z).sample(torch.Size([10])))
-    return Map(mean, std, [fitting, predicting, sampling], "")
+    with gpytorch.settings.max_preconditioner_size(0):
+        steps, fitting = timed(fit)
+        model.eval()
+        with torch.no_grad(), gpytorch.settings.fast_pred_var():
+            (mean, std), predicting = timed(predict)
+            with gpytorch.settings.fast_pred_samples():
+                _, sampling = timed(lambda: model(Z).sample(torch.Size([10])))
+    return Map(mean, std, [fitting, predicting, sampling], f"{steps} steps")
 
 
 def on_heaton(contender: Callable[[Split], Map], folder: Path) -> list[str]:
