@@ -89,3 +89,11 @@ def test_a_start_that_is_far_too_wide_for_exact_data_is_left_behind():
     X = np.random.default_rng(0).uniform(0, 0.5, (50, 1))
     model = GaussianProcessRegressor(1.0 * RBF(0.5)).fit(X, 40 * np.sin(35 * X[:, 0]))
     assert model.predict([[0.25]]) == pytest.approx(40 * np.sin(35 / 4), abs=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_nearly_linear_data_do_not_lure_the_kernel_into_rounding(seed):
+    X = np.random.default_rng(seed).uniform(0, 3, (20, 3))
+    model = GaussianProcessRegressor(1.0 * Matern() + White(), trend="constant")
+    together = model.fit(X, np.floor(X[:, 0])).predict(X)
+    assert together == pytest.approx([model.predict([x])[0] for x in X], abs=1e-7)

@@ -63,7 +63,7 @@ def learn(
         if callable(optimizer):
             summit = maximise_with(optimizer, family, data, starts, cpu)
         else:
-            summit = maximise(family, data, starts, cpu)
+            summit = maximise(family, data, starts, cpu, bounded=not native)
     if summit.value == -np.inf and not is_exact(family, len(data.y), machine.resources):
         raise np.linalg.LinAlgError(
             "The likelihood cannot be maximised, because the covariance of the training rows is "

@@ -27,6 +27,10 @@ PILOT_ROWS = 1000
 PILOT_BLOCKS = 200
 """That beginning takes so many blocks at most."""
 
+UNBOUNDED_GAIN = 0.01
+"""Without bounds, smaller gains would lure a kernel towards an infinite size and width, as nearly
+linear data do, until rounding swamped the predictions."""
+
 SPARSE_GAIN = 0.5
 """A search with the sparse likelihood ends when a step promises less than this."""
 
@@ -52,12 +56,17 @@ def _blocks(theta: Array, family: Family, data: Observations, cpu: Cpu) -> list[
     return conditionals(family.kernel(theta), data.X, cpu.pool, cpu.resources.chunk)
 
 
-def maximise(family: Family, data: Observations, starts: list[Array], cpu: Cpu) -> Summit:
-    """Return the highest of the maxima that scoring finds from the starts."""
+def maximise(
+    family: Family, data: Observations, starts: list[Array], cpu: Cpu, *, bounded: bool = False
+) -> Summit:
+    """Return the highest of the maxima that scoring finds from the starts.
+
+    `bounded` tells whether the user has put bounds on the parameters.
+    """
     rows = len(data.y)
     space = family.space
     exact = is_exact(family, rows, cpu.resources)
-    gain = _least_gain(rows) if exact else SPARSE_GAIN
+    gain = max(_least_gain(rows), 0.0 if bounded else UNBOUNDED_GAIN) if exact else SPARSE_GAIN
 
     def from_each_start(likelihood: Likelihood, gain: float) -> list[Summit]:
         sized = [at_the_size_of_y(family, data, likelihood, start) for start in starts]
