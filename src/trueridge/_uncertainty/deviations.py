@@ -9,14 +9,16 @@ from trueridge._arrays import Array, Rows, spans
 from trueridge._factors.detrended import Detrended
 from trueridge._factors.growing import GrowingCholesky
 from trueridge._products.cpu import Cpu
-from trueridge._products.precision import Storage
+from trueridge._products.precision import Precision, Storage
 from trueridge._proof.problem import Problem
 from trueridge._proof.rounding import Bounds
+from trueridge._proof.trend import Trend
 from trueridge._proof.variance import Process, VarianceChecker
 from trueridge._solve.iterative import IterativeSolver
 from trueridge._solve.plan import GROUP, Planner, vector_bytes
 from trueridge._solve.settings import Settings
 from trueridge._uncertainty.greedy import GreedySearch
+from trueridge._uncertainty.joint import Predictors
 from trueridge._uncertainty.low_rank import bound_by_low_rank
 from trueridge.kernels._base import Definiteness
 
@@ -35,6 +37,12 @@ GREEDY_COST = 3000
 ROUNDS = 8
 """The most times that an iterative solve is checked and taken further."""
 
+NOISE_SHARE = 0.03
+"""An unproven fit leaves residuals of this fraction of the deviation of the noise."""
+
+JOINT_TOL = 0.01
+"""The `tol` to which an iterative solve finds the predictor of each point."""
+
 
 @dataclass(frozen=True)
 class Deviations:
@@ -45,11 +53,25 @@ class Deviations:
     """For each point, whether the bounds are as close as was asked."""
 
 
+@dataclass(frozen=True)
+class Unproven:
+    """A fit that no checker has seen."""
+
+    coefficients: Array
+    trend: Array
+    """The coefficients of the process's basis."""
+    close: bool
+    """Whether the solver reached its goal."""
+
+
 class Posterior(Protocol):
     """A process, and the work on it that serves all points. It holds only arrays."""
 
     def deviations(self, Z: Rows, tol: float | None, settings: Settings, cpu: Cpu) -> Deviations:
         """Bring the two bounds within `tol` of each other. With None, only the upper matters."""
+
+    def variance_gradients(self, Z: Rows, settings: Settings, cpu: Cpu) -> tuple[Array, Array]:
+        """Return the variance at each point, and its derivative by each column."""
 
 
 class KernelPosterior:
@@ -69,6 +91,24 @@ class KernelPosterior:
         else:
             close = self.bound(checker, tol, settings, cpu)
         return Deviations(checker.deviations(), close)
+
+    def variance_gradients(self, Z: Rows, settings: Settings, cpu: Cpu) -> tuple[Array, Array]:
+        variances = np.empty(Z.shape[0])
+        gradients = np.empty(Z.shape)
+        for some in spans(Z.shape[0], min(_affordable(self.process.gram.size, cpu), 512)):
+            checker = VarianceChecker(self.process, Z[some])
+            gradients[some] = self.predictors(checker, settings, cpu).variance_gradients(cpu)
+            variances[some] = checker.variances().upper
+        return variances, gradients
+
+    def predictors(self, checker: VarianceChecker, settings: Settings, cpu: Cpu) -> Predictors:
+        """Find a vector over all the rows for each point of a new checker, and have it checked."""
+        V = np.empty((self.process.gram.size, len(checker.prior)))
+        if factor := self._factorised(cpu):
+            self._solve_directly(factor, checker, cpu, both=False, kept=V)
+            return Predictors(checker, V, np.ones(V.shape[1], dtype=bool))
+        self._iterate(checker, JOINT_TOL, settings, cpu, kept=V)
+        return Predictors(checker, V, self._within(checker, JOINT_TOL))
 
     def bound_above(self, checker: VarianceChecker, cpu: Cpu) -> Array:
         """Give every point an upper bound. Tell for each whether that is thought to be close."""
@@ -97,7 +137,8 @@ class KernelPosterior:
 
     def _within(self, checker: VarianceChecker, tol: float) -> Array:
         lower, upper = checker.deviations()
-        return np.asarray(upper - lower <= tol * np.sqrt(lower**2 + self._noise))
+        noise = self._noise * checker.noise_share
+        return np.asarray(upper - lower <= tol * np.sqrt(lower**2 + noise))
 
     def _factorised(self, cpu: Cpu) -> GrowingCholesky | None:
         gram = self.process.gram
@@ -120,53 +161,115 @@ class KernelPosterior:
 
     @np.errstate(over="ignore", invalid="ignore", divide="ignore")
     def _solve_directly(
-        self, factor: GrowingCholesky, checker: VarianceChecker, cpu: Cpu, *, both: bool
+        self,
+        factor: GrowingCholesky,
+        checker: VarianceChecker,
+        cpu: Cpu,
+        *,
+        both: bool,
+        kept: Array | None = None,
     ) -> None:
-        """The quicker check serves for an upper bound alone, if its rounding is small."""
+        """The quicker check serves for an upper bound alone, if its rounding is small.
+
+        The vectors are written to `kept`, if that is given.
+        """
         gram = self.process.gram
         count = len(checker.prior)
-        basis = self.process.basis
-        detrended = Detrended(factor, basis.H)
-        to_rows = cpu.cross_rows(gram.kernel, checker.points, gram.centres)
+        detrended = Detrended(factor, self.process.basis.H)
+        to_rows = checker.kernel_rows(cpu)
         for some in spans(count, min(_affordable(gram.size, cpu), 512)):
             points = np.arange(some.start, some.stop)
             prior = checker.prior[some]
-            h = self.process.trend.basis(checker.points[some], basis.centre).T
-            best = detrended.krige(to_rows(points).T, h)
+            best = detrended.krige(to_rows(points).T, checker.basis_columns(points))
+            if kept is not None:
+                kept[:, some] = best.vectors
             allowance = ROUNDING * np.sqrt(np.abs(prior)) * np.sqrt(np.abs(prior - best.explained))
-            rough = ~(checker.check_above(points, best.vectors, cpu) <= allowance) | both
+            rough = np.ones(len(points), dtype=bool)
+            if checker.quick:
+                rough = ~(checker.check_above(points, best.vectors, cpu) <= allowance) | both
             if rough.any():
                 checker.check(points[rough], best.vectors[:, rough], allowance[rough], cpu)
 
-    def _iterate(self, checker: VarianceChecker, tol: float, settings: Settings, cpu: Cpu) -> None:
-        """Solve Av = k by conjugate gradients, for a group of points at a time."""
-        (unmet,) = np.nonzero(~self._within(checker, tol))
-        if not len(unmet):
-            return
+    def _solver(
+        self, columns: int, trend: Trend, settings: Settings, cpu: Cpu
+    ) -> tuple[IterativeSolver, Problem]:
+        """Return a solver for so many columns, and a problem with the shape of one group."""
         gram = self.process.gram
-        weights = self.process.weights
-        width = min(len(unmet), GROUP, _affordable(gram.size, cpu))
+        width = min(columns, GROUP, _affordable(gram.size, cpu))
         alpha = np.full(width, self.process.alpha)
-        problem = Problem(np.empty((gram.size, width)), weights, alpha, self.process.trend)
+        problem = Problem(np.empty((gram.size, width)), self.process.weights, alpha, trend)
         planner = Planner(gram, cpu.capabilities(gram), cpu.resources)
         solver = IterativeSolver(
             lambda way: cpu.store(gram, way) if way else gram, problem, planner, cpu, settings
         )
+        return solver, problem
+
+    def fit(self, Y: Array, settings: Settings, cpu: Cpu, *, trend: bool = True) -> Unproven:
+        """Solve for other targets, with or without the trend, to well within their noise."""
+        process = self.process
+        gram = process.gram
+        basis = process.basis if trend else replace(process, trend=Trend(False)).basis
+        product = cpu.product(gram, Precision.DOUBLE)
+
+        def residual(a: Array, Y: Array) -> tuple[Array, Array]:
+            rest = Y - product.apply(a) - process.alpha * a / process.weights[:, None]
+            beta = basis.regress(rest)
+            return rest - basis.H @ beta, beta
+
+        if factor := self._factorised(cpu):
+            a = Detrended(factor, basis.H).solve(Y)
+            return Unproven(a, residual(a, Y)[1], close=True)
+        solver, problem = self._solver(Y.shape[1], basis.trend, settings, cpu)
+        a = np.zeros(Y.shape)
+        beta = np.zeros((basis.trend.terms, Y.shape[1]))
+        close = True
+        for some in spans(Y.shape[1], solver.plan.group):
+            r = Y[:, some]
+            goal = np.full(r.shape[1], NOISE_SHARE * np.sqrt(process.alpha * gram.size))
+            for _ in range(ROUNDS):
+                before = problem.norm(r)
+                a[:, some] += solver.solve(r, problem.alpha[: len(goal)], goal)
+                r, beta[:, some] = residual(a[:, some], Y[:, some])
+                left = problem.norm(r) > goal
+                stalled = np.all((problem.norm(r) > before / 2)[left])
+                if not left.any() or solver.exhausted or (stalled and not solver.strengthen()):
+                    break
+            close &= not left.any()
+            solver.reset()
+        return Unproven(a, beta, close)
+
+    def _iterate(
+        self,
+        checker: VarianceChecker,
+        tol: float,
+        settings: Settings,
+        cpu: Cpu,
+        kept: Array | None = None,
+    ) -> None:
+        """Solve Av = k by conjugate gradients, for a group of points at a time."""
+        (unmet,) = np.nonzero(~self._within(checker, tol))
+        if not len(unmet):
+            return
+        weights = self.process.weights
+        solver, problem = self._solver(len(unmet), self.process.trend, settings, cpu)
+        alpha = problem.alpha
         # The solver keeps Hᵀv as it is, so v begins as the least vector for which that is h(z).
         basis = self.process.basis
         weighted = weights[:, None] * basis.H
         start = np.linalg.solve(basis.H.T @ weighted, weighted.T).T
         for some in spans(len(unmet), solver.plan.group):
             points = unmet[some]
-            V = start @ basis.trend.basis(checker.points[points], basis.centre).T
-            gap = self._allowed_gap(checker, tol)[points]
+            V = start @ checker.basis_columns(points)
             residual = checker.check(points, V, np.inf, cpu)
+            gap = self._allowed_gap(checker, tol)[points]
             for _ in range(ROUNDS):
                 goal = np.sqrt(gap * self.process.alpha)  # by equation (13)
                 V += solver.solve(residual, alpha[: len(points)], goal)
                 before = problem.norm(residual)
                 allowance = np.fmin(gap, goal * np.abs(V).sum(axis=0) / np.sqrt(weights.sum())) / 16
                 residual = checker.check(points, V, allowance, cpu)
+                if kept is not None:
+                    kept[:, points] = V
                 left = ~self._within(checker, tol)[points]
                 stalled = np.all((problem.norm(residual) > before / 2)[left])
                 if not left.any() or solver.exhausted or (stalled and not solver.strengthen()):
@@ -180,7 +283,7 @@ class KernelPosterior:
     def _allowed_gap(self, checker: VarianceChecker, tol: float) -> Array:
         """Return how far below its upper bound a variance's lower bound may be."""
         _, upper = checker.deviations()
-        distance = tol / (1 + tol) * np.sqrt(upper**2 + self._noise)
+        distance = tol / (1 + tol) * np.sqrt(upper**2 + self._noise * checker.noise_share)
         return np.asarray(distance * np.maximum(2 * upper - distance, distance))
 
 

@@ -18,6 +18,7 @@ from trueridge._proof.trend import Trend
 from trueridge.kernels._base import Kernel
 from trueridge.kernels._custom import Function, Precomputed
 from trueridge.kernels._translation import NO_LIMITS, Limits, translated, white_variance
+from trueridge.kernels._white import without_white
 
 
 def weights_of(sample_weight: ArrayLike | None, rows: int) -> Array:
@@ -58,7 +59,7 @@ class Training:
     flat: bool
     """Whether y came as a vector, so that predictions should too."""
     noise: float = 0.0
-    """The variance of a WhiteKernel that was part of the user's kernel. It belongs to alpha."""
+    """The variance of a white term that was part of the user's kernel. It belongs to alpha."""
     limits: Limits = NO_LIMITS
     """The bounds that the user's kernel had on its parameters."""
     weight_error: float = 0.0
@@ -85,9 +86,8 @@ def _formats(kernel: Kernel) -> dict[str, Any]:
     return {"accept_sparse": "csr", "dtype": None if isinstance(kernel, Function) else dtype}
 
 
-def _white_noise(kernel: Function, X: Rows) -> float:
-    """Return the variance of any WhiteKernel within one of scikit-learn's kernels."""
-    noise = white_variance(kernel.function, X)
+def _one_variance(noise: Array) -> float:
+    """Return the white noise that a kernel gives to every row."""
     if np.ptp(noise) > 0:
         raise ValueError(
             "The kernel's white noise differs from row to row, so it cannot be added to alpha. "
@@ -114,14 +114,23 @@ def numeric_targets(y: Rows) -> Array:
 
 
 def training_data(
-    estimator: Any, kernel: Kernel, X: ArrayLike, y: ArrayLike, sample_weight: Any
+    estimator: Any,
+    kernel: Kernel,
+    X: ArrayLike,
+    y: ArrayLike,
+    sample_weight: Any,
+    *,
+    reset: bool = True,
 ) -> Training:
-    """Check the arguments of `fit`, and note the features' number and names on the estimator."""
+    """Check the arguments of `fit`, and note the features' number and names on the estimator.
+
+    Without `reset`, those must be the ones already noted.
+    """
     X, y, sample_weight = in_memory(X, y=y, sample_weight=sample_weight)
     X = without_gaps(X, "X")
     ready = _ready(X, 2) and _ready(y, 1, 2) and np.shape(X)[0] == np.shape(y)[0]
     options = {"skip_check_array": True} if ready else {"multi_output": True}
-    rows, targets = validate_data(estimator, X, y, **options, **_formats(kernel))
+    rows, targets = validate_data(estimator, X, y, reset, **options, **_formats(kernel))
     if isinstance(kernel, Precomputed) and rows.shape[0] != rows.shape[1]:
         raise ValueError(f"A precomputed kernel must be square to fit; X has shape {rows.shape}.")
     targets = numeric_targets(targets)
@@ -129,7 +138,7 @@ def training_data(
     noise = 0.0
     limits = NO_LIMITS
     if isinstance(kernel, Function) and kernel.sample_rows is None:  # as the user gave it
-        noise = _white_noise(kernel, rows)
+        noise = _one_variance(white_variance(kernel.function, rows))
         if not kernel.parameters and (ours := translated(kernel.function, rows.shape[1])):
             kernel = ours.kernel
             limits = ours.limits
@@ -137,6 +146,9 @@ def training_data(
     rows = checked_rows(rows, kernel)
     if isinstance(kernel, Function):
         kernel = kernel.fitted(rows)
+    elif (signal := without_white(kernel)) != kernel:
+        noise = _one_variance(kernel.white_noise(rows))
+        kernel = signal or kernel
     y = targets.reshape(len(targets), -1)
     return Training(kernel, rows, y, weights, targets.ndim == 1, noise, limits)
 

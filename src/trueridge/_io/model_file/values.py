@@ -15,8 +15,17 @@ from trueridge._io.model_file.archive import ARRAY_KINDS
 from trueridge._io.model_file.fields import Fields, Record, matrix_record
 from trueridge.kernels._activations import ActivationLike, freeze
 from trueridge.kernels._base import Kernel
-from trueridge.kernels._composed import DEEPEST, OnColumns, OnSphere, Product, Scaled, Sum
+from trueridge.kernels._composed import (
+    DEEPEST,
+    OnColumns,
+    OnSphere,
+    Product,
+    Scaled,
+    Sum,
+    Transformed,
+)
 from trueridge.kernels._custom import Function, Precomputed
+from trueridge.kernels._foreign import ForeignKernel
 
 KERNELS: dict[str, tuple[type[Kernel], tuple[str, ...]]] = {
     "rbf": (kernels.RBF, ("gamma",)),
@@ -39,6 +48,9 @@ KERNELS: dict[str, tuple[type[Kernel], tuple[str, ...]]] = {
     "scaled": (Scaled, ("kernel", "factor")),
     "on_columns": (OnColumns, ("kernel", "columns")),
     "on_sphere": (OnSphere, ("kernel",)),
+    "rational_quadratic": (kernels.RationalQuadratic, ("gamma", "shape")),
+    "white": (kernels.White, ("noise",)),
+    "transformed": (Transformed, ("kernel", "matrix")),
 }
 _PARTS = ("k1", "k2", "kernel")
 """The fields that hold other kernels."""
@@ -52,11 +64,15 @@ _SETTING_TYPES = {
     "value": Finite,
     "factor": Finite,
     "columns": tuple[int, ...],
+    "shape": Finite,
+    "noise": Finite,
+    "matrix": tuple[tuple[Finite, ...], ...],
 }
 _PROCESS_KERNELS = {
     "RBF": process.RBF,
     "Matern": process.Matern,
     "ExpSineSquared": process.ExpSineSquared,
+    "RationalQuadratic": process.RationalQuadratic,
     "DotProduct": process.DotProduct,
     "ConstantKernel": process.ConstantKernel,
     "WhiteKernel": process.WhiteKernel,
@@ -82,7 +98,9 @@ def kernel_record(kernel: Kernel) -> Record:
     for name, (kind, fields) in KERNELS.items():
         if type(kernel) is kind:
             return {"name": name} | {key: json_setting(getattr(kernel, key), key) for key in fields}
-    raise cannot_save("its kernel", kernel.function if isinstance(kernel, Function) else kernel)
+    raise cannot_save(
+        "its kernel", kernel.function if isinstance(kernel, Function | ForeignKernel) else kernel
+    )
 
 
 def json_setting(value: Any, name: str) -> Any:
@@ -91,7 +109,7 @@ def json_setting(value: Any, name: str) -> Any:
         return kernel_record(value)
     if callable(value):
         raise cannot_save(f"its {name}", value)
-    return list(value) if isinstance(value, tuple) else value
+    return [json_setting(item, name) for item in value] if isinstance(value, tuple) else value
 
 
 def read_kernel(fields: Fields, depth: int = 0) -> Kernel:
