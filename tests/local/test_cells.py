@@ -14,7 +14,7 @@ from trueridge._local import growth
 from trueridge._local.cells import Cell, serial
 from trueridge._local.rows import Shares
 from trueridge._local.stage import INTERCEPT
-from trueridge._local.trees import Tree
+from trueridge._local.trees import RandomTree
 from trueridge._proof.problem import Problem
 
 
@@ -34,7 +34,7 @@ def descend(tree, z):
 def test_a_tree_deals_rows_evenly_and_finds_them_again(seed, cells):
     rng = np.random.default_rng(seed)
     points = rng.normal(size=(100, 3))
-    tree = Tree.grow(points, np.ones(3), cells, np.random.SeedSequence(seed), serial().pool)
+    tree = RandomTree.grow(points, np.ones(3), cells, np.random.SeedSequence(seed), serial().pool)
     sizes = [len(tree.members(cell)) for cell in range(cells)]
     assert sorted(tree.order) == list(range(100))
     assert max(sizes) - min(sizes) <= 1

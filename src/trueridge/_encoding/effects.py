@@ -80,13 +80,13 @@ def with_effects(
     return Encoded(preprocessing, X, as_queries)
 
 
-def unexplained(X: Array, y: Array, weights: Array) -> Array:
+def unexplained(X: Array, y: Array, weights: Array, penalty: float = 0.01) -> Array:
     """Return the residuals of a ridge regression on encoded features, with an intercept."""
     fractions = weights / weights.sum()
     X = X - fractions @ X
     y = y - fractions @ y
     weighted = X.T * fractions
-    gram = weighted @ X + 0.01 * np.eye(X.shape[1])
+    gram = weighted @ X + penalty * np.eye(X.shape[1])
     return np.asarray(y - X @ np.linalg.solve(gram, weighted @ y))
 
 

@@ -56,7 +56,7 @@ class Parameter:
         return np.array(np.clip(np.zeros(self.shape), self.lowest, self.highest))
 
 
-class Family(Protocol):
+class BlockFamily(Protocol):
     """Kernels on the rows of a sample, which depend smoothly on some parameters."""
 
     parameters: dict[str, Parameter]
@@ -148,7 +148,7 @@ def _jump(parameters: dict[str, Parameter], values: Values, loss: Callable[[], f
 
 
 def descend(
-    family: Family, targets: Targets, schedule: Schedule, settings: Settings, cpu: Cpu
+    family: BlockFamily, targets: Targets, schedule: Schedule, settings: Settings, cpu: Cpu
 ) -> tuple[Values, float]:
     """Return the parameters and alpha. They depend on the seed, but not on the threads."""
     adam = _Adam(family.parameters | {"alpha": Parameter(())}, len(targets.y))

@@ -7,20 +7,20 @@ import numpy as np
 from trueridge._arrays import Array, read_only
 from trueridge._local.forest import Forest
 from trueridge._local.rows import DistinctRows
-from trueridge._local.stage import FittedTree, Stage
+from trueridge._local.stage import FittedTree, LocalStage
 from trueridge._products.cpu import Cpu
 from trueridge._products.interfaces import Device
 from trueridge._solve.settings import Settings
 
 
 def extended(
-    stages: tuple[Stage, ...],
+    stages: tuple[LocalStage, ...],
     new: DistinctRows,
     size: int,
     aim: Array,
     settings: Settings,
     device: Device,
-) -> Iterator[Stage]:
+) -> Iterator[LocalStage]:
     """A later stage's target for a new row is what the earlier ones missed before they saw it.
 
     A tree is grown again once one of its cells has more than twice `size` rows.
@@ -31,7 +31,7 @@ def extended(
     y = new.means(new.shares.y)
     for number, old in enumerate(stages):
         points = old.learnt.embedding.reproducibly(new.X)
-        stage = Stage(old.learnt, X, weights, np.vstack([old.y, y]))
+        stage = LocalStage(old.learnt, X, weights, np.vstack([old.y, y]))
         vars(stage)["centres"] = read_only(np.vstack([old.centres, points]))
         rows = DistinctRows.as_they_are(X, weights, stage.y)
         forest = Forest(stage, rows, stage.y, np.ones(len(aim)), aim, device)

@@ -9,8 +9,8 @@ import numpy as np
 from trueridge._arrays import Array
 from trueridge._local.cells import Cell, CellFit
 from trueridge._local.rows import DistinctRows
-from trueridge._local.stage import FittedTree, Stage
-from trueridge._local.trees import Tree
+from trueridge._local.stage import FittedTree, LocalStage
+from trueridge._local.trees import RandomTree
 from trueridge._products.interfaces import Device
 from trueridge._proof.rounding import norm
 from trueridge._solve.settings import Observer, Progress
@@ -32,7 +32,7 @@ class GrownTree:
 class Forest:
     """A stage that is yet to get its trees."""
 
-    stage: Stage
+    stage: LocalStage
     rows: DistinctRows
     targets: Array
     """For each share."""
@@ -41,13 +41,13 @@ class Forest:
     aim: Array
     device: Device
 
-    def tree(self, size: int, seed: np.random.SeedSequence) -> Tree:
+    def tree(self, size: int, seed: np.random.SeedSequence) -> RandomTree:
         """Return a tree whose cells have at most so many rows."""
         stage = self.stage
         cells = -(-len(stage.X) // size)
-        return Tree.grow(stage.centres, stage.learnt.scales, cells, seed, self.device.pool)
+        return RandomTree.grow(stage.centres, stage.learnt.scales, cells, seed, self.device.pool)
 
-    def grown(self, tree: Tree, name: str, observer: Observer) -> GrownTree:
+    def grown(self, tree: RandomTree, name: str, observer: Observer) -> GrownTree:
         """Fit every cell."""
         by_cell = (tree.cells, self.targets.shape[1])
         empty = FittedTree(tree, np.empty(self.stage.y.shape), np.empty(by_cell), np.empty(by_cell))
@@ -72,13 +72,13 @@ class Forest:
         weights = self.rows.shares.weights[shares]
         return float(weights @ np.sum((residuals / self.spread) ** 2, axis=1))
 
-    def gain_of_fitting(self, tree: Tree) -> float:
+    def gain_of_fitting(self, tree: RandomTree) -> float:
         """Estimate the fraction of the targets' squares that the tree's cells would remove."""
         cells = [tree.members(cell) for cell in _spaced(range(tree.cells), tree.start(1))]
         shares = self.rows.shares_of(np.concatenate(cells))
         return _gain(self.loss(self.targets[shares], shares), self._loss_of(cells))
 
-    def gain_of_doubling(self, tree: Tree) -> float:
+    def gain_of_doubling(self, tree: RandomTree) -> float:
         """Estimate the fraction of the squared errors that cells of twice the size would remove."""
         firsts = _spaced(tree.siblings(), 2 * tree.start(1))
         halves = [tree.members(first + side) for first in firsts for side in range(2)]

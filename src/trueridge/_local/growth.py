@@ -11,7 +11,7 @@ from trueridge._learn.warped import Learnt
 from trueridge._local.cells import cell_bytes
 from trueridge._local.forest import Forest, GrownTree
 from trueridge._local.rows import DistinctRows
-from trueridge._local.stage import Stage
+from trueridge._local.stage import LocalStage
 from trueridge._products.interfaces import Device
 from trueridge._proof.cells import MOST_STAGES, MOST_TREES
 from trueridge._solve.settings import Progress, Settings
@@ -37,7 +37,7 @@ LARGEST_UNIT = SMALLEST_CELL / 10
 class Grown:
     """The stages, and what their fits tell of the errors."""
 
-    stages: tuple[Stage, ...]
+    stages: tuple[LocalStage, ...]
     residuals: Array
     """For each share, left out of every stage's cells."""
     energy: Array
@@ -68,7 +68,7 @@ class Growth:
     def forest(self, learnt: Learnt, y: Array) -> Forest:
         """Begin a stage, with a target for each share."""
         rows = self.rows
-        stage = Stage(learnt, rows.X, rows.weights, rows.means(y))
+        stage = LocalStage(learnt, rows.X, rows.weights, rows.means(y))
         unit = np.where(self.spread > 0, self.spread, 1.0)
         return Forest(stage, rows, y, unit, self.aim, self.device)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from trueridge._arrays import Array, read_only
 from trueridge._learn.warped import Learnt
-from trueridge._local.trees import Tree
+from trueridge._local.trees import RandomTree
 from trueridge._products.cpu import Cpu
 from trueridge._proof.models import CHECKED_BATCH, spot_check
 from trueridge._proof.problem import Problem
@@ -22,7 +22,7 @@ INTERCEPT = Trend(constant=True)
 class FittedTree:
     """A tree and its cells' fits. Arrays have a last axis of targets."""
 
-    tree: Tree
+    tree: RandomTree
     coefficients: Array
     """For each distinct row, in its own cell's fit."""
     intercepts: Array
@@ -30,7 +30,7 @@ class FittedTree:
 
 
 @dataclass(frozen=True, eq=False)
-class Stage:
+class LocalStage:
     """The exact model of a stage is the mean of its cells' exact fits to `centres` and `y`."""
 
     learnt: Learnt
@@ -48,7 +48,7 @@ class Stage:
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "centres"}
 
-    def with_trees(self, trees: list[FittedTree]) -> "Stage":
+    def with_trees(self, trees: list[FittedTree]) -> "LocalStage":
         stage = replace(self, trees=tuple(trees))
         vars(stage)["centres"] = self.centres
         return stage

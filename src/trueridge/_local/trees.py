@@ -14,7 +14,7 @@ _AT_ONCE = 2**17
 
 
 @dataclass(frozen=True, eq=False)
-class Tree:
+class RandomTree:
     """A node splits a range of cells in the middle. Split i lies before cell i + 1."""
 
     directions: Array
@@ -28,12 +28,12 @@ class Tree:
     @staticmethod
     def grow(
         points: Array, scales: Array, cells: int, seed: np.random.SeedSequence, pool: WorkerPool
-    ) -> "Tree":
+    ) -> "RandomTree":
         """`scales` say how much each coordinate counts in a distance."""
         n, d = points.shape
         order = np.arange(n, dtype=np.int32)
         starts = np.arange(cells + 1) * n // cells
-        tree = Tree(np.empty((cells - 1, d)), np.empty(cells - 1), order, starts)
+        tree = RandomTree(np.empty((cells - 1, d)), np.empty(cells - 1), order, starts)
         seeds = seed.generate_state(cells)
 
         def split(node: tuple[int, int]) -> list[tuple[int, int]]:
@@ -71,7 +71,7 @@ class Tree:
     def members(self, cell: int) -> Array:
         return self.order[self.start(cell) : self.start(cell + 1)]
 
-    def with_rows(self, cells: Array) -> "Tree":
+    def with_rows(self, cells: Array) -> "RandomTree":
         """Put more rows into these cells. They are numbered after the others."""
         owners = np.concatenate([np.repeat(np.arange(self.cells), np.diff(self.starts)), cells])
         rows = np.concatenate([self.order, len(self.order) + np.arange(len(cells), dtype=np.int32)])

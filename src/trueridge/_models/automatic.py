@@ -9,7 +9,7 @@ from trueridge._arrays import Array, spans
 from trueridge._learn.warped import Embedding
 from trueridge._models.base import FittedModel
 from trueridge._models.embedded import EmbeddedModel
-from trueridge._models.maps import Forecast, KnownRows, LogScale
+from trueridge._models.maps import KnownRows, LogScale, TimeTrend
 from trueridge._products.devices import Machine
 from trueridge._proof import maps
 from trueridge._proof.certificate import STATUSES, Certificate
@@ -38,7 +38,7 @@ class AutomaticModel(FittedModel):
     """For each column of the table."""
     classes: Array | None = None
     slopes: Array | None = None
-    forecast: Forecast | None = None
+    forecast: TimeTrend | None = None
     scale: LogScale | None = None
     floors: Array | None = None
     """For each target, 0 if it was never negative, and otherwise minus infinity."""

@@ -11,7 +11,7 @@ from trueridge._arrays import Array, read_only
 from trueridge._factors.detrended import members
 from trueridge._learn.warped import SideBySide
 from trueridge._local.cells import serial
-from trueridge._local.stage import INTERCEPT, Stage
+from trueridge._local.stage import INTERCEPT, LocalStage
 from trueridge._models import gradients
 from trueridge._models.base import FittedModel
 from trueridge._products.devices import Machine
@@ -32,7 +32,7 @@ from trueridge.kernels._gram import Gram
 class LocalModel(FittedModel):
     """It takes the embeddings of all its stages, side by side. It predicts on the host."""
 
-    stages: tuple[Stage, ...]
+    stages: tuple[LocalStage, ...]
     tolerance: Array
     flat: bool
     amplitude: Array
@@ -57,7 +57,7 @@ class LocalModel(FittedModel):
     def embedding(self) -> SideBySide:
         return SideBySide(tuple(stage.learnt.embedding for stage in self.stages))
 
-    def parts(self, Z: Array) -> Iterator[tuple[Stage, Array]]:
+    def parts(self, Z: Array) -> Iterator[tuple[LocalStage, Array]]:
         """Yield each stage with its own coordinates of some points."""
         for stage, own in zip(self.stages, np.hsplit(Z, len(self.stages)), strict=True):
             yield stage, np.ascontiguousarray(own)

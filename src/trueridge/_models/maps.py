@@ -39,7 +39,7 @@ class LogScale:
 
 
 @dataclass(frozen=True, eq=False)
-class Forecast:
+class TimeTrend:
     """A straight line in time beside the ridge fit, and the errors of predicting later rows.
 
     Times are in the units of the encoded feature.

@@ -70,7 +70,7 @@ def _sparse_draws(kernel: Kernel, X: Array, count: int, random: Random, cpu: Cpu
 def matheron_draws(
     posterior: KernelPosterior, Z: Array, count: int, random: Random, cpu: Cpu
 ) -> tuple[Array, bool]:
-    """Equation (33): the error of kriging a draw of the prior is a draw of the posterior about 0.
+    """Equation (35): the error of kriging a draw of the prior is a draw of the posterior about 0.
 
     Also tell whether the kriging reached its goal.
     """

@@ -23,7 +23,7 @@ class Predictors:
     """For each point, whether the bound is known to be near the exact variance."""
 
     def covariance(self, cpu: Cpu) -> Array:
-        """Equation (30). The diagonal is the checker's bound, which includes its rounding."""
+        """Equation (32). The diagonal is the checker's bound, which includes its rounding."""
         checker = self.checker
         Z = checker.points
         k = checker.kernel_rows(cpu)(np.arange(len(Z))).T
@@ -34,7 +34,7 @@ class Predictors:
         return np.asarray(U)
 
     def variance_gradients(self, cpu: Cpu) -> Array:
-        """Equation (31), of shape (points, features)."""
+        """Equation (33), of shape (points, features)."""
         process = self.checker.process
         kernel = process.gram.kernel
         X = process.gram.centres
@@ -62,7 +62,7 @@ def covariance_times(process: Process, V: Array, cpu: Cpu) -> Array:
 
 
 def trend_covariance(process: Process, solved: Array, cpu: Cpu) -> Array:
-    """Equation (32), for the process's own basis H. `solved` should span what A⁻¹H does."""
+    """Equation (34), for the process's own basis H. `solved` should span what A⁻¹H does."""
     H = process.basis.H
     sizes = np.linalg.norm(H, axis=0)
     V = np.linalg.solve(solved.T @ (H / sizes), solved.T).T / sizes

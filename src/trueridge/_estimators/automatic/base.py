@@ -169,6 +169,7 @@ class AutomaticEstimator(
         feature = None if time is None else int(np.searchsorted(columns, time))
         counts = counts_of(weights)
         examples = Examples(encoded.X, encoded.as_queries, columns, targets, counts, feature)
+        examples = examples.without_clocks()
         self._hold(
             *self._learn(examples, fitter, training.y), encoded.preprocessing, training.notes
         )

@@ -38,6 +38,25 @@ class Examples:
             self.targets.y, self.targets.weights, np.empty(0), self.targets.trend
         ).spread()
 
+    def without_clocks(self) -> "Examples":
+        """Make constant the features that only ever rise, or only fall, as time goes on.
+
+        They tell nothing that time does not. Some will wrap round, as the month does after one
+        year, and would then take the model back to the start of its data.
+        """
+        if self.time is None:
+            return self
+        (rows,) = np.nonzero(self.targets.weights)
+        rows = rows[np.argsort(self.X[rows, self.time], kind="stable")]
+        rows = rows[: len(rows) - len(rows) // 10]  # a wrap at the very end shows nothing yet
+        X = self.X.copy()
+        for feature in np.flatnonzero(self.columns != self.columns[self.time]):
+            steps = np.diff(X[rows, feature])
+            # A single step may be an event, such as a change of price, that can happen again.
+            if np.count_nonzero(steps) > 1 and (steps.min() >= 0 or steps.max() <= 0):
+                X[:, feature] = 0.0
+        return replace(self, X=X)
+
     def take(self, rows: Array) -> "Examples":
         X = self.X[rows]
         return replace(

@@ -9,7 +9,7 @@ from trueridge._encoding.effects import unexplained
 from trueridge._estimators.automatic.examples import Examples
 from trueridge._held_out.predictions import ROUGH
 from trueridge._learn.warped import Learnt
-from trueridge._models.maps import Forecast
+from trueridge._models.maps import TimeTrend
 from trueridge._products.cpu import Cpu
 from trueridge._proof.problem import Problem
 from trueridge._solve.fit import fit
@@ -25,22 +25,41 @@ LATER_ROWS = 600
 DAMPINGS = 1.0, 0.75, 0.5, 0.25, 0.0
 """The fractions of its slope that the trend may keep after the data."""
 
+OTHERS_PENALTY = 0.3
+"""The ridge on the other features, where they compete with time to explain a trend."""
+
+RECENT = 0.1
+"""The kernel takes this last fraction of the times for one, so that no odd last day lasts on."""
+
 SAFETY = 1.25
 """Errors in one period are much alike, so a few periods show less than their whole range."""
 
 
-def line_of(examples: Examples) -> Forecast:
+def line_of(examples: Examples) -> TimeTrend:
     """Return the trend that remains once the other features have had their linear say."""
     assert examples.time is not None
     y = examples.targets.y
     weights = examples.targets.weights
     t = examples.X[:, [examples.time]]
     # Time is not penalised, so it takes over from any feature that merely follows it.
-    left = unexplained(np.delete(examples.X, examples.time, axis=1), t, weights)[:, 0] * weights
+    left = (
+        unexplained(np.delete(examples.X, examples.time, axis=1), t, weights, OTHERS_PENALTY)[:, 0]
+        * weights
+    )
     spread = left @ (t[:, 0] - np.average(t[:, 0], weights=weights))
     slopes = left @ (y - y[0]) / spread if spread > 0 else np.zeros(y.shape[1])
     end = float(t[weights > 0].max())
-    return Forecast(examples.time, slopes, slopes, end, end, 1.0, np.empty((len(slopes), 0)))
+    return TimeTrend(examples.time, slopes, slopes, end, end, 1.0, np.empty((len(slopes), 0)))
+
+
+def for_the_kernel(examples: Examples, line: TimeTrend) -> Examples:
+    """Take the trend off the targets, and merge the most recent times."""
+    X = examples.X.copy()
+    times = X[:, line.feature]
+    times.clip(
+        max=np.quantile(np.unique(times[examples.targets.weights > 0]), 1 - RECENT), out=times
+    )
+    return replace(examples.with_targets(examples.targets.y - line.line(examples.X)), X=X)
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +88,8 @@ class LaterErrors:
             if len(past.X) < 5 or not len(later):
                 continue
             line = replace(line_of(past), end=origin)
-            y = past.targets.y - line.line(past.X)
+            past = for_the_kernel(past, line)
+            y = past.targets.y
             alpha = np.full(y.shape[1], learnt.alpha)
             problem = Problem(y, past.targets.weights, alpha, past.targets.trend)
             rough = Settings(tol=ROUGH, seed=settings.seed)
@@ -87,13 +107,13 @@ class LaterErrors:
     def predictions(self, y: Array) -> Array:
         return np.asarray(self.level + self.damping(y) * self.rise)
 
-    def calibrated(self, line: Forecast, y: Array, local_scales: Array) -> Forecast:
+    def calibrated(self, line: TimeTrend, y: Array, local_scales: Array) -> TimeTrend:
         """Choose the damping, and how soon errors grow. They must do so within the times seen."""
         errors = np.abs(y[self.rows] - self.predictions(y))
         sizes = np.divide(errors, local_scales, out=np.zeros(errors.shape), where=local_scales > 0)
         horizons = self.horizons[:, None]
 
-        def misfit(forecast: Forecast) -> float:
+        def misfit(forecast: TimeTrend) -> float:
             """The likelihood of Laplace's distribution, with its scale maximised out."""
             growth = forecast.growth(horizons)
             return float(np.mean(sizes / growth) * np.exp(np.log(growth).mean()))

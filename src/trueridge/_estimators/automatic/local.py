@@ -15,7 +15,7 @@ from trueridge._learn.warped import Learnt, learn_embedding
 from trueridge._local.forest import Forest
 from trueridge._local.growth import SMALLEST_CELL, Grown, Growth, largest_cell
 from trueridge._local.rows import DistinctRows
-from trueridge._local.stage import Stage
+from trueridge._local.stage import LocalStage
 from trueridge._models.local import CellView, LocalModel
 from trueridge._products.cpu import Cpu
 from trueridge._products.interfaces import Device
@@ -135,7 +135,7 @@ def left_out_of_cells(
 ) -> Array:
     """Predict every row without its unit, roughly and quickly, from the cells of one tree."""
     rows = DistinctRows.of(read_only(X), targets)
-    stage = Stage(learnt, rows.X, rows.weights, rows.means(rows.shares.y))
+    stage = LocalStage(learnt, rows.X, rows.weights, rows.means(rows.shares.y))
     ones = np.ones(targets.y.shape[1])
     forest = Forest(stage, rows, rows.shares.y, ones, ones, device)
     tree = forest.tree(SMALLEST_CELL // 2, np.random.SeedSequence(settings.seed))

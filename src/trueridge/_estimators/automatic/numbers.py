@@ -7,7 +7,7 @@ import numpy as np
 
 from trueridge._arrays import Array
 from trueridge._estimators.automatic.examples import Examples
-from trueridge._estimators.automatic.forecast import LaterErrors, line_of
+from trueridge._estimators.automatic.forecast import LaterErrors, for_the_kernel, line_of
 from trueridge._estimators.automatic.members import Fitter
 from trueridge._estimators.automatic.repeats import known_rows
 from trueridge._estimators.automatic.scales import (
@@ -32,7 +32,7 @@ def fit_numbers(
     scale = _chosen_scale(examples, fitter, target_scale)
     working = examples.with_targets(scale.of(y)) if scale else examples
     forecast = None if examples.time is None else line_of(working)
-    fitted = working.with_targets(working.targets.y - forecast.line(X)) if forecast else working
+    fitted = for_the_kernel(working, forecast) if forecast else working
     if scale or forecast:
         fitter = fitter.with_tol(_tightening(examples, fitted, scale))
     member = fitter.member(fitted, fitted.targets.y[:, 0] if flat else fitted.targets.y)

@@ -6,7 +6,7 @@ import numpy as np
 
 from trueridge._arrays import Array
 from trueridge._estimators.automatic.examples import Examples
-from trueridge._estimators.automatic.forecast import LaterErrors, line_of
+from trueridge._estimators.automatic.forecast import LaterErrors, for_the_kernel, line_of
 from trueridge._held_out.predictions import predict_unseen
 from trueridge._learn.blocks import Sample
 from trueridge._learn.warped import learn_embedding
@@ -83,14 +83,14 @@ def logarithm_is_better(examples: Examples, scale: LogScale, settings: Settings,
 
 def _held_out(examples: Examples, settings: Settings, cpu: Cpu) -> tuple[Array, Array]:
     """Return some rows, and their predictions from earlier rows or else from all the others."""
-    X = examples.X
     y = examples.targets.y
-    line = np.zeros(y.shape) if examples.time is None else line_of(examples).line(X)
-    targets = replace(examples.targets, y=y - line)
+    fitted = examples if examples.time is None else for_the_kernel(examples, line_of(examples))
+    X = fitted.X
+    targets = fitted.targets
     learnt = learn_embedding(X, examples.columns, targets, settings, cpu, quick=True)
     if examples.time is not None and (later := LaterErrors.of(examples, learnt, settings, cpu)):
         return later.rows, later.predictions(y)
     problem = Problem(targets.y, targets.weights, np.full(y.shape[1], learnt.alpha), INTERCEPT)
     given = learnt.kernel, learnt.embedding(X), problem, targets.groups
     unseen = predict_unseen(*given, TRIED_ROWS, settings, cpu)
-    return unseen.rows, unseen.predictions + line[unseen.rows]
+    return unseen.rows, unseen.predictions + (y - targets.y)[unseen.rows]

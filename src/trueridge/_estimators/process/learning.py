@@ -27,7 +27,7 @@ RESTART_REACH = 3.0
 
 
 @dataclass(frozen=True)
-class Learnt:
+class LearntKernel:
     """What became of the user's kernel."""
 
     theirs: Any
@@ -39,7 +39,7 @@ class Learnt:
 
 def learn(
     estimator: Any, kernel: Any, data: Observations, objects: Array | None, machine: Machine
-) -> Learnt:
+) -> LearntKernel:
     optimizer = estimator.optimizer
     if not (optimizer is None or callable(optimizer) or optimizer == "fmin_l_bfgs_b"):
         raise ValueError(
@@ -56,7 +56,7 @@ def learn(
     space = family.space
     family.first.check(data.X)
     if optimizer is None or not len(space.start):
-        return Learnt(kernel, family.first)
+        return LearntKernel(kernel, family.first)
 
     starts = [space.start, *_restarts(space, restarts, estimator.random_state, native=native)]
     with machine.cpu() as cpu:
@@ -82,11 +82,11 @@ def learn(
                 "on. y may be constant. If it is only in extreme units, set normalize_y=True.",
                 ConvergenceWarning,
             )
-        return Learnt(ours, ours, summit.value)
+        return LearntKernel(ours, ours, summit.value)
     theirs = kernel.clone_with_theta(summit.theta)
     if np.isclose(space.bounds, summit.theta[:, None]).any():
         compatible.warn_of_bounds(theirs, data.X if objects is None else objects)
-    return Learnt(theirs, ours, summit.value)
+    return LearntKernel(theirs, ours, summit.value)
 
 
 def _restarts(space: Space, count: int, random_state: Any, *, native: bool) -> list[Array]:

@@ -13,7 +13,7 @@ from trueridge._learn.warped import Embedding
 from trueridge._models.automatic import AutomaticModel, ByTarget
 from trueridge._models.embedded import EmbeddedModel
 from trueridge._models.local import LocalModel
-from trueridge._models.maps import Forecast, KnownRows, LogScale
+from trueridge._models.maps import KnownRows, LogScale, TimeTrend
 
 
 def automatic_record(model: AutomaticModel | ByTarget, estimators: Iterator[Record]) -> Record:
@@ -107,14 +107,14 @@ def _member_record(member: EmbeddedModel, estimator: Record) -> Record:
     return {"model": estimator, "embedding": own or None}
 
 
-def _read_forecast(fields: Fields, d: int, targets: int) -> Forecast:
+def _read_forecast(fields: Fields, d: int, targets: int) -> TimeTrend:
     feature = fields.count("feature")
     end, latest, reach = (fields.value(name, float) for name in ("end", "latest", "reach"))
     if feature >= d or not reach > 0:
         raise fields.error("feature", f"under {d}, and reach positive")
     slopes = (fields.numbers(name, targets) for name in ("slopes", "later_slopes"))
     scores = fields.non_negative("scores", targets, None)
-    return Forecast(feature, next(slopes), next(slopes), end, latest, reach, scores)
+    return TimeTrend(feature, next(slopes), next(slopes), end, latest, reach, scores)
 
 
 def _read_scale(fields: Fields, targets: int) -> LogScale:

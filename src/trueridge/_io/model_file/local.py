@@ -9,8 +9,8 @@ from trueridge._io.model_file.calibration import intervals_record, read_interval
 from trueridge._io.model_file.exact import read_classes
 from trueridge._io.model_file.fields import Fields, Record
 from trueridge._learn.warped import Learnt
-from trueridge._local.stage import FittedTree, Stage
-from trueridge._local.trees import Tree
+from trueridge._local.stage import FittedTree, LocalStage
+from trueridge._local.trees import RandomTree
 from trueridge._models.local import LocalModel
 from trueridge._proof.cells import MOST_STAGES, MOST_TREES
 from trueridge._uncertainty.intervals import Intervals
@@ -59,7 +59,7 @@ def read_local(fields: Fields) -> LocalModel:
     )
 
 
-def _stage_record(stage: Stage) -> Record:
+def _stage_record(stage: LocalStage) -> Record:
     learnt = stage.learnt
     return {
         "embedding": embedding_record(learnt.embedding),
@@ -70,7 +70,7 @@ def _stage_record(stage: Stage) -> Record:
     }
 
 
-def _read_stage(fields: Fields, X: Array, weights: Array, targets: int) -> Stage:
+def _read_stage(fields: Fields, X: Array, weights: Array, targets: int) -> LocalStage:
     n, d = X.shape
     weight = fields.value("weight", float)
     alpha = fields.value("alpha", float)
@@ -78,7 +78,7 @@ def _read_stage(fields: Fields, X: Array, weights: Array, targets: int) -> Stage
         raise fields.error("weight", "between 0 and 1, and alpha positive")
     learnt = Learnt(read_embedding(fields.section("embedding"), d), weight, alpha)
     trees = (_read_tree(each, n, d, targets) for each in fields.sections("trees", MOST_TREES))
-    return Stage(learnt, X, weights, fields.numbers("y", n, targets), tuple(trees))
+    return LocalStage(learnt, X, weights, fields.numbers("y", n, targets), tuple(trees))
 
 
 def _read_tree(fields: Fields, n: int, d: int, targets: int) -> FittedTree:
@@ -88,7 +88,7 @@ def _read_tree(fields: Fields, n: int, d: int, targets: int) -> FittedTree:
     starts = splits.indices("starts", len(thresholds) + 2, n + 1)
     if starts[0] or starts[-1] != n or np.any(np.diff(starts) <= 0):
         raise splits.error("starts", "rising from 0 to the number of rows")
-    tree = Tree(directions, thresholds, splits.indices("order", n, n), starts)
+    tree = RandomTree(directions, thresholds, splits.indices("order", n, n), starts)
     return FittedTree(
         tree,
         fields.numbers("coefficients", n, targets),

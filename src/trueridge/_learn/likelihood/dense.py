@@ -1,4 +1,4 @@
-"""The exact likelihood, from one Cholesky factor: equations (26) and (27).
+"""The exact likelihood, from one Cholesky factor: equations (28) and (29).
 
 They are in docs/derivations/process.md.
 """

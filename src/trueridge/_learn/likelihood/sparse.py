@@ -1,4 +1,4 @@
-"""The likelihood of a sparse inverse Cholesky factor (Vecchia, 1988): equations (28) and (29).
+"""The likelihood of a sparse inverse Cholesky factor (Vecchia, 1988): equations (30) and (31).
 
 Each small block of rows is conditioned on the earlier rows nearest to it, and not on all of them.
 The equations are in docs/derivations/process.md.
@@ -77,7 +77,7 @@ class SparseLikelihood:
 
     @np.errstate(over="ignore", invalid="ignore", divide="ignore")
     def _of(self, block: Conditional, tiles: Tiles, count: int) -> _Sums:
-        """Equation (28), for one block and the first `count` entries of theta."""
+        """Equation (30), for one block and the first `count` entries of theta."""
         rows = block.rows
         size = len(rows)
         own = np.s_[block.given :]
@@ -106,7 +106,7 @@ class SparseLikelihood:
         )
 
     def _restricted(self, sums: _Sums, theta: Array) -> Evaluation:
-        """Equation (29): take the trend out."""
+        """Equation (31): take the trend out."""
         targets = self._data.y.shape[1]
         trend = np.s_[targets:]
         gram = sums.products[trend, trend]
