@@ -31,8 +31,11 @@ OTHERS_PENALTY = 0.3
 RECENT = 0.1
 """The kernel takes this last fraction of the times for one, so that no odd last day lasts on."""
 
-SAFETY = 1.25
-"""Errors in one period are much alike, so a few periods show less than their whole range."""
+SAFETY = 1.5
+"""Errors in one period are much alike, so a few periods show less than their whole range.
+
+With this factor, 90% intervals hold about 90% of the next values of a random walk.
+"""
 
 
 def line_of(examples: Examples) -> TimeTrend:
