@@ -8,7 +8,7 @@ from trueridge import kernels
 from trueridge._learn.objective import BlockFit, Targets, Totals
 from trueridge._learn.scales import ScaledFamily
 from trueridge._learn.warped import WarpedFamily
-from trueridge._products.fused import absolute
+from trueridge._products.fused import learning
 from trueridge._proof.trend import Trend
 
 N = 24
@@ -107,7 +107,7 @@ def test_compiled_absolute_distances_equal_brute_force(rows, columns, dtype, tol
     S = rng.normal(size=(rows, rows))
     differences = U[:, None].astype(float) - U
     np.testing.assert_allclose(
-        absolute.distances(U), np.abs(differences).sum(axis=2), atol=tolerance
+        learning.distances(U), np.abs(differences).sum(axis=2), atol=tolerance
     )
     expected = np.einsum("ji,ijk->ik", S, np.sign(differences))
-    np.testing.assert_allclose(absolute.signed_sums(S, U), expected, atol=tolerance)
+    np.testing.assert_allclose(learning.signed_sums(S, U), expected, atol=tolerance)

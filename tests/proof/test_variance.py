@@ -11,6 +11,7 @@ from trueridge import kernels
 from trueridge._products.cpu import Cpu
 from trueridge._products.devices import open_cpu
 from trueridge._products.enclosure import KernelEncloser, Method
+from trueridge._proof import factorised
 from trueridge._proof.amplitude import in_units_of_y
 from trueridge._proof.problem import ProofError
 from trueridge._proof.rounding import Bounds
@@ -159,3 +160,38 @@ def test_a_wrong_product_is_caught(cpu, monkeypatch):
     checker = VarianceChecker(*small_problem(0, kernels.RBF(), 1.0, False))
     with pytest.raises(ProofError, match="disagrees"):
         checker.check(np.arange(4), np.ones((9, 4)), 0.0, cpu)
+
+
+@settings(max_examples=120, deadline=None, derandomize=True)
+@given(
+    st.integers(0, 10**6),
+    st.sampled_from(KERNELS),
+    st.sampled_from([1e-7, 1e-3, 1.0, 1e9]),
+    st.booleans(),
+)
+def test_one_triangular_solve_is_never_too_small(cpu, seed, kernel, alpha, intercept):
+    process, Z = small_problem(seed, kernel, alpha, intercept)
+    if factor := factorised.FactorisedProcess.of(process, 1.0, cpu):
+        checker = VarianceChecker(process, Z)
+        rounding = factor.check_above(checker, np.arange(len(Z)), cpu)
+        variances = exact(process, Z)[0]
+        assert_encloses(checker, variances)
+        excess = checker.variances().upper - np.array(variances, dtype=float)
+        assert np.all(excess <= 2 * rounding)
+    else:
+        assert alpha < 1e-6 * np.max(process.gram.diagonal() * process.weights)
+
+
+@pytest.mark.parametrize("broken", ["cholesky", "_solved"])
+def test_a_wrong_factor_or_solve_is_caught(cpu, broken, monkeypatch):
+    def spoilt(A, *rest):
+        result = honest(A, *rest)
+        (result if rest else A)[:] *= 1 + 1e-9
+        return result
+
+    honest = getattr(factorised, broken)
+    monkeypatch.setattr(factorised, broken, spoilt)
+    process, Z = small_problem(0, kernels.RBF(), 0.1, intercept=False)
+    checker = VarianceChecker(process, Z)
+    with pytest.raises(ProofError):
+        factorised.FactorisedProcess.of(process, 1.0, cpu).check_above(checker, np.arange(4), cpu)

@@ -113,14 +113,15 @@ def test_large_problems_are_close_and_never_too_small(kernel, columns, points, i
 @pytest.mark.parametrize("intercept", [False, True])
 def test_a_low_rank_factor_serves_the_points_that_it_can(monkeypatch, intercept):
     def spy(*arguments):
-        left.extend(found := low_rank.bound_by_low_rank(*arguments))
+        left.extend(found := bound(*arguments))
         return found
 
     X, y, Z, w = data(1000, 4, 60)
     left = []
     kernel = kernels.RBF(0.2)
     Z[-3:] *= 5
-    monkeypatch.setattr(deviations, "bound_by_low_rank", spy)
+    bound = low_rank.LowRank.bound
+    monkeypatch.setattr(low_rank.LowRank, "bound", spy)
     model = KernelRidge(0.01, kernel=kernel, fit_intercept=intercept, solver="iterative")
     found = model.fit(X, y, w).predict(Z, return_std=True)[1] / model.amplitude_
     exact = dense_deviations(kernel, X, Z, 0.01, w, intercept)
@@ -136,6 +137,16 @@ def test_bounds_that_miss_the_tolerance_say_so():
     with pytest.warns(ConvergenceWarning, match="further apart than tol=1e-17"):
         lower, upper = model.std_bounds(Z, tol=1e-17)
     assert np.all((lower < upper) & (upper < 1.00001 * lower))
+
+
+@pytest.mark.usefixtures("as_if_large")
+@pytest.mark.parametrize("points", [1, 40])
+def test_a_deviation_far_under_the_noise_is_close_too(points):
+    X, y, Z, _ = data(3000, 3, points)
+    kernel = kernels.RBF(0.05)
+    model = KernelRidge(1.0, kernel=kernel, amplitude=1.0, solver="iterative").fit(X, y)
+    ratios = model.predict(Z, return_std=True)[1] / dense_deviations(kernel, X, Z, 1.0)
+    assert 1 - 1e-9 < ratios.min() <= ratios.max() < 1.3
 
 
 EVERY_KIND = {
@@ -232,6 +243,7 @@ def test_equal_targets_give_no_amplitude(value, intercept):
 
 
 def test_a_broken_solver_only_raises_the_deviation(monkeypatch):
+    monkeypatch.setattr(deviations.FactorisedProcess, "of", lambda *_: None)
     X, y, Z, _ = data(100)
     honest = KernelRidge(0.01, kernel="rbf").fit(X, y).predict(Z, return_std=True)[1]
     extend = GrowingCholesky.extend
@@ -258,7 +270,7 @@ def test_work_is_reused_until_a_refit_and_is_never_saved(monkeypatch, tmp_path):
     size = len(pickle.dumps(model))
     first = model.predict(Z, return_std=True)[1]
     with monkeypatch.context() as patch:
-        patch.delattr(GrowingCholesky, "extend")
+        patch.delattr(deviations.FactorisedProcess, "of")
         np.testing.assert_array_equal(model.predict(Z, return_std=True)[1], first)
     assert len(pickle.dumps(model)) == size
     save(model, tmp_path / "model")

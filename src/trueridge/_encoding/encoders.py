@@ -9,9 +9,9 @@ Standardising an indicator instead would let one rare level outweigh all the oth
 import math
 import sys
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 from msgspec import Meta, Struct, field
@@ -112,6 +112,10 @@ class _Encoder(Struct, frozen=True, forbid_unknown_fields=True, tag_field="kind"
     def slopes(self, column: Column, features: Array) -> Array:
         return np.zeros(features.shape)
 
+    def of_ordinary(self, cell: object) -> Sequence[float] | None:
+        """Return what `encode` gives a cell that needs no reading and no remark, or else None."""
+        return None
+
 
 class Number(_Encoder, frozen=True, tag="number"):
     scale: Scale
@@ -125,6 +129,17 @@ class Number(_Encoder, frozen=True, tag="number"):
     def encode(self, column: Column, out: Array) -> Anomalies:
         span = self.scale.low, self.scale.high
         return self.scale.encode(later_numbers(column, self.unit, self.schema, span), out)
+
+    def of_ordinary(self, cell: Any) -> Sequence[float] | None:
+        scale = self.scale
+        bare = self.schema and not (self.unit or self.schema.duration)
+        if not (bare and type(cell) in (float, int)):
+            return None
+        missing = isinstance(cell, float) and math.isnan(cell)
+        if not (missing or scale.low <= cell <= scale.high):
+            return None
+        value = scale.median if missing else cell
+        return ((value - scale.mean) / scale.spread, float(missing))[: scale.width]
 
     def slopes(self, column: Column, features: Array) -> Array:
         found = np.zeros(features.shape)
@@ -233,9 +248,7 @@ class Category(_Encoder, frozen=True, dict=True, tag="category"):
 
     def design(self, column: Column) -> sparse.csr_array:
         """Return the matrix that `effects` multiplies."""
-        return self._design(later_codes(column, self.levels + self.rare, self.schema))
-
-    def _design(self, codes: Array) -> sparse.csr_array:
+        codes = later_codes(column, self.levels + self.rare, self.schema)
         count = len(self.levels) + len(self.rare) + 1
         (seen,) = np.nonzero(codes != categories.UNSEEN)
         places = seen, np.where(codes == categories.MISSING, count - 1, codes)[seen]
@@ -243,6 +256,18 @@ class Category(_Encoder, frozen=True, dict=True, tag="category"):
 
     def encode(self, column: Column, out: Array) -> Anomalies:
         return self.write(later_codes(column, self.levels + self.rare, self.schema), out)
+
+    def of_ordinary(self, cell: object) -> Sequence[float] | None:
+        kind = {str: "text", int: "number"}.get(type(cell))
+        if not (self.schema and self.schema.type == kind and str(cell) in self._places):
+            return None
+        out = np.zeros((1, self.width))
+        self.write(np.array([self._places[str(cell)]]), out)
+        return list(out[0])
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {level: i for i, level in enumerate(self.levels + self.rare)}
 
     def write(self, codes: Array, out: Array) -> Anomalies:
         """Encode the levels that have these positions."""
@@ -256,7 +281,7 @@ class Category(_Encoder, frozen=True, dict=True, tag="category"):
         if self.n_missing:
             out[:, self._indicators - 1] = missing
         if self.effects:
-            out[:, self._indicators :] = self._design(codes) @ self._effects
+            out[~unseen, self._indicators :] = self._effects[np.where(missing, -1, codes)[~unseen]]
         return Counter({"missing": int(missing.sum()), "unseen": int(unseen.sum())})
 
     def describe(self) -> str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from msgspec import Struct, field
 from numpy.typing import NDArray
 
@@ -92,9 +93,27 @@ class Preprocessing(Struct, frozen=True, forbid_unknown_fields=True):
         X = np.zeros((len(table), self.n_features))
         anomalies = {}
         for _, encoder, column, features in self._used(table):
-            if found := +encoder.encode(column, X[:, features]):
-                anomalies[encoder.name] = found
+            if any((found := encoder.encode(column, X[:, features])).values()):
+                anomalies[encoder.name] = +found
         return Features(X, anomalies)
+
+    def of_ordinary(self, frame: pd.DataFrame) -> Array | None:
+        """Return what `transform` gives, if every cell is a plain number or a known level.
+
+        Otherwise return None. For a few rows this takes a tenth of the time of reading a table.
+        """
+        labels = frame.columns.tolist()
+        places = {str(label).strip(): i for i, label in enumerate(labels)}
+        used = [encoder for encoder in self.encoders if not isinstance(encoder, LeftOut)]
+        if len(places) < len(labels) or any(encoder.name not in places for encoder in used):
+            return None
+        features: list[float] = []
+        for row in frame.to_numpy(dtype=object).tolist():
+            for encoder in used:
+                if (own := encoder.of_ordinary(row[places[encoder.name]])) is None:
+                    return None
+                features += own
+        return np.reshape(features, (len(frame), -1))
 
     def unknown(self, table: Table, features: Features) -> Array | None:
         """Mark the features of cells that the fit had nothing like: gaps, or new categories.

@@ -72,8 +72,8 @@ class Detrended:
 
 def _inverse(gram: Array) -> Array:
     """Invert at a unit diagonal, so that the units of the trend's columns do not matter."""
-    if not gram.size:
-        return gram
+    if gram.size <= 1:
+        return np.divide(1, gram, out=np.zeros_like(gram), where=gram != 0)
     roots = np.sqrt(np.abs(gram.diagonal()))
     scale = np.outer(*[np.where(roots > 0, roots, 1.0)] * 2)
     return np.asarray(np.linalg.pinv(gram / scale, rcond=0.0, hermitian=True) / scale)

@@ -30,7 +30,8 @@ class Projection:
 
     def on_both_sides(self, A: Array, eigenvalue: float) -> None:
         """Project the lower triangle of a C-ordered A, and give the normals this eigenvalue."""
+        symv, syr2 = blas.get_blas_funcs(["symv", "syr2"], [A])
         for normal in np.ascontiguousarray(self.normals.T):
-            image = blas.dsymv(1.0, A.T, normal)
+            image = symv(1.0, A.T, normal)
             update = (normal @ image + eigenvalue) / 2 * normal - image
-            blas.dsyr2(1.0, normal, update, a=A.T, overwrite_a=True)
+            syr2(1.0, normal, update, a=A.T, overwrite_a=True)

@@ -7,9 +7,12 @@ import numpy as np
 from trueridge._arrays import Array, Rows, spans
 from trueridge._factors.dense import DenseFactor
 from trueridge._factors.detrended import Detrended, left_out
+from trueridge._factors.single import single_matrix, suits_single
 from trueridge._held_out.splitter import Splitter
 from trueridge._products.interfaces import Device
+from trueridge._products.precision import Precision
 from trueridge._proof.problem import Problem
+from trueridge._proof.rounding import norm
 from trueridge._solve.fit import fit
 from trueridge._solve.plan import densified, uses_primal
 from trueridge._solve.settings import Settings
@@ -30,6 +33,14 @@ LEAST_FOLD = 8
 ROUGH = 0.3
 """The tolerance of a fit without one fold. Its true error is about a hundredth of that."""
 
+NOISE_FOR_SINGLE = 5e-5
+"""With this much noise beside k(x, x), single precision is tried."""
+
+SINGLE_ERROR = 0.1
+"""It is kept if it gives the coefficients to this relative error. P's diagonal has far less."""
+
+REFINED_ERROR = 1e-5
+
 
 @dataclass(frozen=True)
 class Unseen:
@@ -45,6 +56,8 @@ class Unseen:
     """
     groups: Array
     """For all the training rows, the number of the set with which each is held out."""
+    coefficients: Array | None = None
+    """Those of the fit to all the training rows, unproven, if they were found on the way."""
 
 
 def predict_unseen(
@@ -73,9 +86,11 @@ def predict_unseen(
     if small and not uses_primal(kernel, X, problem, device.resources):
         gram = Gram.of(kernel, densified(kernel, X, device.resources.memory)).take(rows)
         own = replace(problem, y=problem.y[rows], weights=problem.weights[rows])
-        if (residuals := _from_inverse(gram, own, partitions, device)) is not None:
+        if (found := _from_inverse(gram, own, partitions, device)) is not None:
+            coefficients = np.zeros(problem.y.shape)
+            coefficients[rows], residuals = found
             distant = own.y - residuals[1] if len(partitions) > 1 else np.zeros(own.y.shape)
-            return Unseen(rows, own.y - residuals[0], distant, splitter.units)
+            return Unseen(rows, own.y - residuals[0], distant, splitter.units, coefficients)
     held, predictions = _refitted(kernel, X, problem, splitter, settings, device)
     large = splitter.count >= LEAST_FOLD * FOLDS
     return Unseen(held, predictions, predictions * large, splitter.units)
@@ -85,7 +100,10 @@ def detrended_factor(
     gram: Gram, problem: Problem, alpha: float, device: Device
 ) -> Detrended | None:
     """Factorise K + α/w under the problem's trend. Return None if it has no Cholesky factor."""
-    A = device.matrix(gram)
+    return _factorised(device.matrix(gram), gram, problem, alpha)
+
+
+def _factorised(A: Array, gram: Gram, problem: Problem, alpha: float) -> Detrended | None:
     A.flat[:: len(A) + 1] += alpha / problem.weights
     centre = problem.trend.centre(gram.centres, problem.weights)
     if (factor := DenseFactor.of(A)) is None:
@@ -93,21 +111,60 @@ def detrended_factor(
     return Detrended(factor, problem.trend.basis(gram.centres, centre))
 
 
+def _solved_in_single(
+    gram: Gram, problem: Problem, alpha: float, y: Array, device: Device
+) -> tuple[Detrended, Array] | None:
+    """Return P and the coefficients, if single precision is quicker and accurate enough.
+
+    The coefficients are refined in double precision, which also measures the error of P.
+    """
+    noise = alpha / problem.weights[:, None]
+    size = np.abs(gram.diagonal()).max()
+    ordinary = suits_single(gram, size) and noise.max() < 1e6 and 1e-6 < np.abs(y).max() < 1e12
+    if not (ordinary and noise.min() > NOISE_FOR_SINGLE * size):
+        return None
+    if (P := _factorised(single_matrix(gram, device), gram, problem, alpha)) is None:
+        return None
+    product = device.product(gram, Precision.DOUBLE)
+    a = P.solve(y).astype(float)
+    last = norm(a)
+    while np.any(last > REFINED_ERROR * norm(a)):
+        correction = P.solve(y - product.apply(a) - noise * a)
+        if not np.all(norm(correction) <= np.maximum(SINGLE_ERROR * last, REFINED_ERROR * norm(a))):
+            return None
+        a += correction
+        last = norm(correction)
+    return P, a
+
+
 def _from_inverse(
     gram: Gram, problem: Problem, partitions: list[Array], device: Device
-) -> Array | None:
-    """Return, for each partition of the rows, the residuals of each part without it."""
+) -> tuple[Array, Array] | None:
+    """Return the coefficients, and for each partition the residuals of each part without it."""
+    coefficients = np.empty(problem.y.shape)
     residuals = np.empty((len(partitions), *problem.y.shape))
     for alpha in np.unique(problem.alpha):
-        if (P := detrended_factor(gram, problem, alpha, device)) is None:
-            return None
         targets = problem.alpha == alpha
-        y = problem.y[:, targets]
-        a = P.solve(y - y[0] * problem.trend.constant)  # so that equal targets give exactly 0
-        for own, parts in zip(residuals, partitions, strict=True):
-            own[:, targets] = left_out(P, a, parts)
-        del P  # its memory is needed for the next
-    return residuals
+        own = replace(problem, y=problem.y[:, targets], alpha=problem.alpha[targets])
+        if (found := _at_one_alpha(gram, own, partitions, device)) is None:
+            return None
+        coefficients[:, targets], residuals[:, :, targets] = found
+    return coefficients, residuals
+
+
+def _at_one_alpha(
+    gram: Gram, problem: Problem, partitions: list[Array], device: Device
+) -> tuple[Array, list[Array]] | None:
+    alpha = problem.alpha[0]
+    y = problem.y - problem.y[0] * problem.trend.constant  # so that equal targets give exactly 0
+    if solved := _solved_in_single(gram, problem, alpha, y, device):
+        P, a = solved
+    elif factor := detrended_factor(gram, problem, alpha, device):
+        P = factor
+        a = P.solve(y)
+    else:
+        return None
+    return a, [left_out(P, a, parts) for parts in partitions]
 
 
 def _refitted(

@@ -7,16 +7,17 @@ bound could.
 import numpy as np
 
 from trueridge._arrays import Array
-from trueridge._products.cpu import _with_llvm
+from trueridge._products.cpu import with_llvm
 
 
 def squared(U: Array) -> Array:
+    """Rounding may leave a distance a little under 0."""
     U = U - U.mean(axis=0)
     half = np.einsum("ij,ij->i", U, U)[:, None] / 2
     ones = np.ones_like(half)
     distances = np.hstack([U, half, ones]) @ np.hstack([-2 * U, 2 * ones, 2 * half]).T
     np.fill_diagonal(distances, 0.0)
-    return np.asarray(np.abs(distances, out=distances))
+    return np.asarray(distances)
 
 
 def squared_derivative(S: Array, U: Array) -> Array:
@@ -36,7 +37,7 @@ class Absolute:
         self._others = np.ascontiguousarray(U[:, ~self._binary])
 
     def distances(self) -> Array:
-        distances: Array = _with_llvm("fused.absolute").distances(self._others)
+        distances: Array = with_llvm("fused.learning").distances(self._others)
         if self._binary.any():
             distances += squared(self._indicators * np.sqrt(self._gaps))
         return distances
@@ -46,5 +47,5 @@ class Absolute:
         found = np.empty((len(S), len(self._binary)))
         if self._binary.any():
             found[:, self._binary] = squared_derivative(S, self._indicators) / 2
-        found[:, ~self._binary] = 2 * _with_llvm("fused.absolute").signed_sums(S, self._others)
+        found[:, ~self._binary] = 2 * with_llvm("fused.learning").signed_sums(S, self._others)
         return found

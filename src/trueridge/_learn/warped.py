@@ -7,7 +7,6 @@ are learnt too.
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from math import log
 
 import numpy as np
 from scipy.special import expit
@@ -26,7 +25,7 @@ from trueridge._learn.descent import (
 )
 from trueridge._learn.objective import BlockFit, Targets
 from trueridge._learn.warps import Knots, heights
-from trueridge._products.cpu import Cpu
+from trueridge._products.cpu import Cpu, with_llvm
 from trueridge._solve.settings import Settings
 from trueridge._system.blas_limits import blas_threads
 from trueridge.kernels import Laplacian, Matern
@@ -35,7 +34,17 @@ from trueridge.kernels._base import Kernel
 FULL_METRIC = 160
 """With more features than this, the Matérn has only a scale for each."""
 
+QUICK_STEPS = 60
+FEWEST_STEPS = 100
 MOST_STEPS = 800
+STEPS_BY_ROWS = [3000, 15_000, 50_000, 100_000], [FEWEST_STEPS, 450, 500, MOST_STEPS]
+
+FIRST_BLOCK = 200
+LONGEST_STEP = 0.22
+"""A descent of a middling length begins with blocks of this size, and takes longer steps.
+
+That halves its time. The longest descents are for tables whose fine detail it would miss.
+"""
 
 WHOLE_ROWS = 800
 LITTLE_NOISE = 0.1
@@ -216,17 +225,8 @@ class WarpedFamily:
         U = distances.Absolute(_centred(located.warped(rises[0]), dtype))
         V = _centred(np.sqrt(5) * (warped if metric is None else warped @ metric), dtype)
         weight = float(expit(values["balance"]))
-        laplacian = _decayed(U.distances(), weight)
-        squares = distances.squared(V)
-        slope = np.sqrt(squares)
-        decay = _decayed(slope, 1 - weight)
-        slope += 1
-        slope *= decay  # times -1/6, it is the derivative by the squared distance
-        kernel = squares
-        kernel *= decay
-        kernel *= 1 / 3
-        kernel += slope
-        kernel += laplacian
+        terms = with_llvm("fused.learning").two_terms(U.distances(), distances.squared(V), weight)
+        kernel, laplacian, slope = terms
         total = kernel.copy()
 
         def chain(W: Array) -> Values:
@@ -267,13 +267,6 @@ def _centred(U: Array, dtype: type) -> Array:
     return np.asarray(U - U.mean(axis=0), dtype)
 
 
-def _decayed(distances: Array, weight: float) -> Array:
-    """Return weight·exp(-distances). The cap keeps slow subnormal numbers out of the products."""
-    found = np.minimum(distances, 20.0 if distances.itemsize == 4 else 140.0)
-    np.subtract(log(weight), found, out=found)
-    return np.asarray(np.exp(found, out=found))
-
-
 def learn_embedding(
     X: Array,
     columns: Array,
@@ -293,13 +286,17 @@ def learn_embedding(
     family = WarpedFamily(X[sample.rows], columns)
     n = len(sample.rows)
     schedule = Schedule(
-        steps=min(int(np.clip(n / 20, 100, MOST_STEPS)), most_steps),
+        steps=min(int(np.interp(n, *STEPS_BY_ROWS)), most_steps),
         block_size=block_size(n, X.shape[1], 2, cpu.resources),
         # On few rows, the leave-one-out error is so noisy that it would itself be overfitted.
         likelihood=float(np.clip(300 / n, 0.25, 1.0)),
         # Much less could not be certified.
         least_alpha=max(1e-8 * min(n / sample.fraction, most_fitted), 1e-6),
     )
+    if quick:
+        schedule = replace(schedule, steps=QUICK_STEPS, first_size=128, longest_step=LONGEST_STEP)
+    elif FEWEST_STEPS < schedule.steps < MOST_STEPS:
+        schedule = replace(schedule, first_size=FIRST_BLOCK, longest_step=LONGEST_STEP)
     values, alpha = descend(family, sample.targets, schedule, settings, cpu)
     few = schedule.block_size < n <= WHOLE_ROWS and X.shape[1] <= FULL_METRIC and not quick
     if few and cpu.resources.fits(block_bytes(n, X.shape[1], 2)):

@@ -85,6 +85,16 @@ class Forest:
         wholes = [np.union1d(tree.members(first), tree.members(first + 1)) for first in firsts]
         return _gain(self._loss_of(halves), self._loss_of(wholes))
 
+    def gain_of_second(self, first: GrownTree, tree: RandomTree) -> float:
+        """Estimate the fraction of one tree's squared errors that its mean with another removes."""
+        cells = [tree.members(cell) for cell in _spaced(range(tree.cells), tree.start(1))]
+        alone = together = 0.0
+        for shares, fit in self._fits(cells):
+            own = first.residuals[shares]
+            alone += (self.loss(own, shares) + self.loss(fit.residuals, shares)) / 2
+            together += self.loss((own + fit.residuals) / 2, shares)
+        return _gain(alone, together)
+
     def _loss_of(self, cells: list[Array]) -> float:
         return sum(self.loss(fit.residuals, shares) for shares, fit in self._fits(cells))
 

@@ -87,23 +87,36 @@ class Growth:
         return size
 
     def grow(self, forest: Forest, size: int) -> Grown:
-        """Fit the first stage, and then others for as long as they help."""
-        grown = self._filled(forest, size, 0)
+        """Fit the first stage, and then others for as long as they help.
+
+        On many rows only the last stage gets several trees, since it also removes the scatter of
+        the earlier ones.
+        """
+        n = len(self.rows.X)
         shares = self.rows.shares
-        typical_unit = np.bincount(shares.unit)[shares.unit].mean()
-        if len(self.rows.X) <= size or typical_unit > LARGEST_UNIT:
-            return grown
-        for number in range(1, MOST_STAGES):
+        staged = n > size and np.bincount(shares.unit)[shares.unit].mean() <= LARGEST_UNIT
+        most = 1 if n > MANY_ROWS else MOST_TREES
+        stages: list[LocalStage] = []
+        trees = self._trees(forest, size, 0, [], most)
+        energy = trees[0].energy
+        for number in range(1, MOST_STAGES if staged else 0):
             if not self._resources.fits(self._bytes(number + 1)):
                 break
-            forest = self.forest(self.learn(self._left_over(grown.residuals)), grown.residuals)
-            if forest.gain_of_fitting(forest.tree(size, self._seed(number, 0))) < STAGE_GAIN:
+            residuals = _mean_residuals(trees)
+            later = self.forest(self.learn(self._left_over(residuals)), residuals)
+            if later.gain_of_fitting(later.tree(size, self._seed(number, 0))) < STAGE_GAIN:
                 break
-            later = self._filled(forest, size, number)
-            if forest.loss(later.residuals) > (1 - STAGE_GAIN / 2) * forest.loss(grown.residuals):
+            its_trees = self._trees(later, size, number, [], most)
+            left = later.loss(_mean_residuals(its_trees))
+            if left > (1 - STAGE_GAIN / 2) * later.loss(residuals):
                 break
-            grown = Grown(grown.stages + later.stages, later.residuals, grown.energy)
-        return grown
+            stages.append(forest.stage.with_trees([each.fitted for each in trees]))
+            forest = later
+            trees = its_trees
+        if n > MANY_ROWS:
+            trees = self._trees(forest, size, len(stages), trees, _most_trees(n))
+        stages.append(forest.stage.with_trees([each.fitted for each in trees]))
+        return Grown(tuple(stages), _mean_residuals(trees), energy)
 
     def row_residuals(self, of_shares: Array) -> Array:
         """Return the residuals of the rows of positive weight, given those of their shares."""
@@ -116,24 +129,24 @@ class Growth:
         y[self.rows.given] = self.row_residuals(of_shares)
         return replace(self.targets, y=y)
 
-    def _filled(self, forest: Forest, size: int, number: int) -> Grown:
+    def _trees(
+        self, forest: Forest, size: int, number: int, trees: list[GrownTree], most: int
+    ) -> list[GrownTree]:
         """Add trees. If two differ with the variance 2v, the mean of t has an excess error v/t."""
         n = len(self.rows.X)
         worthwhile = TREE_GAIN * np.clip(n / MANY_ROWS, 0.3, 3.0)
-        trees: list[GrownTree] = []
-        for count in range(1, _most_trees(n) + 1):
-            tree = forest.tree(size, self._seed(number, count))
-            name = f"stage {number + 1}, tree {count}"
-            trees.append(forest.grown(tree, name, self.settings.observer))
-            mean = np.asarray(sum(each.residuals for each in trees) / count)
-            if n <= size:
-                break
+        while (count := len(trees)) < (most if n > size else 1):
             if count > 1:
+                mean = _mean_residuals(trees)
                 variance = sum(forest.loss(each.residuals - mean) for each in trees) / (count - 1)
                 if variance / (count * (count + 1)) <= worthwhile * forest.loss(mean):
                     break
-        stage = forest.stage.with_trees([each.fitted for each in trees])
-        return Grown((stage,), mean, trees[0].energy)
+            tree = forest.tree(size, self._seed(number, count + 1))
+            if count == 1 and n > MANY_ROWS and forest.gain_of_second(trees[0], tree) <= worthwhile:
+                break
+            name = f"stage {number + 1}, tree {count + 1}"
+            trees = [*trees, forest.grown(tree, name, self.settings.observer)]
+        return trees
 
     @property
     def _resources(self) -> Resources:
@@ -144,6 +157,10 @@ class Growth:
 
     def _seed(self, stage: int, tree: int) -> np.random.SeedSequence:
         return np.random.SeedSequence([self.settings.seed, stage, tree])
+
+
+def _mean_residuals(trees: list[GrownTree]) -> Array:
+    return np.asarray(sum(each.residuals for each in trees) / len(trees))
 
 
 def largest_cell(rows: int) -> int:

@@ -30,6 +30,9 @@ from trueridge._warnings import warn
 ENOUGH_MEMORY = 2**30
 """Larger batches of rows would be no quicker."""
 
+FEW_ROWS = 20
+"""So many rows are quicker to encode cell by cell."""
+
 ARRAYS_AT_ONCE = 24
 """About this many arrays of features or scores exist together while a batch is predicted."""
 
@@ -214,6 +217,10 @@ class TableModel:
         """Call one of the fitted model's methods on a DataFrame."""
         model = self.model
         machine = self.machine
+        few = isinstance(frame, pd.DataFrame) and 0 < len(frame) <= FEW_ROWS
+        plain = few and not self.missing and self._in_order(frame)
+        if plain and (X := self.preprocessing.of_ordinary(frame)) is not None:
+            return method(model.checked(X), machine)
         return self.map_batches(frame, lambda batch: method(model.checked(batch.X), machine))
 
     def map_pairs(
@@ -246,6 +253,11 @@ class TableModel:
         for note in anomaly_notes(anomalies, include_missing=False):
             warn(TableWarning(note))
         return results
+
+    def _in_order(self, frame: pd.DataFrame) -> bool:
+        """Tell whether finding the columns by name is right, even if they are taken in order."""
+        names = [encoder.name for encoder in self.preprocessing.encoders]
+        return not self.by_position or frame.columns.tolist() == names
 
     def _named(self, table: Table) -> Table:
         """Give the columns the names that the encoding knows, if they are taken in order."""

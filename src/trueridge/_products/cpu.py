@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from trueridge._arrays import UNIT, Array, Index, Rows, dense, read_only, row_width
+from trueridge._arrays import UNIT, Array, Index, Rows, dense, read_only, row_width, spans
 from trueridge._products.enclosure import Encloser, KernelEncloser, Method
 from trueridge._products.far.scope import PROVEN, QUICK, Shape, worthwhile
 from trueridge._products.fusable import fuses
@@ -29,16 +29,23 @@ from trueridge.kernels._terms import terms_of
 WORTH_COMPILING = 500_000
 """Entries times (features + 8). Smaller jobs take NumPy a millisecond, and skip LLVM."""
 
+FEW_QUERIES = 2
+"""NumPy is done with so many in the time that compiled code needs to pack the centres."""
+
 
 def _fused(kernel: Kernel, left: Rows, right: Rows, *, at_any_size: bool = False) -> Any:
     """Return the package of compiled products if it suits this job. Only then is LLVM loaded."""
     work = left.shape[0] * right.shape[0] * (left.shape[-1] + 8)
     if (work < WORTH_COMPILING and not at_any_size) or not fuses(kernel, left, right):
         return None
-    return _with_llvm("fused")
+    return with_llvm("fused")
 
 
-def _with_llvm(module: str) -> Any:
+def _fused_for_queries(kernel: Kernel, Z: Rows, centres: Rows) -> Any:
+    return _fused(kernel, Z, centres) if Z.shape[0] > FEW_QUERIES else None
+
+
+def with_llvm(module: str) -> Any:
     with PROCESS_LOCK:
         require_room_for_llvm()
         return import_module(f"trueridge._products.{module}")
@@ -67,7 +74,7 @@ class Cpu:
         whole = self.partition is None and gram.stored is None
         if not (whole and (parts := worthwhile(gram.kernel, X, shapes, self.resources))):
             return None
-        return _with_llvm("far.matrix").FarMatrix(parts, X, shapes, self.pool, self.resources)
+        return with_llvm("far.matrix").FarMatrix(parts, X, shapes, self.pool, self.resources)
 
     def tiling(self, gram: Gram) -> Tiling:
         """Return K, to be walked in plain tiles."""
@@ -143,11 +150,13 @@ class Cpu:
         """Return the pattern of a sparse factor of SKS + αI, for a kernel of the far field."""
         pool = self.pool
         chunk = self.resources.chunk
-        return _with_llvm("lowrank.vecchia").Vecchia(gram, scale, size, block, pool, chunk)
+        return with_llvm("lowrank.vecchia").Vecchia(gram, scale, size, block, pool, chunk)
 
-    def matrix(self, gram: Gram) -> Array:
-        compiled = self._compiled(gram)
-        return compiled.lower_triangle() if compiled else self.tiling(gram).filled(lower=True)
+    def matrix(self, gram: Gram, precision: Precision = Precision.DOUBLE) -> Array:
+        """The entries are computed in double precision, and then rounded."""
+        if compiled := self._compiled(gram):
+            return np.asarray(compiled.lower_triangle(precision))
+        return self.tiling(gram).filled(lower=True).astype(precision.dtype, copy=False)
 
     def cholesky(self, A: Array) -> None:
         return None
@@ -158,11 +167,11 @@ class Cpu:
         far = np.any(allowance) and not sparse.issparse(Z)
         if far and (parts := worthwhile(kernel, centres, PROVEN, self.resources, len(Z))):
             given = parts, Z, centres, V, np.broadcast_to(allowance, V.shape[1])
-            sums, proven = _with_llvm("far.queries").evaluate(*given, self.pool, self.resources)
+            sums, proven = with_llvm("far.queries").evaluate(*given, self.pool, self.resources)
             if not proven.all():
                 sums[~proven] = self.evaluate(kernel, Z[~proven], centres, V)
             return np.asarray(sums)
-        if fused := _fused(kernel, Z, centres):
+        if fused := _fused_for_queries(kernel, Z, centres):
             return np.asarray(fused.evaluate(kernel, Z, centres, V, self.pool, self.resources))
         return np.asarray(self.cross_tiling(kernel, Z, centres).sums(V)[0])
 
@@ -174,7 +183,7 @@ class Cpu:
         `members(cell)` gives their numbers among the centres and in V. The kernel must fuse.
         """
         given = kernel, Z, cells, centres, V, members, self.pool, self.resources
-        return np.asarray(_with_llvm("fused.cells").evaluate(*given))
+        return np.asarray(with_llvm("fused.cells").evaluate(*given))
 
     def cross_rows(self, kernel: Kernel, Z: Rows, centres: Rows) -> Callable[[Array], Array]:
         """Return a serial function from row numbers to a new array of k(Z[rows], centres)."""
@@ -182,6 +191,19 @@ class Cpu:
             return fused.cross_rows(kernel, Z, centres)
         block = self.cross_tiling(kernel, Z, centres).block
         return lambda rows: block(rows, np.s_[:])
+
+    def cross_matrix(self, kernel: Kernel, Z: Rows, centres: Rows) -> Array:
+        """Return k(Z, centres), with entries that are within the kernel's `block_error`."""
+        if not _fused_for_queries(kernel, Z, centres):
+            return self.cross_tiling(kernel, Z, centres).filled()
+        block = self.cross_rows(kernel, Z, centres)
+        K = np.empty((Z.shape[0], centres.shape[0]))
+
+        def fill(rows: slice) -> None:
+            K[rows] = block(np.arange(rows.start, rows.stop))
+
+        self.pool.run(fill, spans(len(K), 64))
+        return K
 
     def cross_tiling(self, kernel: Kernel, Z: Rows, centres: Rows) -> Tiling:
         """Return k(Z, centres), to be walked in plain tiles."""

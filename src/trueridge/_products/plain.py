@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
@@ -28,10 +29,16 @@ class Tiling:
     partition: slice | None = None
     """Which strips of rows to visit, if not all."""
 
-    def walk(self, visit: Callable[[slice, slice, Array], object], *, lower: bool = False) -> None:
+    def walk(
+        self,
+        visit: Callable[[slice, slice, Array], object],
+        *,
+        lower: bool = False,
+        widest: int = LONGEST,
+    ) -> None:
         """Visit each tile. Tiles of the same rows are visited in order, by one thread."""
         most = max(self.chunk // self.features, 1)
-        width = min(self.shape[1], LONGEST, max(self.chunk // 64, 1), most)
+        width = min(self.shape[1], widest, max(self.chunk // min(self.shape[0] or 1, 64), 1), most)
 
         def strip(rows: slice) -> None:
             for columns in spans(rows.stop if lower else self.shape[1], width):
@@ -61,10 +68,10 @@ class Tiling:
         total = np.zeros((2, self.shape[0], V.shape[1]))
 
         def add(rows: slice, columns: slice, tile: Array) -> None:
-            for some in spans(V.shape[1], RUN):
-                accumulate(total[:, rows, some], short_sums(tile, V[columns, some]))
+            for part, some in product(spans(tile.shape[1], LONGEST), spans(V.shape[1], RUN)):
+                accumulate(total[:, rows, some], short_sums(tile[:, part], V[columns][part, some]))
 
-        self.walk(add)
+        self.walk(add, widest=LONGEST * max(16 // max(self.shape[0], 1), 1))
         return total
 
 

@@ -1,7 +1,5 @@
 """Bounds on the variance of a weighted sum over points: see docs/derivations/process.md."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from trueridge._arrays import UNDERFLOW, UNIT, Array, read_only
@@ -25,17 +23,14 @@ class AverageChecker(VarianceChecker):
         self.prior = read_only(total(c * cpu.evaluate(kernel, Z, Z, c)))
         self._k = read_only(cpu.evaluate(kernel, process.gram.centres, Z, c))
         # Each sum is within this of the sizes of its terms. The prior's second sum is compensated.
-        self._entry_error += PREDICT_ERROR + (3 + 4 * len(Z) ** 2 * UNIT) * UNIT
+        self.entry_error += PREDICT_ERROR + (3 + 4 * len(Z) ** 2 * UNIT) * UNIT
         self._size = kernel.magnitude(Z) @ np.abs(c) + np.sqrt(len(Z) * UNDERFLOW)
-
-    def kernel_rows(self, cpu: Cpu) -> Callable[[Array], Array]:
-        return lambda points: self._k.T.copy()
 
     def basis_columns(self, points: Array) -> Array:
         basis = self.process.basis
         return np.asarray(basis.trend.basis(self._Z, basis.centre).T @ self._shares)
 
-    def _with_rows(self, points: Array, cpu: Cpu) -> tuple[Array, Array]:
+    def kernel_columns(self, points: Array, cpu: Cpu) -> tuple[Array, Array]:
         return self._k, self._size
 
     def _imbalance(self, v: Array, points: Array, rows: Array | None = None) -> Array:

@@ -1,7 +1,7 @@
 """The checker for a model that is a sum over the training rows: equations (2) to (9)."""
 
 from dataclasses import replace
-from math import inf, isqrt
+from math import inf, isqrt, sqrt
 
 import numpy as np
 
@@ -19,8 +19,10 @@ from trueridge._proof.models import Bound, DualModel, confirmed, prediction_roun
 from trueridge._proof.problem import Problem
 from trueridge._proof.rounding import MARGIN, over, times
 from trueridge._system.blas_limits import blas_threads
-from trueridge.kernels._base import Definiteness
+from trueridge.kernels._base import Definiteness, Kernel
+from trueridge.kernels._distance import RadialKernel
 from trueridge.kernels._gram import Gram
+from trueridge.kernels._terms import terms_of
 
 FACTORISED_ROWS = 2048
 """A kernel that is only assumed to be definite is always factorised on up to so many rows."""
@@ -44,6 +46,9 @@ class DualChecker(Checker):
         self._magnitude = self.gram.magnitude()
         self.largest_norm = float(self._magnitude.max())
         self.basis = TrendBasis(original.trend, gram.centres, self.problem.weights)
+        only_intercept = original.trend.constant and not original.trend.columns
+        self._overlap = sqrt(0.5) if only_intercept and _is_radial(gram.kernel) else 1.0
+        """Equation (5′) lets slope and offset shrink by this factor."""
         self.assumption: Assumption | None = None
         self.indefinite = False
         if gram.definiteness is Definiteness.INDEFINITE:
@@ -95,7 +100,7 @@ class DualChecker(Checker):
 
     def sensitivity(self, alpha: Array) -> Array:
         with np.errstate(over="ignore", divide="ignore"):
-            slope = self._slope(alpha, 1.0, 0.0)
+            slope = self._slope(alpha, 1.0, 0.0) * self._overlap
             return np.asarray(slope * self.largest_norm * (1 + self.basis.leverage))
 
     @blas_threads(1)  # its idle threads would spin through the product
@@ -126,6 +131,7 @@ class DualChecker(Checker):
         def bound(residual_norm: Array) -> Bound:
             """Equation (5)."""
             slope = np.where(self.indefinite, inf, self._slope(alpha, residual_norm, imbalance))
+            slope = times(slope, self._overlap)
             offset = times(basis.leverage, times(self.largest_norm, slope) + of_trend)
             return Bound.of(slope + rounding.slope, (offset if len(beta) else 0) + rounding.offset)
 
@@ -180,6 +186,13 @@ class DualChecker(Checker):
         if model.covariates:
             scope += ", as long as the trend's leverage is no larger than in the training set"
         return model, bound.at(self.largest_norm), scope
+
+
+def _is_radial(kernel: Kernel) -> bool:
+    """Tell whether the kernel is never negative, and has one magnitude at all points."""
+    terms = terms_of(kernel)
+    radial = all(isinstance(term.kernel, RadialKernel) for term in terms)
+    return bool(terms) and radial and kernel.definiteness is Definiteness.PROVEN
 
 
 def _prediction_allowance(bound: Array, tolerance: Array) -> Array:

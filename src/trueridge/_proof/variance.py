@@ -1,6 +1,5 @@
 """Bounds on a Gaussian process's variance, from any v: see docs/derivations/deviations.md."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -12,7 +11,7 @@ from trueridge._products.cpu import Cpu
 from trueridge._proof.amplitude import imbalance_cost
 from trueridge._proof.basis import TrendBasis
 from trueridge._proof.definiteness import eigenvalue_allowance
-from trueridge._proof.models import DualModel, confirmed
+from trueridge._proof.models import SAMPLED_ROWS, DualModel, confirmed
 from trueridge._proof.problem import Problem, ProofError
 from trueridge._proof.rounding import MARGIN, Bounds, norm, over, times, total
 from trueridge._proof.trend import Trend
@@ -72,13 +71,9 @@ class VarianceChecker:
         blocks = (kernel.block(Z[some], Z[some]) for some in spans(Z.shape[0], 16))
         self.prior = read_only(np.concatenate([block.diagonal() for block in blocks]))
         """k(z, z), from `block`, since only that states its error."""
-        self._entry_error = kernel.block_error(X, X.shape[1])
+        self.entry_error = kernel.block_error(X, X.shape[1])
         self._lower = np.zeros(Z.shape[0])
         self._upper = np.full(Z.shape[0], np.inf)
-
-    def kernel_rows(self, cpu: Cpu) -> Callable[[Array], Array]:
-        """Return a quick function from points to a new array of their k(z, X), for a solver."""
-        return cpu.cross_rows(self.process.gram.kernel, self.points, self.process.gram.centres)
 
     def basis_columns(self, points: Array) -> Array:
         """Return h(z) as a column for each point."""
@@ -124,11 +119,11 @@ class VarianceChecker:
         ridge = times(squares, process.alpha)
         size = size + gram.kernel.magnitude(Z)
         roundings = (2 * n + 8) * UNIT  # equation (16)
-        error = times(roundings + self._entry_error, size, size)
+        error = times(roundings + self.entry_error, size, size)
         error += times(roundings + process.weight_error, ridge)
         error += times(np.abs(v).sum(axis=0) + 1, 4 * n * UNDERFLOW)
         upper = self.prior[points] + form + ridge + MARGIN * error
-        self._keep_upper(points, self._imbalance(v, points, rows), upper)
+        self.keep_upper(points, self._imbalance(v, points, rows), upper)
         return error
 
     @np.errstate(over="ignore", invalid="ignore", divide="ignore")
@@ -143,8 +138,8 @@ class VarianceChecker:
         v = _copied(V, process, points)
         size = np.abs(v)
         prior = self.prior[points]
-        k, magnitude = self._with_rows(points, cpu)
-        k_error = times(self._entry_error, gram.magnitude()[:, None], magnitude)
+        k, magnitude = self.kernel_columns(points, cpu)
+        k_error = times(self.entry_error, gram.magnitude()[:, None], magnitude)
         product = cpu.encloser(gram).enclose(v.copy(), allowance / (size.sum(axis=0) + 1))
         product = confirmed(gram, v, product, self._random, cpu)
         ridge = process.alpha * (v / weights)
@@ -158,9 +153,9 @@ class VarianceChecker:
         roundings = (5 + 4 * len(v) ** 2 * UNIT) * UNIT  # equation (18)
         in_terms = k_error + r_error + times(roundings, np.abs(k) + np.abs(r))
         error = times(size, in_terms).sum(axis=0) + 4 * UNIT * np.abs(prior)
-        error += times(self._entry_error, magnitude, magnitude) + len(v) * UNDERFLOW
+        error += times(self.entry_error, magnitude, magnitude) + len(v) * UNDERFLOW
         imbalance = self._imbalance(v, points)
-        self._keep_upper(points, imbalance, value + MARGIN * error)
+        self.keep_upper(points, imbalance, value + MARGIN * error)
 
         if process.trend.constant:  # equation (15)
             multiplier = process.basis.regress(r)
@@ -175,11 +170,19 @@ class VarianceChecker:
         self._lower[points] = np.fmax(self._lower[points], np.where(lower < np.inf, lower, 0.0))
         return np.asarray(r)
 
-    def _with_rows(self, points: Array, cpu: Cpu) -> tuple[Array, Array]:
+    def kernel_columns(self, points: Array, cpu: Cpu) -> tuple[Array, Array]:
         """Return k(X, z) as a column for each point, and the magnitudes that its error is for."""
         gram = self.process.gram
         Z = self.points[points]
-        return cpu.cross_tiling(gram.kernel, Z, gram.centres).filled().T, gram.kernel.magnitude(Z)
+        k = cpu.cross_matrix(gram.kernel, Z, gram.centres)
+        magnitude = gram.kernel.magnitude(Z)
+        if gram.definiteness is Definiteness.PROVEN:  # the matrix may come from compiled code
+            some = self._random.integers(gram.size, size=SAMPLED_ROWS)
+            rows = gram.centres[some]
+            error = times(2 * self.entry_error, magnitude[:, None], gram.kernel.magnitude(rows))
+            if np.any(np.abs(gram.kernel.block(Z, rows) - k[:, some]) > MARGIN * error):
+                raise ProofError("a fast kernel matrix disagrees with plain NumPy's")
+        return k.T, magnitude
 
     def _imbalance(self, v: Array, points: Array, rows: Array | None = None) -> Array:
         """Bound the size of Hᵀv - h(z) for each column."""
@@ -188,7 +191,7 @@ class VarianceChecker:
         sizes = [basis.imbalance(v[:, some], self.points[points[some]], rows) for some in parts]
         return np.concatenate(sizes)
 
-    def _keep_upper(self, points: Array, imbalance: Array, upper: Array) -> None:
+    def keep_upper(self, points: Array, imbalance: Array, upper: Array) -> None:
         """Take bounds on U(v). Only overflow, or an indefinite callable, makes one negative."""
         process = self.process
         upper = np.where(upper >= 0, upper, np.inf)

@@ -1,8 +1,7 @@
 """The cost model: how long each step of a fit takes, as formulas of sizes.
 
 The unit is the time of one single-precision multiply-add inside a large matrix product. No plan
-reads the clock, so every plan can be reproduced. `python -m benchmarks.fit_costs` measures the
-steps on the machine at hand and fits the constants again.
+reads the clock, so every plan can be reproduced.
 """
 
 from dataclasses import dataclass

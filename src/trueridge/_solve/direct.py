@@ -7,6 +7,7 @@ import numpy as np
 from trueridge._arrays import UNIT, Array
 from trueridge._factors.dense import DenseFactor
 from trueridge._factors.projection import Projection
+from trueridge._factors.single import single_matrix, suits_single
 from trueridge._factors.spectral import SpectralFactor
 from trueridge._products.interfaces import Device
 from trueridge._proof.problem import Problem
@@ -15,6 +16,9 @@ from trueridge._solve.plan import Planner
 from trueridge._solve.settings import Keeper, Observer, Progress, ignore
 from trueridge._solve.solver import Factorisation
 from trueridge.kernels._gram import Gram
+
+ROUGH_ALPHA = 1e-3
+"""With this much alpha beside the diagonal, single precision leaves two or three digits."""
 
 
 class SymmetricSystem:
@@ -70,13 +74,26 @@ class DirectSolver(Factorisation):
     """Factorises √w K √w + αI, on the vectors that are orthogonal to the trend."""
 
     def __init__(
-        self, gram: Gram, problem: Problem, planner: Planner, device: Device, observer: Observer
+        self,
+        gram: Gram,
+        problem: Problem,
+        planner: Planner,
+        device: Device,
+        observer: Observer,
+        *,
+        rough: bool = False,
     ) -> None:
+        """A `rough` solver works in single precision where alpha is large enough."""
         self.scale = scale = np.sqrt(problem.weights)[:, None]
         self.project = project = Projection.of(problem.trend, gram.centres, problem.weights)
 
+        size = float(np.max(problem.weights * np.abs(gram.diagonal()))) if rough else 0.0
+        rough = rough and suits_single(gram, size) and 1e-6 < problem.weights.max() < 1e6
+        self._least_rough = ROUGH_ALPHA * size if rough else np.inf
+        self._single = False
+
         def build() -> Array:
-            A = device.matrix(gram)
+            A = single_matrix(gram, device) if self._single else device.matrix(gram)
             if np.any(scale != 1):
                 A *= scale.T
                 A *= scale
@@ -86,11 +103,19 @@ class DirectSolver(Factorisation):
         def reserve() -> None:
             planner.require_direct(len(problem.alpha), spectral=True)
 
-        self._system = SymmetricSystem(build, observer, reserve, device)
+        self._new_system = lambda: SymmetricSystem(build, observer, reserve, device)
+        self._system = self._new_system()
 
     def solve(self, B: Array, alpha: Array, goal: Array, keep: Keeper = ignore) -> Array:
+        self._single = alpha.min() >= self._least_rough
         X = self._system.solve(self.project(self.scale * B), alpha)
         return np.asarray(self.scale * self.project(X))
+
+    def strengthen(self) -> bool:
+        self._least_rough = np.inf
+        if self._single:
+            self._system = self._new_system()
+        return self._single
 
 
 class GivenInverse(Factorisation):

@@ -26,6 +26,9 @@ MAX_ITER = 1000
 UNDERSHOOT = 0.85
 """The fraction of a goal at which to stop. The rest is for the rounding of the products."""
 
+AFTER_REFINING = 0.6
+"""A far field's proof costs as much as a dozen passes, so it should not have to be made twice."""
+
 
 @dataclass(frozen=True)
 class _Prepared:
@@ -36,6 +39,8 @@ class _Prepared:
     project: Projection
     noise: float
     """The rounding in each entry of a product, for a vector of norm 1."""
+    finer: Multiplier | None
+    """A more accurate product that costs much less than the checker's, if there is one."""
     may_extrapolate: bool
     """Whether the preconditioner rounds so little that a last step may go unchecked."""
 
@@ -125,6 +130,7 @@ class IterativeSolver:
             self._device.product(gram, plan.products),
             Projection.of(problem.trend, gram.centres, problem.weights),
             2 * plan.products.value * float(row_norm),
+            self._device.product(gram, Precision.DOUBLE) if plan.refines else None,
             self._planner.condition(problem) * plan.factor.value < 0.3,
         )
 
@@ -153,6 +159,9 @@ class IterativeSolver:
         return not self.too_slow
 
     def solve(self, B: Array, alpha: Array, goal: Array, keep: Keeper = ignore) -> Array:
+        return self._solve(B, alpha, goal, keep, refine=True)
+
+    def _solve(self, B: Array, alpha: Array, goal: Array, keep: Keeper, *, refine: bool) -> Array:
         if self.too_slow:
             return np.zeros(B.shape)
         scale = self._scale[:, None]
@@ -168,11 +177,25 @@ class IterativeSolver:
             self._basis = None
             return np.asarray(scale * solution)
         solution = np.asarray(scale * self._krylov.solution)
-        if finished:
+        if not finished:
+            rest = self._krylov.residual / scale
+            self._plan_again(single=self.plan.products is Precision.SINGLE, sparse=False)
+        elif refine and (finer := self._prepared.finer) and self._lost_in_noise(goal):
+            rest = B - finer.apply(solution) - alpha * solution / scale**2
+            rest = self._prepared.project(scale * rest) / scale
+            goal = goal * AFTER_REFINING
+        else:
             return solution
-        rest = self._krylov.residual / scale
-        self._plan_again(single=self.plan.products is Precision.SINGLE, sparse=False)
-        return solution + self.solve(rest, alpha, goal, lambda x: keep(lambda: solution + x()))
+
+        def keep_sum(correction: Callable[[], Array]) -> None:
+            keep(lambda: solution + correction())
+
+        return solution + self._solve(rest, alpha, goal, keep_sum, refine=not finished)
+
+    def _lost_in_noise(self, goal: Array) -> bool:
+        """Tell whether the products' rounding hides a residual that the checker would refuse."""
+        noise = self._prepared.noise * norm(self._krylov.solution)
+        return not self.exhausted and bool(np.any(noise > goal / 2))
 
     def _iterate(self, goal: Array, alpha: Array, keep: Keeper) -> bool:
         """Return False if it is time for sparse factors to give way to a sketch."""

@@ -168,6 +168,11 @@ class IterativePlan:
         """Whether the factor's columns should be read from the stored K too."""
         return self.costs.device.engine == "numpy"
 
+    @property
+    def refines(self) -> bool:
+        """Whether to correct for single precision before the proof, as suits a far field."""
+        return self.products is SINGLE and self.costs.device.far_pairs is not None
+
     def factor_cost(self, rank: int) -> float:
         return self.costs.factor(self.factor, rank)
 

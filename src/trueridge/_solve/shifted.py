@@ -51,6 +51,9 @@ class ShiftedSolver(Factorisation):
             left &= ~near
         return X
 
+    def strengthen(self) -> bool:
+        return self._direct.strengthen()
+
     def _conjugate_gradients(self, B: Array, alpha: Array, goal: Array) -> Array:
         problem = self._problem
         w = self._problem.weights

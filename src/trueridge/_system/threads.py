@@ -10,8 +10,11 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
+from functools import cache
 from typing import TypeVar
+
+import numpy as np
 
 from trueridge._system.blas_limits import blas_threads, keep_this_thread_serial
 
@@ -29,10 +32,22 @@ def _join(thread: threading.Thread) -> None:
         time.sleep(0.001)
 
 
+@cache
+def _keep_freed_memory() -> None:
+    """Have the C library's allocator reuse temporary arrays, in place of mapping each one anew.
+
+    glibc raises its thresholds to the size of the largest block that has been freed, up to 32 MB.
+    Until then, a third of a thread's time can go to page faults. The block is never touched.
+    """
+    with suppress(MemoryError):
+        np.empty(2**24, np.uint8)
+
+
 class WorkerPool:
     """The calling thread and a pool, which ends with its `with` block, even on Ctrl-C."""
 
     def __init__(self, count: int) -> None:
+        _keep_freed_memory()
         self.count = count
         self._name = f"trueridge-{id(self)}-"
         self._pool = ThreadPoolExecutor(max(count - 1, 1), self._name, keep_this_thread_serial)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from trueridge._arrays import Array, spans
+from trueridge._products.cpu import Cpu
 from trueridge._proof.dual import DualChecker
 from trueridge._proof.held_out import HeldOut
 from trueridge._proof.problem import Problem
@@ -126,7 +127,12 @@ class Fold:
         task = self._task
         gram = checker.store(self._planner.direct(np.array([self._focus])).storage)
         direct = DirectSolver(
-            gram, checker.problem, self._planner, task.device, task.settings.observer
+            gram,
+            checker.problem,
+            self._planner,
+            task.device,
+            task.settings.observer,
+            rough=isinstance(task.device, Cpu),
         )
         self._solver = ShiftedSolver(direct, checker.problem)
         self._width = GROUP

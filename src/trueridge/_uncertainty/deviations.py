@@ -6,10 +6,13 @@ from typing import Protocol
 import numpy as np
 
 from trueridge._arrays import Array, Rows, spans
+from trueridge._factors.dense import DenseFactor
 from trueridge._factors.detrended import Detrended
 from trueridge._factors.growing import GrowingCholesky
+from trueridge._factors.interface import Factor
 from trueridge._products.cpu import Cpu
 from trueridge._products.precision import Precision, Storage
+from trueridge._proof.factorised import FactorisedProcess
 from trueridge._proof.problem import Problem
 from trueridge._proof.rounding import Bounds
 from trueridge._proof.trend import Trend
@@ -19,7 +22,7 @@ from trueridge._solve.plan import GROUP, Planner, vector_bytes
 from trueridge._solve.settings import Settings
 from trueridge._uncertainty.greedy import GreedySearch
 from trueridge._uncertainty.joint import Predictors
-from trueridge._uncertainty.low_rank import bound_by_low_rank
+from trueridge._uncertainty.low_rank import SHARED_PASS, LowRank
 from trueridge.kernels._base import Definiteness
 
 FACTORISED_ROWS = 5000
@@ -33,6 +36,12 @@ PILOTS = 8
 
 GREEDY_COST = 3000
 """A greedy search that ends with m rows takes as long as about this many times m² operations."""
+
+FAINT = 0.5
+"""Below this fraction of the noise, a variance that a search has bounded may be far too large."""
+
+TIGHTENING = 2e12
+"""So many operations at most go to lowering such bounds, through a low-rank factor."""
 
 ROUNDS = 8
 """The most times that an iterative solve is checked and taken further."""
@@ -82,7 +91,10 @@ class KernelPosterior:
         self.process = process
         self._noise = noise
         self._most_factorised = most_factorised
-        self._factor: GrowingCholesky | None = None
+        self._factor: Factor | None = None
+        self._proven: FactorisedProcess | None = None
+        self._shared: LowRank | None = None
+        self._failed_budget = 0.0
 
     def deviations(self, Z: Rows, tol: float | None, settings: Settings, cpu: Cpu) -> Deviations:
         checker = VarianceChecker(self.process, Z)
@@ -119,12 +131,29 @@ class KernelPosterior:
         points = np.arange(len(checker.prior))
         pilots, rest = np.split(np.random.default_rng(0).permutation(points), [PILOTS])
         search.run(pilots)
-        each = GREEDY_COST * np.mean(search.rows_used[pilots] ** 2)
-        if (saving := len(rest) * (each - self.process.gram.size**2)) > 0:
-            rest = bound_by_low_rank(checker, self._noise, pilots, rest, saving / 2, cpu)
+        pairs = self.process.gram.size**2
+        saving = len(rest) * (GREEDY_COST * np.mean(search.rows_used[pilots] ** 2) - pairs)
+        shared = saving > 0 and self._low_rank(checker, pilots, saving / 2, cpu)
+        if shared and shared.matches(checker, self._noise, pilots, cpu):
+            rest = shared.bound(checker, self._noise, rest, cpu)
         if len(rest):
             search.run(rest)
+        searched = np.append(pilots, rest)
+        loose = searched[checker.variances().upper[searched] < FAINT * self._noise]
+        affordable = 0 < len(loose) * pairs <= TIGHTENING
+        if affordable and (shared := self._low_rank(checker, loose, TIGHTENING / 10, cpu)):
+            shared.bound(checker, np.inf, loose, cpu)
         return ~search.unsettled
+
+    def _low_rank(
+        self, checker: VarianceChecker, points: Array, budget: float, cpu: Cpu
+    ) -> LowRank | None:
+        """Return a factor for points like these. A larger budget tries again where one failed."""
+        if self._shared is None and budget > 2 * self._failed_budget:
+            variance = float(np.median(checker.variances().upper[points]))
+            self._shared = LowRank.of(self.process, variance, budget, cpu)
+            self._failed_budget = budget
+        return self._shared
 
     def bound(self, checker: VarianceChecker, tol: float, settings: Settings, cpu: Cpu) -> Array:
         """Give every point both bounds. Tell for each whether they are within `tol`."""
@@ -140,7 +169,7 @@ class KernelPosterior:
         noise = self._noise * checker.noise_share
         return np.asarray(upper - lower <= tol * np.sqrt(lower**2 + noise))
 
-    def _factorised(self, cpu: Cpu) -> GrowingCholesky | None:
+    def _factorised(self, cpu: Cpu) -> Factor | None:
         gram = self.process.gram
         # A callable is slow, so its values are kept too.
         n = gram.size
@@ -148,7 +177,10 @@ class KernelPosterior:
         needed = (4 + 8 * stores) * n * (n + 128) + cpu.resources.memory / 4 + 4 * gram.nbytes
         if n > self._most_factorised or not cpu.resources.fits(needed):
             return None
-        if self._factor is None:
+        if self._factor is None and cpu.resources.fits(needed + 4 * n**2):
+            self._proven = FactorisedProcess.of(self.process, 10 * ROUNDING, cpu)
+            self._factor = DenseFactor(self._proven.lower) if self._proven else None
+        if self._factor is None:  # this one is half as large, and copes with a tiny alpha
             if stores:
                 self.process = replace(self.process, gram=(gram := cpu.store(gram, Storage.DOUBLE)))
             factor = GrowingCholesky()
@@ -162,33 +194,40 @@ class KernelPosterior:
     @np.errstate(over="ignore", invalid="ignore", divide="ignore")
     def _solve_directly(
         self,
-        factor: GrowingCholesky,
+        factor: Factor,
         checker: VarianceChecker,
         cpu: Cpu,
         *,
         both: bool,
         kept: Array | None = None,
     ) -> None:
-        """The quicker check serves for an upper bound alone, if its rounding is small.
+        """The quicker checks serve for an upper bound alone, if their rounding is small.
 
         The vectors are written to `kept`, if that is given.
         """
         gram = self.process.gram
-        count = len(checker.prior)
+        points = np.arange(len(checker.prior))
+        width = min(_affordable(gram.size, cpu), 512)
+        quick = checker.quick and not both
+        if self._proven and quick and kept is None:
+            parts = (points[some] for some in spans(len(points), width))
+            errors = np.concatenate([self._proven.check_above(checker, x, cpu) for x in parts])
+            points = points[~(errors <= 2 * _allowance(checker.prior, checker.variances().upper))]
+        if not len(points):
+            return
         detrended = Detrended(factor, self.process.basis.H)
-        to_rows = checker.kernel_rows(cpu)
-        for some in spans(count, min(_affordable(gram.size, cpu), 512)):
-            points = np.arange(some.start, some.stop)
-            prior = checker.prior[some]
-            best = detrended.krige(to_rows(points).T, checker.basis_columns(points))
+        for some in spans(len(points), width):
+            own = points[some]
+            prior = checker.prior[own]
+            best = detrended.krige(checker.kernel_columns(own, cpu)[0], checker.basis_columns(own))
             if kept is not None:
-                kept[:, some] = best.vectors
-            allowance = ROUNDING * np.sqrt(np.abs(prior)) * np.sqrt(np.abs(prior - best.explained))
-            rough = np.ones(len(points), dtype=bool)
-            if checker.quick:
-                rough = ~(checker.check_above(points, best.vectors, cpu) <= allowance) | both
+                kept[:, own] = best.vectors
+            allowance = _allowance(prior, prior - best.explained)
+            rough = np.ones(len(own), dtype=bool)
+            if quick and len(own) >= SHARED_PASS:
+                rough = ~(checker.check_above(own, best.vectors, cpu) <= allowance)
             if rough.any():
-                checker.check(points[rough], best.vectors[:, rough], allowance[rough], cpu)
+                checker.check(own[rough], best.vectors[:, rough], allowance[rough], cpu)
 
     def _solver(
         self, columns: int, trend: Trend, settings: Settings, cpu: Cpu
@@ -285,6 +324,11 @@ class KernelPosterior:
         _, upper = checker.deviations()
         distance = tol / (1 + tol) * np.sqrt(upper**2 + self._noise * checker.noise_share)
         return np.asarray(distance * np.maximum(2 * upper - distance, distance))
+
+
+def _allowance(prior: Array, variance: Array) -> Array:
+    """Return the error in a variance that raises its root by half of `ROUNDING`·√prior."""
+    return np.asarray(ROUNDING * np.sqrt(np.abs(prior)) * np.sqrt(np.abs(variance)))
 
 
 def _affordable(rows: int, cpu: Cpu) -> int:

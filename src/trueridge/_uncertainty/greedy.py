@@ -23,11 +23,17 @@ CANDIDATES = 2560
 STEP = 64
 """A step adds so many rows, or a quarter as many as there are already if that is more."""
 
+ROWS_FOR_A_POINT = 3
+"""The first step of a group adds so many rows for each of its points."""
+
 EXCESS = 0.06
 """A search ends when more rows are expected to take off under this much of the noisy variance."""
 
 GROUP = range(8, 129)
 """The sizes of a group of nearby points that try to share their rows."""
+
+REACH = 512
+"""A group's points are nearer to its first than all but so many rows are."""
 
 
 class GreedySearch:
@@ -67,7 +73,7 @@ class GreedySearch:
         magnitude = np.maximum(kernel.magnitude(Z), 1e-150)
         free = np.ones(Z.shape[0], dtype=bool)
         X = self._process.gram.centres
-        few = min(GROUP[-1], self._candidates)
+        few = min(REACH, self._candidates // 4)
         for first in np.arange(len(free))[:, None]:
             if free[first]:
                 edge = np.partition(kernel.block(Z[first], X)[0] / self._magnitude, -few)[-few]
@@ -84,34 +90,42 @@ class GreedySearch:
         if len(points) == 1:
             self.unsettled[points] = self._search(points, self._candidates // 2) > 4 * EXCESS
         elif self._search(points, self._candidates // 4) > EXCESS:
-            for alone in points[:, None]:
-                self._settle(alone)
+            for part in self._halves(points) if len(points) // 4 in GROUP else points[:, None]:
+                self._settle(part)
 
-    def _nearest(self, points: Array) -> Array:
-        """Return the rows that tell the most about some point, and a few from all over."""
+    def _halves(self, points: Array) -> list[Array]:
+        """Cut a group across the line between two of its points that are far apart."""
+        Z = self._checker.points[points]
+        K = self._process.gram.kernel.block(Z, Z)
+        one = K[0].argmin()
+        return np.array_split(points[np.argsort(K[one] - K[K[one].argmin()])], 2)
+
+    def _nearest(self, points: Array, count: int) -> tuple[Array, Array]:
+        """Return the rows that tell the most about some point, and a few from all over.
+
+        Also return their kernel values, with a column for each point.
+        """
         gram = self._process.gram
         Z = self._checker.points[points]
         closeness = np.abs(gram.kernel.block(Z[:1], gram.centres)[0]) / self._deviation
-        if len(points) > 1:  # the others lie near the first, so their rows are among its own
-            most = min(4 * self._candidates, gram.size)
-            near = np.argpartition(closeness, -most)[-most:]
-            total = self._cpu.evaluate(
-                gram.kernel, gram.centres[near], Z, np.ones((len(points), 1))
-            )
-            closeness[:] = -1.0
-            closeness[near] = np.abs(total[:, 0]) / self._deviation[near]
-        closeness[:: 16 * gram.size // self._candidates] = np.inf  # for an intercept or a trend
-        return np.sort(np.argpartition(closeness, -self._candidates)[-self._candidates :])
+        stride = 16 * gram.size // count
+        closeness[::stride] = np.inf  # for an intercept or a trend
+        # The other points lie near the first, so their rows are among its own.
+        most = min(count * (1 if len(points) == 1 else 2), gram.size)
+        rows = np.sort(np.argpartition(closeness, -most)[-most:])
+        k = self._cpu.cross_matrix(gram.kernel, Z, gram.centres[rows])
+        closeness = np.where(rows % stride, np.abs(k).max(axis=0) / self._deviation[rows], np.inf)
+        best = np.sort(np.argpartition(closeness, -count)[-count:])
+        return rows[best], k.T[best]
 
     @np.errstate(over="ignore", invalid="ignore", divide="ignore")
     def _search(self, points: Array, most: int) -> float:
         """Choose up to `most` rows and have them checked. Return the excess that is expected."""
         checker = self._checker
         kernel = self._process.gram.kernel
-        rows = self._nearest(points)
+        rows, k = self._nearest(points, 2 * most)
         X = self._process.gram.centres[rows]
         noise = self._row_noise[rows]
-        k = kernel.block(checker.points[points], X).T
         basis = self._process.basis
         H = basis.H[rows]
         h = checker.basis_columns(points)
@@ -124,9 +138,11 @@ class GreedySearch:
         excess = np.inf
         history: list[tuple[int, Array]] = []
         while True:
-            gain = residual**2 @ (1 / (variance + self._noise)) / (noise + variance.mean())
+            gain = (residual**2 / (variance + self._noise)).max(axis=1) / (noise + variance.mean())
             gain[chosen] = -1.0
-            count = min(max(STEP, len(chosen) // 4), most - len(chosen))
+            count = min(
+                max(STEP, len(chosen) // 4 or ROWS_FOR_A_POINT * len(points)), most - len(chosen)
+            )
             new = np.argpartition(gain, -count)[-count:]
             entries[len(chosen) :][:count] = own = to_candidates(new)
             chosen = np.append(chosen, new)
@@ -139,6 +155,7 @@ class GreedySearch:
                 before, last = history[-2:][0]
                 fall = np.max((last - variance) / (variance + self._noise))
                 excess = fall * before / (len(chosen) - before)
+                excess *= 1 if len(points) == 1 else 2  # a step serves only some of a group
             history.append((len(chosen), variance))
             if excess <= EXCESS or len(chosen) == most:
                 break

@@ -26,7 +26,7 @@ class Predictors:
         """Equation (32). The diagonal is the checker's bound, which includes its rounding."""
         checker = self.checker
         Z = checker.points
-        k = checker.kernel_rows(cpu)(np.arange(len(Z))).T
+        k = checker.kernel_columns(np.arange(len(Z)), cpu)[0]
         half = cpu.cross_tiling(checker.process.gram.kernel, Z, Z).filled()
         half += self.V.T @ (covariance_times(checker.process, self.V, cpu) - 2 * k)
         U = (half + half.T) / 2
@@ -48,7 +48,7 @@ class Predictors:
                 weights = self.V[part, some].T
                 total[some] -= gradient(kernel, own, dense(X[part]), ones[part], weights)[:, :, 0]
         if columns := list(process.trend.columns):
-            k = self.checker.kernel_rows(cpu)(np.arange(len(Z))).T
+            k = self.checker.kernel_columns(np.arange(len(Z)), cpu)[0]
             multipliers = process.basis.regress(covariance_times(process, self.V, cpu) - k)
             total[:, columns] += multipliers[:-1].T
         return 2 * total

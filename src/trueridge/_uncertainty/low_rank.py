@@ -3,6 +3,7 @@
 It suits a smooth kernel in many dimensions, where each point would need hundreds of rows.
 """
 
+from dataclasses import dataclass
 from math import isqrt
 
 import numpy as np
@@ -10,16 +11,16 @@ from scipy import linalg
 
 from trueridge._approximate.pivots import Pivoting
 from trueridge._arrays import Array, Rows, spans
-from trueridge._factors.low_rank import Woodbury
+from trueridge._factors.dense import DenseFactor
 from trueridge._products.cpu import Cpu
-from trueridge._products.interfaces import Whitening
 from trueridge._proof.problem import Problem
 from trueridge._proof.variance import Process, VarianceChecker
 from trueridge._solve.plan import Planner
+from trueridge._system.blas import cross_product
 from trueridge._system.blas_limits import blas_threads
 
 LEFT = 0.3
-"""The factor grows until it leaves the average row this fraction of the noise's variance."""
+"""A factor leaves the average row at most this fraction of the noise's variance."""
 
 LEFT_AT_A_POINT = 1.0
 """It serves only points of whose variance it leaves at most this fraction of the noise's."""
@@ -27,85 +28,93 @@ LEFT_AT_A_POINT = 1.0
 SLACK = 1.015
 """At points that a greedy search has settled, its deviation with noise may be this much larger."""
 
+SHARED_PASS = 32
+"""So many points repay a pass over K in NumPy. Fewer are checked by a compiled product."""
 
-def bound_by_low_rank(
-    checker: VarianceChecker, noise: float, pilots: Array, points: Array, budget: float, cpu: Cpu
-) -> Array:
-    """Bound the points at which a factor does about as well as a search, and return the others.
-
-    The `pilots` have their bounds already. `budget` is the operations that the factor may take.
-    """
-    process = checker.process
-    Z = checker.points
-    model = _LowRank.of(process, budget, cpu)
-    if model is None:
-        return points
-    trial = VarianceChecker(process, Z[pilots])
-    V = model.vectors(model.features(trial.points), trial.points)
-    trial.check(np.arange(len(pilots)), V, np.inf, cpu)
-    found = trial.deviations()[1]
-    known = checker.deviations()[1][pilots]
-    if not np.median((found**2 + noise) / (known**2 + noise)) <= SLACK**2:
-        return points
-
-    served = np.zeros(len(points), dtype=bool)
-    for some in spans(len(points), min(cpu.resources.memory // (128 * len(V)) + 1, 1024)):
-        features = model.features(Z[points[some]])
-        left = checker.prior[points[some]] - np.einsum("ij,ij->j", features, features)
-        served[some] = close = left <= LEFT_AT_A_POINT * noise
-        if close.any():
-            chosen = points[some][close]
-            checker.check_above(chosen, model.vectors(features[:, close], Z[chosen]), cpu)
-    return np.asarray(points[~served])
+_ROWS_AT_ONCE = 1024
 
 
-class _LowRank:
+@dataclass(frozen=True, eq=False)
+class LowRank:
     """The process whose √w K √w is FFᵀ, and whose noise is raised by what F leaves."""
 
-    def __init__(self, process: Process, pivoting: Pivoting) -> None:
-        self._process = process
-        self._scale = np.sqrt(process.weights)[:, None]
-        self._pivots = pivoting.pivots
-        factor = pivoting.factor
-        self._lower = factor.rows(self._pivots).astype(np.float64)
-        with blas_threads(1):
-            whitened = factor.whiten(process.alpha, Whitening.SCALAR)
-        self._inverse = Woodbury.of(whitened)
+    process: Process
+    pivots: Array
+    F: Array
+    core: DenseFactor
+    """That of FᵀF plus the raised alpha."""
 
     @staticmethod
-    def of(process: Process, budget: float, cpu: Cpu) -> "_LowRank | None":
-        """Return None if no factor within the budgets of time and memory leaves little enough."""
+    def of(process: Process, variance: float, budget: float, cpu: Cpu) -> "LowRank | None":
+        """Return a factor that is good enough for points of about this variance.
+
+        Return None if that needs more memory than there is, or more operations than `budget`.
+        """
         gram = process.gram
         scale = np.sqrt(process.weights)
         alpha = np.array([process.alpha])
         problem = Problem(scale[:, None], process.weights, alpha, process.trend)
-        plan = Planner(gram, cpu.capabilities(gram), cpu.resources).iterative(problem)
-        most = min(plan.largest_rank // 2, isqrt(int(budget / (2 * gram.size))))
+        plan = Planner(gram, cpu.capabilities(gram), cpu.resources).iterative(problem, sparse=False)
+        most = min(plan.largest_rank // 3, isqrt(int(budget / (2 * gram.size))))
         factor = cpu.factor(gram, plan.factor, scale)
         block = cpu.product(gram, plan.factor).block
         pivoting = Pivoting(factor, block, scale, plan.factor, np.random.default_rng(0))
+        enough = min(LEFT * process.alpha, variance * process.weights.mean())
         with blas_threads(1):
-            while not factor.rank or factor.residual.mean() > LEFT * process.alpha:
+            while not factor.rank or factor.residual.mean() > enough:
                 if factor.rank >= most or not pivoting.grow(256, most - factor.rank):
-                    return None
-        return _LowRank(process, pivoting)
+                    break
+        if not factor.rank or factor.residual.mean() > LEFT * process.alpha:
+            return None
+        F = factor.rows(np.arange(gram.size))
+        core = (process.alpha + factor.residual.mean()) * np.eye(factor.rank)
+        for rows in spans(len(F), _ROWS_AT_ONCE):
+            core += cross_product(F[rows].astype(np.float64))
+        found = DenseFactor.of(core)
+        return LowRank(process, pivoting.pivots, F, found) if found else None
 
-    def features(self, Z: Array) -> Array:
+    def matches(self, checker: VarianceChecker, noise: float, pilots: Array, cpu: Cpu) -> bool:
+        """Tell whether it does about as well as the search that has bounded some points."""
+        trial = VarianceChecker(self.process, checker.points[pilots])
+        self.bound(trial, np.inf, np.arange(len(pilots)), cpu)
+        known = checker.variances().upper[pilots]
+        return bool(np.median((trial.variances().upper + noise) / (known + noise)) <= SLACK**2)
+
+    def bound(self, checker: VarianceChecker, noise: float, points: Array, cpu: Cpu) -> Array:
+        """Bound the points that it serves, and return the others."""
+        Z = checker.points
+        served = np.zeros(len(points), dtype=bool)
+        for some in spans(len(points), min(cpu.resources.memory // (192 * len(self.F)) + 1, 1024)):
+            features = self._features(Z[points[some]])
+            left = checker.prior[points[some]] - np.einsum("ij,ij->j", features, features)
+            served[some] = close = left <= LEFT_AT_A_POINT * noise
+            if not len(chosen := points[some][close]):
+                continue
+            V = self._vectors(features[:, close], checker.basis_columns(chosen))
+            if len(chosen) >= SHARED_PASS:
+                checker.check_above(chosen, V, cpu)
+            else:
+                checker.check(chosen, V, np.inf, cpu)
+        return np.asarray(points[~served])
+
+    def _features(self, Z: Rows) -> Array:
         """Return the rows that F would have for some points of weight 1, as columns."""
-        gram = self._process.gram
-        k = gram.kernel.block(Z, gram.centres[self._pivots]).T * self._scale[self._pivots]
-        return np.asarray(linalg.solve_triangular(self._lower, k, lower=True, check_finite=False))
+        gram = self.process.gram
+        scale = np.sqrt(self.process.weights[self.pivots, None])
+        k = gram.kernel.block(Z, gram.centres[self.pivots]).T * scale
+        lower = self.F[self.pivots].astype(np.float64)
+        return np.asarray(linalg.solve_triangular(lower, k, lower=True, check_finite=False))
 
-    def vectors(self, features: Array, Z: Rows) -> Array:
-        """Return this process's best v for some points, given their features."""
-        scale = self._scale
-        C = self._inverse.solve_core(features)
-        V = np.empty((len(scale), features.shape[1]))
-        for some in spans(V.shape[1], 128):
-            V[:, some] = scale * self._inverse.whitened.remainder(np.zeros((1, 1)), -C[:, some])
-        basis = self._process.basis
-        if basis.trend.terms:
-            solved = scale * self._inverse.solve(scale * basis.H)
-            missing = basis.trend.basis(Z, basis.centre).T - basis.H.T @ V
-            V += solved @ np.linalg.solve(basis.H.T @ solved, missing)
+    def _vectors(self, features: Array, h: Array) -> Array:
+        """Return this process's best v for some points, given their features and their basis."""
+        scale = np.sqrt(self.process.weights)[:, None]
+        H = self.process.basis.H
+        parts = list(spans(len(self.F), _ROWS_AT_ONCE))
+        projected = sum(self.F[rows].T @ (scale[rows] * H[rows]) for rows in parts)
+        C = self.core.solve(np.hstack([features, projected]))
+        both = scale * np.vstack([self.F[rows] @ C for rows in parts])
+        V, absorbed = np.hsplit(both, [features.shape[1]])
+        if H.size:
+            solved = scale**2 * H - absorbed  # a multiple of A⁻¹H, by Woodbury's identity
+            V += solved @ np.linalg.solve(H.T @ solved, h - H.T @ V)
         return V

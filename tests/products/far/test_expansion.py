@@ -53,7 +53,11 @@ def test_every_entry_is_within_its_bound(kernel, side, offset, highest):
     largest = max(map(float, truth.entries()))
     assert largest * (1 - 1e-12) <= expansion.peak <= 1.001 * largest + 1e-49
     for degree in (0, 5, highest) if len(expansion.truncation) else ():
-        found = np.sum(basis(s, degree) @ expansion.matrix(degree) * basis(t, degree), axis=1)
+        whole = expansion.matrix(degree)
+        C = np.zeros(whole.shape)
+        for rows, width in expansion.bands(degree):
+            C[rows, :width] = whole[rows, :width]
+        found = np.sum(basis(s, degree) @ C * basis(t, degree), axis=1)
         error = oracle.distance(truth, found).max()
         truncation = expansion.truncation[degree]
         assert error <= expansion.floor + truncation

@@ -31,6 +31,7 @@ from trueridge._models.local import LocalModel
 from trueridge._products.cpu import Cpu
 from trueridge._products.devices import Machine
 from trueridge._proof.cells import cell_aim
+from trueridge._proof.problem import Problem
 from trueridge._solve.fit import fit
 from trueridge._solve.settings import Observer, Settings, ignore
 from trueridge._uncertainty.calibration import INVERTED_ROWS, Calibration
@@ -112,24 +113,30 @@ class Fitter:
             local = self.method != "exact" and fit_local(
                 *given, learnt, settings, device, flat=flat, may_be_exact=self.method == "auto"
             )
-        estimator: Any
-        if local:
-            model, calibration = local
-            where = {name: self.parameters[name] for name in ("max_memory", "backend", "n_jobs")}
-            estimator = LocalKernelRidge(**where)
-            estimator._adopt(replace(model, classes=classes))
-            warn_unless_certified(model.certificate)
-        else:
-            kind = KernelRidge if classes is None else KernelRidgeClassifier
-            estimator = kind(
-                learnt.alpha, kernel=learnt.kernel, fit_intercept=True, **self.parameters
-            )
-            estimator.fit(learnt.embedding(X), y, targets.weights)
-            calibration = estimator._fitted.calibration(
-                targets.groups, INVERTED_ROWS, self.settings()
-            )
+        if not local:
+            return self._exact_member(learnt, learnt.embedding(X), targets, y, classes is not None)
+        model, calibration = local
+        where = {name: self.parameters[name] for name in ("max_memory", "backend", "n_jobs")}
+        estimator = LocalKernelRidge(**where)
+        estimator._adopt(replace(model, classes=classes))
+        warn_unless_certified(model.certificate)
         with self.machine.device() as device:
             return Member(estimator, learnt, calibration.with_predictions(device))
+
+    def _exact_member(
+        self, learnt: Learnt, X: Array, targets: Targets, y: Array, labels: bool
+    ) -> Member:
+        """Calibrate first. If that factorises K, the fit need only prove its coefficients."""
+        alpha = np.full(targets.y.shape[1], learnt.alpha)
+        problem = Problem(targets.y, targets.weights, alpha, targets.trend)
+        given = learnt.kernel, X, problem, targets.groups, INVERTED_ROWS, self.settings()
+        with self.machine.device() as device:
+            calibration = Calibration(*given).with_predictions(device)
+        assert calibration.known is not None
+        kind = KernelRidgeClassifier if labels else KernelRidge
+        estimator = kind(learnt.alpha, kernel=learnt.kernel, fit_intercept=True, **self.parameters)
+        estimator._fit_from(calibration.known.coefficients, X, y, targets.weights)
+        return Member(estimator, learnt, calibration)
 
     def extended(
         self, estimator: Any, model: EmbeddedModel, X: Array, targets: Targets

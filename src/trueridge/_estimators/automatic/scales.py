@@ -14,7 +14,9 @@ from trueridge._local.stage import INTERCEPT
 from trueridge._models.maps import LogScale
 from trueridge._products.cpu import Cpu
 from trueridge._proof.problem import Problem
-from trueridge._solve.settings import Settings
+from trueridge._solve.settings import Progress, Settings, ignore
+from trueridge._system.blas_limits import blas_threads
+from trueridge._system.threads import WorkerPool
 
 SKEWNESS = 0.6
 """A logarithm is tried only for targets that are skewed more than this."""
@@ -76,9 +78,15 @@ def logarithm_is_better(examples: Examples, scale: LogScale, settings: Settings,
         squares = np.sum(((y[rows] - np.maximum(means, 0.0)) / spread) ** 2, axis=1)
         return float(np.average(squares, weights=weights[rows]))
 
-    rows, logs = _held_out(few.with_targets(scale.of(y), weights), settings, cpu)
+    def trial(values: Array) -> tuple[Array, Array]:
+        return _held_out(few.with_targets(values, weights), replace(settings, observer=ignore), one)
+
+    settings.observer(Progress("choosing the scale of the target"))
+    one = Cpu(replace(cpu.resources, threads=1, memory=cpu.resources.memory // 2), WorkerPool(1))
+    with blas_threads(1):
+        (rows, logs), linear = cpu.pool.map(trial, [scale.of(y), y])
     of_logs = error(rows, with_factor(scale, y[rows], logs, weights[rows]).mean(logs))
-    return of_logs < PREFERENCE * error(*_held_out(few.with_targets(y, weights), settings, cpu))
+    return of_logs < PREFERENCE * error(*linear)
 
 
 def _held_out(examples: Examples, settings: Settings, cpu: Cpu) -> tuple[Array, Array]:

@@ -59,14 +59,14 @@ class ExactEstimator(KernelEstimator[ExactModel]):
             self.cv_mse_ = fitted.per_target(tuning.mse)
             self.cv_results_ = tuning.results
 
-    def _solve(self, data: Training, alpha: object) -> ExactModel:
-        """Fit and certify, from a checkpoint or from the last fit if that is asked for."""
+    def _solve(self, data: Training, alpha: object, start: Array | None = None) -> ExactModel:
+        """Fit and certify, from given coefficients, a checkpoint, or the last fit if asked."""
         problem = data.problem(alpha, self.fit_intercept)
         spread = ordinary_spread(problem)
         checkpoint = None
         if self.checkpoint is not None:
             checkpoint = Checkpoint(self.checkpoint, data.kernel, data.X, problem)
-        start = checkpoint.read() if checkpoint else None
+        start = checkpoint.read() if checkpoint else start
         if flag(self.warm_start, "warm_start") and start is None and self.__sklearn_is_fitted__():
             last = carried_over(self.dual_coef_, data.y.shape)
             start = last if resumable(self.certificate_) else None

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from numpy.typing import ArrayLike
 
+from trueridge._arrays import Array
 from trueridge._estimators.arguments.foreign import in_memory
 from trueridge._estimators.arguments.parameters import kernel_of
 from trueridge._estimators.exact.labels import OneVersusRest
@@ -99,9 +100,12 @@ class KernelRidgeClassifier(OneVersusRest):
             Labels of any type that can be sorted.
         sample_weight : float, array of shape (n_samples,) or None
         """
+        return self._fit_from(None, X, y, sample_weight)
+
+    def _fit_from(self, start: Array | None, X: Any, y: Any, sample_weight: Any) -> Self:
         with self._all_or_nothing():
             data, _ = self._encoded(kernel_of(self), X, y, sample_weight)
-            self._adopt(self._solve(data, self.alpha))
+            self._adopt(self._solve(data, self.alpha, start))
         self._warn_unless_certified()
         return self
 

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 from numpy.typing import ArrayLike
 
+from trueridge._arrays import Array
 from trueridge._estimators.arguments.data import training_data
 from trueridge._estimators.arguments.parameters import kernel_of
 from trueridge._estimators.exact.regressor import ExactRegressor, checked_amplitude
@@ -145,9 +146,12 @@ class KernelRidge(ExactRegressor):
         y : array of shape (n_samples,) or (n_samples, n_targets)
         sample_weight : float, array of shape (n_samples,) or None
         """
+        return self._fit_from(None, X, y, sample_weight)
+
+    def _fit_from(self, start: Array | None, X: Any, y: Any, sample_weight: Any) -> Self:
         checked_amplitude(self.amplitude)
         with self._all_or_nothing():
             data = training_data(self, kernel_of(self), X, y, sample_weight)
-            self._adopt(self._solve(data, self.alpha))
+            self._adopt(self._solve(data, self.alpha, start))
         self._warn_unless_certified()
         return self

@@ -8,7 +8,6 @@ import numpy as np
 from trueridge._arrays import Array
 from trueridge._products.far import chebyshev
 from trueridge._products.far.expansion import BoxExpansion
-from trueridge._products.far.passes import stacked_product
 from trueridge._products.far.tree import Pairs
 
 DROPPED = -1
@@ -54,11 +53,17 @@ class Coupling:
     def polynomials(self, C: Array, degree: int, M: Array, boxes: slice) -> Array:
         """Return what the sources' moments add to the polynomials of some target boxes."""
         L = np.zeros((boxes.stop - boxes.start, M.shape[1], len(C)), M.dtype)
+        bands = self.expansion.bands(degree)
         for pairs in self.pairs:
             targets, sources = pairs.within(boxes)
             order, signs = _mirror(pairs.offset, degree)
-            moments = M[sources, :, : len(C)].take(order, axis=2) * signs
-            L[targets] += (stacked_product(moments, C.T) * signs).take(np.argsort(order), axis=2)
+            moments = M[sources, :, : len(C)].take(order, axis=2).reshape(-1, len(C))
+            moments *= signs
+            images = np.zeros_like(moments)
+            for rows, width in bands:
+                np.matmul(moments[:, :width], C[rows, :width].T, out=images[:, rows])
+            images *= signs
+            L[targets] += images.take(np.argsort(order), axis=1).reshape(-1, *L.shape[1:])
         return L
 
     def carried(self, C: Array, degree: int, errors: Array, boxes: slice) -> Array:

@@ -4,7 +4,7 @@ Equations are those of docs/derivations/far-field.md. Lengths are in units of 1/
 """
 
 from collections.abc import Callable
-from functools import cache, reduce
+from functools import cache, partial, reduce
 from math import sqrt
 
 import numpy as np
@@ -24,6 +24,9 @@ NEGLIGIBLE = 1e-25
 
 NOISE = {1: UNIT, 2: UNIT / 2, 3: UNIT / 4}
 """By dimension, the fraction of the largest value below which a coefficient is only rounding."""
+
+BAND = 3
+"""A band of a matrix has the rows of so many degrees."""
 
 _ELLIPSES = 2.0 ** np.arange(0.25, 4, 1 / 64)
 
@@ -70,6 +73,26 @@ class BoxExpansion:
         tails = np.cumsum(by_degree[::-1])[::-1]
         self.floor = float(error + sum(c.shape) * UNIT * tails[0] + TINY)
         self.truncation = 2 * tails[1 : ORDER + 2]
+        sizes = _along_axes(lambda A: _joint_sizes()[: len(A), : len(A)].T @ A, np.abs(c))
+        by_sum = np.bincount(_total_degrees(c.shape).ravel(), sizes.ravel(), 3 * ORDER + 2)
+        beyond = np.cumsum(by_sum[::-1])[::-1][1:]
+        allowed = np.maximum(self.truncation, self.floor / 4) / 2
+        self._sums = np.count_nonzero(beyond > allowed[:, None], axis=1)
+        self.truncation += beyond[self._sums]
+
+    def bands(self, degree: int) -> list[tuple[slice, int]]:
+        """Cut the rows of `matrix` into bands, and say how many columns each must keep.
+
+        The others have so high a sum of the two degrees that `truncation` allows for them.
+        """
+        limit = int(self._sums[degree])
+        starts = [0, *range(max(limit - degree, 0) + BAND, min(degree, limit) + 1, BAND)]
+        ends = [start - 1 for start in starts[1:]] + [min(degree, limit)]
+        count = partial(chebyshev.count, self._dimensions)
+        return [
+            (slice(count(start - 1) if start else 0, count(end)), count(min(degree, limit - start)))
+            for start, end in zip(starts, ends, strict=True)
+        ]
 
     def matrix(self, degree: int, dtype: DTypeLike = np.float64) -> Array:
         """Equation (5): return C with k ≈ Σ C[m, n]·Tₘ(s)·Tₙ(t), ordered as the `exponents`."""
@@ -159,3 +182,11 @@ def _transform(order: int) -> Array:
 @cache
 def _table_sizes() -> Array:
     return np.asarray(np.abs(chebyshev.difference_table()).sum(axis=2))
+
+
+@cache
+def _joint_sizes() -> Array:
+    """Return the sum of |B[k, m, n]| over m + n = j, at [k, j]. It is 0 where j > k."""
+    sums = _total_degrees((ORDER + 1, ORDER + 1)).ravel()
+    sizes = np.abs(chebyshev.difference_table())
+    return np.array([np.bincount(sums, each.ravel())[: ORDER + 1] for each in sizes])

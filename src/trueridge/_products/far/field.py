@@ -37,8 +37,17 @@ class Field:
     """The matrix of one Gaussian or Matérn term between some points, without its factor."""
 
     def __init__(
-        self, summand: Summand, points: Array, shape: Shape, pool: WorkerPool, chunk: int
+        self,
+        summand: Summand,
+        points: Array,
+        shape: Shape,
+        pool: WorkerPool,
+        chunk: int,
+        queries: int | None = None,
     ) -> None:
+        """If `queries` is given, products are right only at so many first points."""
+        marks = np.zeros((len(points), 1))
+        marks[:queries] = 1.0
         self._summand = summand
         self._shape = shape
         self._pool = pool
@@ -51,7 +60,8 @@ class Field:
         self._panels = panels = Panels.of(tree)
         self._local = tree.local(grid, panels.rows, panels.leaf[:, None])
         self._near_pairs, far = tree.pairs(shape.separation)
-        self._near = NearField(summand.kernel, points, panels, self._near_pairs)
+        wanted = self._repeats.merged(marks)[:, 0] > 0
+        self._near = NearField(summand.kernel, points, panels, self._near_pairs, wanted)
         alike = defaultdict(list)
         for pairs in far:
             alike[tree.sides[pairs.level], tuple(sorted(map(abs, pairs.offset)))].append(pairs)

@@ -52,7 +52,10 @@ class FarMatrix:
         shapes: dict[int, Shape],
         pool: WorkerPool,
         resources: Resources,
+        queries: int | None = None,
     ) -> None:
+        """If `queries` is given, `enclose` gives only so many first rows of a product."""
+        self._queries = queries
         self.parts = parts
         self._X = X
         self._shapes = shapes
@@ -68,7 +71,7 @@ class FarMatrix:
         shapes = self._shapes
         chunk = self._resources.chunk
         return [
-            Field(s, s.points(X), shapes[len(s.axes)], self._pool, chunk)
+            Field(s, s.points(X), shapes[len(s.axes)], self._pool, chunk, self._queries)
             for s in self.parts.summands
         ]
 
@@ -110,7 +113,7 @@ class FarMatrix:
         ]
         for some, factor, each, accuracy in steps:
             error[:, some] += factor * each.entry_errors(V[:, some], accuracy)
-        if np.any(np.sqrt(np.mean(error**2, axis=0)) * scale > limit):
+        if np.any(np.sqrt(np.mean(error[: self._queries] ** 2, axis=0)) * scale > limit):
             return None
 
         # A factor, its product and the constant's sum round once each, and so does each addition.
@@ -124,7 +127,9 @@ class FarMatrix:
             total[:, some] += factor * product
             error[:, some] += factor * (rounding + roundings * np.abs(product))
         error += TINY * (sum(self._factors) + self.parts.constant) * np.abs(V).sum(axis=0)
-        return Enclosure(total * scale, np.zeros(V.shape), MARGIN * error * scale + UNDERFLOW)
+        total = total[: self._queries]
+        error = error[: self._queries]
+        return Enclosure(total * scale, np.zeros(total.shape), MARGIN * error * scale + UNDERFLOW)
 
     def product(self, precision: Precision, block: Callable[[Index, Index], Array]) -> "FarProduct":
         return FarProduct(self, precision, block)

@@ -58,7 +58,11 @@ class Panels:
 class NearField:
     """Multiplies by the entries of some pairs of boxes. With each pair comes its mirror image."""
 
-    def __init__(self, kernel: Kernel, points: Array, panels: Panels, pairs: Array) -> None:
+    def __init__(
+        self, kernel: Kernel, points: Array, panels: Panels, pairs: Array, wanted: Array
+    ) -> None:
+        """Products are right only at the points that `wanted` marks."""
+        self._wanted = np.asarray(wanted[panels.rows].any(axis=1))
         self._kernel = kernel
         self._points = points.take(panels.rows, axis=0)
         layout = Layout.of(kernel, Precision.DOUBLE, points)
@@ -81,9 +85,15 @@ class NearField:
         most = max(min(chunk // (SIDE * vectors.shape[1]), 4096), 64)
         pieces = np.split(self._strips, np.flatnonzero(np.diff(tiles // most)) + 1, axis=1)
 
+        active = np.asarray(vectors.any(axis=(1, 2)))
+        wanted = self._wanted
+
         def multiply(strips: Array) -> tuple[Array, Array, Array]:
             strip, columns = runs(strips[1], strips[2])
-            used, (i, j) = np.unique([strips[0, strip], columns], return_inverse=True)
+            rows = strips[0, strip]
+            needed = wanted[rows] & active[columns] | active[rows] & wanted[columns]
+            needed[0] = True  # a list of tiles is never empty
+            used, (i, j) = np.unique([rows[needed], columns[needed]], return_inverse=True)
             listed = np.stack([i, j, i != j], axis=1).astype(np.int64)
             # In single precision, points are packed about their own centre, which is near them all.
             points = layout.pack(self._points[used].reshape(-1, d))

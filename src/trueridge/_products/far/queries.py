@@ -26,12 +26,15 @@ def evaluate(
     proven = np.zeros(len(Z), bool)
     (rows,) = np.nonzero(_within_reach(parts, Z, centres))
     (columns,) = np.nonzero(V.any(axis=0))
-    matrix = FarMatrix(parts, np.vstack([Z[rows], centres]), PROVEN, pool, resources)
+    if not len(rows):
+        return sums, proven
+    points = np.vstack([Z[rows], centres])
+    matrix = FarMatrix(parts, points, PROVEN, pool, resources, len(rows))
     padded = np.vstack([sums[rows], V])[:, columns]
     allowance = allowance[columns]
     if found := matrix.enclose(padded, allowance, allowance):
-        sums[np.ix_(rows, columns)] = found.high[: len(rows)]
-        proven[rows] = np.all(found.error[: len(rows)] <= allowance, axis=1)
+        sums[np.ix_(rows, columns)] = found.high
+        proven[rows] = np.all(found.error <= allowance, axis=1)
     return sums, proven
 
 

@@ -30,7 +30,7 @@ class Shape:
 QUICK = {1: Shape(56, 1, 24, 8000), 2: Shape(110, 1, 30, 8000), 3: Shape(330, 1, 17, 25_000)}
 """By dimension, for solvers."""
 
-PROVEN = {1: Shape(110, 1, 40, 8000), 2: Shape(175, 1, 36, 8000), 3: Shape(700, 2, 22, 75_000)}
+PROVEN = {1: Shape(110, 1, 40, 8000), 2: Shape(175, 1, 36, 8000), 3: Shape(450, 2, 22, 75_000)}
 """For products with a bound. In three dimensions, boxes one side apart need too many terms."""
 
 HELD_BYTES = 250

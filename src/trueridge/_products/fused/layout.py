@@ -198,8 +198,12 @@ class Points:
 
     def block(self, columns: "Points") -> Array:
         """Return the block of K between these points and others."""
+        grid = self.tiles(columns)
+        return grid.reshape(len(grid) * SIDE, -1)[: self.count, : columns.count]
+
+    def tiles(self, columns: "Points") -> Array:
+        """Return that block, padded, with axes for a panel and a place in it on either side."""
         left = self.panels
         right = columns.panels
         tiles = self.sweep.fill(every_tile(left, right), (left, right))
-        grid = tiles.reshape(len(left), len(right), SIDE, SIDE).swapaxes(1, 2)
-        return grid.reshape(len(left) * SIDE, -1)[: self.count, : columns.count]
+        return tiles.reshape(len(left), len(right), SIDE, SIDE).swapaxes(1, 2)

@@ -206,10 +206,10 @@ class FusedMatrix:
             result[:, :, some] = [unpack(plane, len(V)) * scale[some] for plane in total]
         return result
 
-    def lower_triangle(self) -> Array:
+    def lower_triangle(self, precision: Precision) -> Array:
         n = self._gram.size
         stored = self._stored
-        K = np.zeros((n, n))
+        K = np.zeros((n, n), precision.dtype)
         parts = list(spans(n, SIDE))
         if stored and stored.storage is Storage.DOUBLE:
             for (top, left), tiles in stored.patches:
@@ -220,10 +220,18 @@ class FusedMatrix:
         points = self._layout(DOUBLE).points(self._X)
 
         def fill(rows: slice) -> None:
+            own = points.take(rows)
             for columns in spans(rows.stop, max(self._resources.chunk // AREA, 1) * SIDE):
-                K[rows, columns] = points.take(rows).block(points.take(columns))
+                tiles = own.tiles(points.take(columns))[0, : own.count]
+                place = K[rows, columns]
+                whole, rest = divmod(place.shape[1], SIDE)
+                place[:, : whole * SIDE].reshape(own.count, whole, SIDE)[:] = tiles[:, :whole]
+                place[:, whole * SIDE :] = tiles[:, -1, :rest]
 
-        self._pool.run(fill, spans(n, SIDE) if n > 8 * SIDE else [slice(0, n)])  # small K at once
+        if n > 4 * SIDE:
+            self._pool.run(fill, spans(n, SIDE))
+        else:
+            K[:] = points.block(points)
         return K
 
 

@@ -104,9 +104,10 @@ def _plain_numbers(column: Column) -> Array | None:
             return None
     elif pa.types.is_boolean(cells.type) or pa.types.is_temporal(cells.type):
         return None
-    if cells.type != pa.float64():
+    elif not (pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type)):
         cells = cells.cast(pa.float64(), safe=False)
-    return _mask_missing_codes(cells.to_numpy(zero_copy_only=False), column)
+    values = cells.to_numpy(zero_copy_only=False).astype(np.float64, copy=False)
+    return _mask_missing_codes(values, column)
 
 
 def _mask_missing_codes(values: Array, column: Column) -> Array:

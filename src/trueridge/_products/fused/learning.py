@@ -1,4 +1,4 @@
-"""Compiled L1 distances within a block of rows, and their derivative. No bound rests on them."""
+"""Compiled parts of a block of the learnt kernel, and of its derivative. No bound rests on them."""
 
 import ctypes
 from collections.abc import Callable
@@ -19,6 +19,9 @@ _ROWS = 32
 _TOGETHER = 4
 """So many running sums share each load. Features are padded to a multiple of it."""
 
+_FARTHEST = {Precision.SINGLE: 20.0, Precision.DOUBLE: 140.0}
+"""Distances are capped, which keeps slow subnormal numbers out of the products."""
+
 
 def distances(U: Array) -> Array:
     """Return Σₖ|U[i, k] - U[j, k]| for each i and j, in the precision of U."""
@@ -34,6 +37,18 @@ def signed_sums(S: Array, U: Array) -> Array:
     found = np.empty_like(features)
     _run(_signed_sums, features, _padded(S.astype(U.dtype, copy=False), _ROWS, _ROWS), found)
     return found.T[: len(U), : U.shape[1]]
+
+
+def two_terms(absolute: Array, squared: Array, weight: float) -> Array:
+    """Return, from two square arrays of distances, a stack of three more.
+
+    They are the kernel, its Laplacian term, and -6 times its derivative by the squared distance.
+    """
+    n = len(absolute)
+    distances = [_padded(each.reshape(1, -1), 1, _ROWS) for each in (absolute, squared)]
+    found = np.empty((3, distances[0].size), absolute.dtype)
+    _run(_two_terms, found, *distances, np.array([weight, 1 - weight], absolute.dtype))
+    return found[:, : n * n].reshape(3, n, n)
 
 
 def _padded(A: Array, *multiples: int) -> Array:
@@ -53,7 +68,7 @@ def _run(emit: Callable[[Precision, int], ir.Module], features: Array, *others: 
 
 
 def _shape(code: Routine) -> tuple[Index, Index]:
-    """Return the numbers of features and of rows."""
+    """Return the shape of the first array."""
     sizes = Index(code.builder, code.arguments[0].value, INDEX)
     return sizes.read(), (sizes + 1).read()
 
@@ -91,4 +106,23 @@ def _signed_sums(precision: Precision, register_bytes: int) -> ir.Module:
                 totals[r] = totals[r] + signed
         for r, total in enumerate(totals):
             xp.store(found + (k + r) * n + i, total)
+    return code.finish()
+
+
+def _two_terms(precision: Precision, register_bytes: int) -> ir.Module:
+    code = Routine(5, precision, register_bytes)
+    xp = code.xp
+    _, size = _shape(code)
+    _, found, absolute, squared, weights = code.arguments
+    lanes = 2 * code.lanes
+    first, second = (xp.broadcast(weights + k, lanes) for k in range(2))
+    farthest = _FARTHEST[precision]
+    with code.loop(0, size, lanes) as i:
+        laplacian = first * xp.decay(xp.minimum(xp.load(absolute + i, lanes), farthest))
+        square = xp.minimum(abs(xp.load(squared + i, lanes)), farthest**2)
+        r = xp.sqrt(square)
+        decay = second * xp.decay(r)
+        slope = (r + 1.0) * decay
+        for k, value in enumerate([laplacian + slope + square * decay / 3, laplacian, slope]):
+            xp.store(found + size * k + i, value)
     return code.finish()
