@@ -51,7 +51,7 @@ def test_the_bound_and_the_certificate_are_in_the_units_of_y():
     K = inner.kernel(rows), inner.kernel(model.transform(Z), rows)
     logs = oracle.dense_predictions(*K, np.log(Y), inner.alpha, np.ones(len(Y)), True)
     found = model.predict(Z)
-    errors = np.abs(found - model._fitted.scale.factor * np.exp(logs))
+    errors = np.abs(found - np.minimum(model._fitted.scale.factor * np.exp(logs), Y.max()))
     assert np.all(errors <= model.error_bound(Z))
     assert errors.max() > 1e-6
     assert errors[found <= model._fitted.scale.typical].max() <= model.certificate_.bound
@@ -113,3 +113,17 @@ def test_rows_with_only_some_targets_are_used(tmp_path):
     assert inside(model.predict_interval(Z), truth).mean(axis=0).min() > 0.8
     assert np.all(model.error_bound(Z) <= model.certificate_.bound)
     assert model.predict(Z[:2], return_std=True)[1].shape == (2, 3)
+
+
+def test_a_log_scale_never_passes_the_largest_target(tmp_path):
+    rng = np.random.default_rng(0)
+    rows = rng.dirichlet([1, 1, 1], 200)[:, :2]
+    y = np.exp(4 * rows.sum(axis=1) + rng.normal(0, 0.05, 200))
+    corner = [[0.8, 0.8]]
+    model = tr.AutoKernelRidge(target_scale="log").fit(rows, y)
+    assert np.exp(model.model_.predict(model.transform(corner))) > y.max()
+    tr.save(model, tmp_path / "model")
+    assert model.predict(corner) == tr.load(tmp_path / "model").predict(corner) == y.max()
+    assert not model.predict_gradient(corner).any()
+    assert model.predict_interval(corner).lower <= y.max()
+    assert model.partial_fit(corner, [600.0]).predict(corner) > y.max()

@@ -69,9 +69,10 @@ class Blocks:
     noise, at the density that the final fit will have.
     """
 
-    def __init__(self, targets: Targets, seed: int) -> None:
+    def __init__(self, targets: Targets, size: int, seed: int) -> None:
         self._count = len(targets.y)
         self._groups = targets.groups
+        self._size = size
         self._random = np.random.default_rng(seed)
         self._points: Array | None = None
 
@@ -81,24 +82,23 @@ class Blocks:
         if points is not None:
             self._half_squares = np.einsum("ij,ij->i", points, points) / 2
 
-    def draw(self, size: int) -> list[Array]:
-        if self._count <= size:
+    def draw(self) -> list[Array]:
+        if self._count <= self._size:
             return [np.arange(self._count)]
-        both = self._scattered(size), self._neighbours(size)
-        return [self._with_two_groups(rows) for rows in both]
+        return [self._with_two_groups(rows) for rows in (self._scattered(), self._neighbours())]
 
-    def _scattered(self, size: int) -> Array:
-        return self._random.choice(self._count, size, replace=False)
+    def _scattered(self) -> Array:
+        return self._random.choice(self._count, self._size, replace=False)
 
-    def _neighbours(self, size: int) -> Array:
+    def _neighbours(self) -> Array:
         if self._points is None:
-            return self._scattered(size)
+            return self._scattered()
         centre = self._points[self._random.integers(self._count)]
-        return np.argpartition(self._half_squares - self._points @ centre, size)[:size]
+        return np.argpartition(self._half_squares - self._points @ centre, self._size)[: self._size]
 
     def _with_two_groups(self, rows: Array) -> Array:
         """If one group fills a block, give up to half of it to others, which can predict it."""
         if self._groups is not None and np.all(self._groups[rows] == self._groups[rows[0]]):
             others = self._random.permutation(np.flatnonzero(self._groups != self._groups[rows[0]]))
-            rows[: min(len(others), len(rows) // 2)] = others[: len(rows) // 2]
+            rows[: min(len(others), self._size // 2)] = others[: self._size // 2]
         return rows

@@ -29,9 +29,6 @@ FARTHEST = 25.0
 
 FIRST_ALPHA = 0.3
 
-GROWTH = 0.3, 0.7
-"""Blocks grow to their full size between these fractions of the steps."""
-
 NOISE_FOR_SINGLE = 1e-6
 """If the noise exceeds this for each row of a block, single precision leaves about two digits."""
 
@@ -81,12 +78,6 @@ class Schedule:
     """The weight of the marginal likelihood. The rest goes to the leave-one-out error."""
     least_alpha: float
     longest_step: float = FIRST_STEP
-    first_size: int | None = None
-    """Blocks begin with so many rows, which show the broad shape at a fraction of the cost."""
-
-    def size(self, step: int) -> int:
-        first = min(self.first_size or self.block_size, self.block_size)
-        return int(np.interp(step / self.steps, GROWTH, [first, self.block_size]))
 
     def length(self, step: int) -> float:
         """Return how far a logarithm may move. That is longest half way, and then falls to 0."""
@@ -162,7 +153,7 @@ def descend(
     """Return the parameters and alpha. They depend on the seed, but not on the threads."""
     adam = _Adam(family.parameters | {"alpha": Parameter(())}, len(targets.y))
     values = adam.values
-    blocks = Blocks(targets, settings.seed)
+    blocks = Blocks(targets, schedule.block_size, settings.seed)
     # The likelihood takes rows to be independent, which the rows of a group are not.
     likelihood = schedule.likelihood if targets.groups is None else 0.0
 
@@ -183,8 +174,8 @@ def descend(
 
         return BlockFit(A, own), through_noise
 
-    def gradients(size: int) -> list[Values]:
-        fits = list(cpu.pool.map(fit, blocks.draw(size)))
+    def gradients() -> list[Values]:
+        fits = list(cpu.pool.map(fit, blocks.draw()))
         totals = Totals.of([each for each, _ in fits])
         if min(totals.energy, totals.loss) <= 0:  # constant targets say nothing of the kernel
             return []
@@ -192,7 +183,7 @@ def descend(
 
     with blas_threads(1):
         if len(targets.y) >= FEWEST_FOR_JUMPS:
-            rows = blocks.draw(schedule.size(0))[0]
+            rows = blocks.draw()[0]
             with suppress(np.linalg.LinAlgError):  # an indefinite kernel needs a larger alpha
                 _jump(family.parameters, values, lambda: fit(rows)[0].loss)
         for step in range(schedule.steps if len(targets.y) > 2 else 0):
@@ -200,7 +191,7 @@ def descend(
             if step % max(20, len(targets.y) // 4000) == 0:
                 blocks.place(family.points(values))
             try:
-                adam.step(gradients(schedule.size(step)), schedule.length(step))
+                adam.step(gradients(), schedule.length(step))
             except np.linalg.LinAlgError:  # alpha has sunk into the rounding of the block
                 values["alpha"] += 2.0
     return values, float(FIRST_ALPHA * np.exp(values["alpha"]) + schedule.least_alpha)

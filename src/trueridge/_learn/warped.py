@@ -39,12 +39,10 @@ FEWEST_STEPS = 100
 MOST_STEPS = 800
 STEPS_BY_ROWS = [3000, 15_000, 50_000, 100_000], [FEWEST_STEPS, 450, 500, MOST_STEPS]
 
-FIRST_BLOCK = 200
-LONGEST_STEP = 0.22
-"""A descent of a middling length begins with blocks of this size, and takes longer steps.
+QUICK_BLOCK = 192
 
-That halves its time. The longest descents are for tables whose fine detail it would miss.
-"""
+LONGEST_STEP = 0.2
+"""A descent of a middling length takes longer steps than usual, so that it needs fewer."""
 
 WHOLE_ROWS = 800
 LITTLE_NOISE = 0.1
@@ -294,9 +292,10 @@ def learn_embedding(
         least_alpha=max(1e-8 * min(n / sample.fraction, most_fitted), 1e-6),
     )
     if quick:
-        schedule = replace(schedule, steps=QUICK_STEPS, first_size=128, longest_step=LONGEST_STEP)
+        size = min(schedule.block_size, QUICK_BLOCK)
+        schedule = replace(schedule, steps=QUICK_STEPS, block_size=size, longest_step=LONGEST_STEP)
     elif FEWEST_STEPS < schedule.steps < MOST_STEPS:
-        schedule = replace(schedule, first_size=FIRST_BLOCK, longest_step=LONGEST_STEP)
+        schedule = replace(schedule, longest_step=LONGEST_STEP)
     values, alpha = descend(family, sample.targets, schedule, settings, cpu)
     few = schedule.block_size < n <= WHOLE_ROWS and X.shape[1] <= FULL_METRIC and not quick
     if few and cpu.resources.fits(block_bytes(n, X.shape[1], 2)):

@@ -107,9 +107,16 @@ class AutomaticModel(FittedModel):
                 forecast, latest=max(forecast.latest, float(X[:, forecast.feature].max()))
             )
         floors = None if self.floors is None else np.where(y.min(axis=0) < 0, -np.inf, self.floors)
+        scale = self.scale and replace(self.scale, ceiling=np.maximum(self.scale.ceiling, y.max(0)))
         known = self.known and self.known.with_rows(X, counts, y)
         return replace(
-            self, members=tuple(members), forecast=forecast, floors=floors, known=known, span=span
+            self,
+            members=tuple(members),
+            forecast=forecast,
+            scale=scale,
+            floors=floors,
+            known=known,
+            span=span,
         )
 
     def embedding(self, X: Array) -> Array:
@@ -145,7 +152,9 @@ class AutomaticModel(FittedModel):
             total[:, self.forecast.feature] += self.forecast.slope(Z)
         if self.scale or self.floors is not None:
             working = self.working(Z, machine)
-            slopes = self.scale.slope(working) if self.scale else 1.0
+            slopes = self.scale.slope(working) if self.scale else np.ones(1)
+            if self.scale:
+                slopes = slopes * (self.scale.mean(working) < self.scale.ceiling)
             total *= (slopes * (self.means(working) > self._cut(working - np.inf)))[:, None]
         return np.asarray(total)
 
@@ -165,6 +174,7 @@ class AutomaticModel(FittedModel):
             ends += self._unknown_values(Z, unknown, working, coverage, machine)
         lower, upper = self.scale.value(ends) if self.scale else ends
         means = self.means(working)
+        lower = np.minimum(lower, means)  # a ceiling may have lowered the mean
         shift = self._drawn(Z, means) - means
         return Bounds(
             self._cut(lower + np.minimum(shift, 0)), self._cut(upper + np.maximum(shift, 0))
@@ -187,7 +197,7 @@ class AutomaticModel(FittedModel):
         return self.known.mixed(X, values) if self.known else values
 
     def _carried(self, X: Array, bounds: list[Array], machine: Machine) -> Array:
-        """Carry the members' bounds through the maps. A cut at 0 adds nothing to one."""
+        """Carry the members' bounds through the maps. A floor or a ceiling adds nothing to one."""
         if (
             len(bounds) == 1
             and self.offsets is None

@@ -22,6 +22,8 @@ class LogScale:
     """The certificate is for predictions up to this size."""
     tolerance: Array
     """In the units of y."""
+    ceiling: Array
+    """No mean is larger. An exponential would turn a modest error at an odd row into a wild one."""
 
     def of(self, y: Array) -> Array:
         return np.asarray(np.log(y + self.offset))
@@ -31,11 +33,11 @@ class LogScale:
         return np.asarray(np.exp(np.minimum(f, LARGEST_EXPONENT)) - self.offset)
 
     def slope(self, f: Array) -> Array:
-        """Return the derivative of `mean`."""
+        """Return the derivative of `mean`, where that is below the ceiling."""
         return np.asarray(self.factor * np.exp(np.minimum(f, LARGEST_EXPONENT)))
 
     def mean(self, f: Array) -> Array:
-        return np.asarray(self.slope(f) - self.offset)
+        return np.minimum(self.slope(f) - self.offset, self.ceiling)
 
 
 @dataclass(frozen=True, eq=False)

@@ -76,6 +76,8 @@ def _chosen_scale(examples: Examples, fitter: Fitter, asked: str) -> LogScale | 
     if asked == "linear" or (asked == "auto" and not is_skewed(y, weights)):
         return None
     scale = log_scale(y, weights, fitter.settings().tol)
+    if examples.time is not None:  # a trend must be free to pass the training targets
+        scale = replace(scale, ceiling=np.full(y.shape[1], np.inf))
     if asked == "log":
         return scale
     with watching(fitter.parameters["verbose"]) as show, fitter.machine.cpu() as cpu:

@@ -27,6 +27,9 @@ TRIED_ROWS = 2000
 PREFERENCE = 1.02
 """A logarithm keeps small predictions sensible, so its squared error may be so much larger."""
 
+DOUBT = 0.5
+"""It is also forgiven so many standard errors, as a few large targets sway the comparison."""
+
 
 def log_scale(y: Array, weights: Array, tol: float) -> LogScale:
     """Return the scale with a factor of 1. A target that can be 0 gets a small offset."""
@@ -39,7 +42,9 @@ def log_scale(y: Array, weights: Array, tol: float) -> LogScale:
         offset[target] = values[1 + len(values) // 100] if len(values) > 1 else 1.0
     problem = Problem(y, weights, offset, INTERCEPT)
     typical = np.array([float(f"{mean:.2g}") for mean in problem.mean(y)])
-    return LogScale(offset, np.ones(len(offset)), typical, tol * problem.spread())
+    return LogScale(
+        offset, np.ones(len(offset)), typical, tol * problem.spread(), known.max(axis=0)
+    )
 
 
 def with_factor(scale: LogScale, y: Array, working: Array, weights: Array) -> LogScale:
@@ -74,9 +79,9 @@ def logarithm_is_better(examples: Examples, scale: LogScale, settings: Settings,
         return False
     spread = np.where(y.std(axis=0) > 0, y.std(axis=0), 1.0)
 
-    def error(rows: Array, means: Array) -> float:
+    def errors(rows: Array, means: Array) -> Array:
         squares = np.sum(((y[rows] - np.maximum(means, 0.0)) / spread) ** 2, axis=1)
-        return float(np.average(squares, weights=weights[rows]))
+        return np.bincount(rows, weights[rows] * squares / weights[rows].sum(), len(y))
 
     def trial(values: Array) -> tuple[Array, Array]:
         return _held_out(few.with_targets(values, weights), replace(settings, observer=ignore), one)
@@ -85,8 +90,9 @@ def logarithm_is_better(examples: Examples, scale: LogScale, settings: Settings,
     one = Cpu(replace(cpu.resources, threads=1, memory=cpu.resources.memory // 2), WorkerPool(1))
     with blas_threads(1):
         (rows, logs), linear = cpu.pool.map(trial, [scale.of(y), y])
-    of_logs = error(rows, with_factor(scale, y[rows], logs, weights[rows]).mean(logs))
-    return of_logs < PREFERENCE * error(*linear)
+    of_logs = errors(rows, with_factor(scale, y[rows], logs, weights[rows]).mean(logs))
+    excess = of_logs - PREFERENCE * errors(*linear)
+    return bool(excess.sum() < DOUBT * np.sqrt(len(excess)) * excess.std())
 
 
 def _held_out(examples: Examples, settings: Settings, cpu: Cpu) -> tuple[Array, Array]:

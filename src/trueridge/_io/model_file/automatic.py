@@ -119,7 +119,11 @@ def _read_forecast(fields: Fields, d: int, targets: int) -> TimeTrend:
 
 def _read_scale(fields: Fields, targets: int) -> LogScale:
     names = "offset", "factor", "typical", "tolerance"
-    scale = LogScale(*(fields.non_negative(name, targets) for name in names))
+    ceiling = fields.array("ceiling", (targets,), np.float64)
+    if not np.all(ceiling >= 0):
+        raise fields.error("ceiling", "0 or more")
+    offset, factor, typical, tolerance = (fields.non_negative(name, targets) for name in names)
+    scale = LogScale(offset, factor, typical, tolerance, ceiling)
     if not np.all(scale.factor * (scale.typical + scale.offset) > 0):
         raise fields.error("factor", "positive")
     return scale
