@@ -93,8 +93,8 @@ class KernelPosterior:
         self._most_factorised = most_factorised
         self._factor: Factor | None = None
         self._proven: FactorisedProcess | None = None
-        self._shared: LowRank | None = None
-        self._failed_budget = 0.0
+        self._kept_low_rank: LowRank | None = None
+        self._tried_low_rank = False
 
     def deviations(self, Z: Rows, tol: float | None, settings: Settings, cpu: Cpu) -> Deviations:
         checker = VarianceChecker(self.process, Z)
@@ -133,27 +133,22 @@ class KernelPosterior:
         search.run(pilots)
         pairs = self.process.gram.size**2
         saving = len(rest) * (GREEDY_COST * np.mean(search.rows_used[pilots] ** 2) - pairs)
-        shared = saving > 0 and self._low_rank(checker, pilots, saving / 2, cpu)
+        shared = LowRank.of(self.process, saving / 2, cpu) if saving > 0 else None
         if shared and shared.matches(checker, self._noise, pilots, cpu):
             rest = shared.bound(checker, self._noise, rest, cpu)
         if len(rest):
             search.run(rest)
         searched = np.append(pilots, rest)
         loose = searched[checker.variances().upper[searched] < FAINT * self._noise]
-        affordable = 0 < len(loose) * pairs <= TIGHTENING
-        if affordable and (shared := self._low_rank(checker, loose, TIGHTENING / 10, cpu)):
+        if 0 < len(loose) * pairs <= TIGHTENING and (shared := shared or self._low_rank(cpu)):
             shared.bound(checker, np.inf, loose, cpu)
         return ~search.unsettled
 
-    def _low_rank(
-        self, checker: VarianceChecker, points: Array, budget: float, cpu: Cpu
-    ) -> LowRank | None:
-        """Return a factor for points like these. A larger budget tries again where one failed."""
-        if self._shared is None and budget > 2 * self._failed_budget:
-            variance = float(np.median(checker.variances().upper[points]))
-            self._shared = LowRank.of(self.process, variance, budget, cpu)
-            self._failed_budget = budget
-        return self._shared
+    def _low_rank(self, cpu: Cpu) -> LowRank | None:
+        if not self._tried_low_rank:
+            self._kept_low_rank = LowRank.of(self.process, TIGHTENING / 10, cpu)
+            self._tried_low_rank = True
+        return self._kept_low_rank
 
     def bound(self, checker: VarianceChecker, tol: float, settings: Settings, cpu: Cpu) -> Array:
         """Give every point both bounds. Tell for each whether they are within `tol`."""

@@ -45,11 +45,8 @@ class LowRank:
     """That of FᵀF plus the raised alpha."""
 
     @staticmethod
-    def of(process: Process, variance: float, budget: float, cpu: Cpu) -> "LowRank | None":
-        """Return a factor that is good enough for points of about this variance.
-
-        Return None if that needs more memory than there is, or more operations than `budget`.
-        """
+    def of(process: Process, budget: float, cpu: Cpu) -> "LowRank | None":
+        """Return None if no factor within the budgets of operations and memory is good enough."""
         gram = process.gram
         scale = np.sqrt(process.weights)
         alpha = np.array([process.alpha])
@@ -59,9 +56,9 @@ class LowRank:
         factor = cpu.factor(gram, plan.factor, scale)
         block = cpu.product(gram, plan.factor).block
         pivoting = Pivoting(factor, block, scale, plan.factor, np.random.default_rng(0))
-        enough = min(LEFT * process.alpha, variance * process.weights.mean())
         with blas_threads(1):
-            while not factor.rank or factor.residual.mean() > enough:
+            # A typical variance is about alpha times the effective rank over the number of rows.
+            while factor.residual.mean() > min(LEFT, factor.rank / gram.size / 2) * process.alpha:
                 if factor.rank >= most or not pivoting.grow(256, most - factor.rank):
                     break
         if not factor.rank or factor.residual.mean() > LEFT * process.alpha:
