@@ -11,8 +11,9 @@ demo: $(VENV)/.product
 	$(BIN)/trueridge learn examples/diamonds.csv.gz --target price --max-rows 5000 \
 		--output build/diamonds.model --report build/diamonds.html
 
+# The tests share the cores, so BLAS's idle threads must sleep at once.
 test: $(VENV)/.dev
-	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile \
+	OPENBLAS_THREAD_TIMEOUT=10 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile \
 		--ignore tests/gpu --ignore tests/manual/test_examples.py --ignore src/trueridge/_products/cuda
 
 test-gpu: $(VENV)/.gpu

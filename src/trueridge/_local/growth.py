@@ -142,7 +142,8 @@ class Growth:
                 if variance / (count * (count + 1)) <= worthwhile * forest.loss(mean):
                     break
             tree = forest.tree(size, self._seed(number, count + 1))
-            if count == 1 and n > MANY_ROWS and forest.gain_of_second(trees[0], tree) <= worthwhile:
+            doubtful = count == 1 and number > 0 and n > MANY_ROWS
+            if doubtful and forest.gain_of_second(trees[0], tree) <= worthwhile:
                 break
             name = f"stage {number + 1}, tree {count + 1}"
             trees = [*trees, forest.grown(tree, name, self.settings.observer)]
