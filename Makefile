@@ -4,17 +4,20 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 DATA ?= data
 
-.PHONY: demo test test-gpu test-examples test-wheel lint docs benchmark
+.PHONY: demo test test-cluster test-gpu test-examples test-wheel lint docs benchmark
 
 demo: $(VENV)/.product
 	mkdir -p build
 	$(BIN)/trueridge learn examples/diamonds.csv.gz --target price --max-rows 5000 \
 		--output build/diamonds.model --report build/diamonds.html
 
-# The tests share the cores, so BLAS's idle threads must sleep at once.
 test: $(VENV)/.dev
-	OPENBLAS_THREAD_TIMEOUT=10 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile \
-		--ignore tests/gpu --ignore tests/manual/test_examples.py --ignore src/trueridge/_products/cuda
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile \
+		--ignore tests/gpu --ignore tests/manual/test_examples.py --ignore src/trueridge/_products/cuda \
+		--ignore tests/products/test_dask.py
+
+test-cluster: $(VENV)/.dev
+	$(BIN)/pytest -q tests/products/test_dask.py
 
 test-gpu: $(VENV)/.gpu
 	$(BIN)/pytest -q tests/gpu

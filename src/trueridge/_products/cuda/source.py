@@ -35,7 +35,8 @@ class _Record:
         """The quotient takes out the rounding of 1 + x (Goldberg, 1991, theorem 4)."""
         whole = x + 1.0
         rounded = whole - 1.0
-        return self.where(rounded > 0.0, self.emit("tl.log({})", whole) * (x / rounded), x)
+        ratio = x / self.where(rounded > 0.0, rounded, 1.0)
+        return self.where(rounded > 0.0, self.emit("tl.log({})", whole) * ratio, x)
 
     def sqrt(self, x: Any) -> Any:
         return self.emit("tl.sqrt({})", x)
