@@ -11,11 +11,11 @@ from pathlib import Path
 
 import numpy as np
 from scipy import linalg
+from threadpoolctl import threadpool_limits
 
 from benchmarks import accuracy, large
 from benchmarks.harness import print_table, timed
 from trueridge import KernelRidge, kernels
-from trueridge._system.blas_limits import blas_threads
 
 
 def median_seconds(calls: list[Callable], arguments: list) -> np.ndarray:
@@ -46,7 +46,7 @@ def plain_deviations(X: np.ndarray, lower: np.ndarray, Z: np.ndarray) -> np.ndar
     return np.sqrt(1 - np.sum(B**2, axis=0))
 
 
-@blas_threads(1)
+@threadpool_limits.wrap(limits=1)
 def molecules(_: Path) -> None:
     """Deviations from 3,200 fingerprints on one core, once K has been factorised."""
     with np.load("examples/lipophilicity.npz") as file:

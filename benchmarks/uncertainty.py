@@ -1,8 +1,6 @@
 """Measures intervals, probabilities and deviations, and draws the plot of docs/uncertainty.md."""
 
 import argparse
-import cProfile
-import pstats
 import warnings
 from pathlib import Path
 
@@ -109,29 +107,19 @@ def quantile_boosting(X, y, Z):
     return low(Z) - margin, high(Z) + margin
 
 
-def calibration_cost(model, X, y):
-    """Fit, and return the calibration's time over that of the rest."""
-    with cProfile.Profile() as profile:
-        model.fit(X, y)
-    whole = pstats.Stats(profile).get_stats_profile()
-    calls = whole.func_profiles
-    seconds = (calls.get("with_intervals") or calls["slopes"]).cumtime
-    return f"{seconds / (whole.total_tt - seconds):.0%}"
-
-
 def intervals(given):
     def row(name):
         X, y, Z, truth = accuracy.split(given.data, name, 6000, given.seed)
         peer = quantile_boosting(X, y, Z)
         model = (KernelRidgeCV if given.tuned else AutoKernelRidge)(verbose=False)
-        cost = calibration_cost(model, X, y)
+        model.fit(X, y)
         bounds = model.predict_interval(Z), peer
         covered = (f"{np.mean((low <= truth) & (truth <= high)):.1%}" for low, high in bounds)
         width, theirs = (np.mean(high - low) for low, high in bounds)
-        return name, *covered, f"{width / theirs:.2f}", cost
+        return name, *covered, f"{width / theirs:.2f}"
 
     names = given.names or [name for name in accuracy.TABLES if name not in accuracy.LABELS]
-    header = ["Table", "Coverage", "Boosting's", "Width ÷ boosting's", "Added time"]
+    header = ["Table", "Coverage", "Boosting's", "Width ÷ boosting's"]
     print_table(header, map(row, names))
 
 
@@ -156,13 +144,13 @@ def small(given):
 def probabilities(given):
     def row(name):
         X, y, Z, truth = accuracy.split(given.data, name, 6000, given.seed)
-        cost = calibration_cost(model := AutoKernelRidgeClassifier(verbose=False), X, y)
+        model = AutoKernelRidgeClassifier(verbose=False).fit(X, y)
         loss = log_loss(truth, model.predict_proba(Z))
         X, Z = categorical(X, Z)
         peer = HistGradientBoostingClassifier(random_state=0).fit(X, y)
-        return name, f"{loss:.4f}", f"{log_loss(truth, peer.predict_proba(Z)):.4f}", cost
+        return name, f"{loss:.4f}", f"{log_loss(truth, peer.predict_proba(Z)):.4f}"
 
-    header = ["Table", "Log loss", "Boosting's", "Added time"]
+    header = ["Table", "Log loss", "Boosting's"]
     print_table(header, map(row, given.names or accuracy.LABELS))
 
 
