@@ -86,6 +86,15 @@ def test_is_attained_by_the_worst_coefficients(sign):
     assert (interval.upper if sign > 0 else interval.lower)[0] == pytest.approx(2.5**2, rel=1e-3)
 
 
+@pytest.mark.parametrize("factor", [0.98, 1.02])
+def test_holds_errors_that_cancel_beside_an_intercept(factor):
+    """Two far points have the coefficients ±1/2, so each has the error 1/2."""
+    X = np.array([[0.0], [100.0], [0.0], [100.0]])
+    y = np.array([1.0, -1.0, 1.0, -1.0])
+    interval, _ = enclose(KERNELS[0], X, y, np.ones(4), 2, 1.0, True, lambda a: factor * a)
+    assert interval.lower[0] <= 0.5 <= interval.upper[0]
+
+
 def test_lower_end_is_far_sharper_than_the_bounds_at_the_points():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(700, 2))

@@ -47,8 +47,8 @@ class DualChecker(Checker):
         self.largest_norm = float(self._magnitude.max())
         self.basis = TrendBasis(original.trend, gram.centres, self.problem.weights)
         only_intercept = original.trend.constant and not original.trend.columns
-        self._overlap = sqrt(0.5) if only_intercept and _is_radial(gram.kernel) else 1.0
-        """Equation (5′) lets slope and offset shrink by this factor."""
+        self.overlap = sqrt(0.5) if only_intercept and _is_radial(gram.kernel) else 1.0
+        """Equation (5′) shrinks slope and offset by this factor, for single points only."""
         self.assumption: Assumption | None = None
         self.indefinite = False
         if gram.definiteness is Definiteness.INDEFINITE:
@@ -100,7 +100,7 @@ class DualChecker(Checker):
 
     def sensitivity(self, alpha: Array) -> Array:
         with np.errstate(over="ignore", divide="ignore"):
-            slope = self._slope(alpha, 1.0, 0.0) * self._overlap
+            slope = self._slope(alpha, 1.0, 0.0) * self.overlap
             return np.asarray(slope * self.largest_norm * (1 + self.basis.leverage))
 
     @blas_threads(1)  # its idle threads would spin through the product
@@ -131,7 +131,7 @@ class DualChecker(Checker):
         def bound(residual_norm: Array) -> Bound:
             """Equation (5)."""
             slope = np.where(self.indefinite, inf, self._slope(alpha, residual_norm, imbalance))
-            slope = times(slope, self._overlap)
+            slope = times(slope, self.overlap)
             offset = times(basis.leverage, times(self.largest_norm, slope) + of_trend)
             return Bound.of(slope + rounding.slope, (offset if len(beta) else 0) + rounding.offset)
 

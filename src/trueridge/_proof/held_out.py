@@ -1,8 +1,9 @@
 """A proven interval for the exact model's error on held-out rows, from any coefficients.
 
 The certificate says that the exact model differs from ours by g + c, where g has norm at
-most `slope` in the kernel's function space and the constant c is at most `offset`. Let e be
-our errors on the held-out rows, and e + d the exact model's, in the weighted inner product:
+most `slope` in the kernel's function space and the constant c is at most `offset`, once both are
+divided by the checker's `overlap`. Let e be our errors on the held-out rows, and e + d the exact
+model's, in the weighted inner product:
 
     ‖e‖ - |⟨u, d⟩|  <=  ‖e + d‖  <=  √(‖e‖² + 2‖e‖·|⟨u, d⟩| + ‖d‖²),    with u = e/‖e‖.
 
@@ -59,6 +60,7 @@ class HeldOut:
         if checker.problem.trend.columns:
             raise ProofError("held-out errors were asked for beside covariates")
         self._trained = checker.gram
+        self._overlap = checker.overlap
         self._scale = np.sqrt(checker.problem.weights)
         self._X = whole.queries()
         self._rows = rows
@@ -84,6 +86,7 @@ class HeldOut:
         distance = norm(verdict.bound.at(norms) + subtraction, roots)
         net = np.abs(v.sum(axis=0)) + times(m * UNIT, np.abs(v).sum(axis=0))
         along = times(verdict.bound.slope, image) + times(verdict.bound.offset, net)
+        along /= self._overlap
         # What is not of the form g + c is the rounding of the predictions, and that of v.
         along += norm(verdict.rounding.at(norms) + subtraction, roots)
         along += times(6 * UNIT + m * UNDERFLOW / np.fmin(size, roots.min()), distance)
