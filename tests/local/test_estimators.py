@@ -84,7 +84,12 @@ def small_cells(monkeypatch):
 
 @pytest.mark.usefixtures("small_cells")
 class TestOnSmallCells:
-    @pytest.mark.parametrize("name", ["no_signal", "copies", "weights", "groups", "large_groups"])
+    def test_intervals_hold_on_average_with_few_groups(self):
+        """With 70 groups, the coverage of one fit has a standard deviation of 0.035."""
+        model = tr.AutoKernelRidge(method="local")
+        assert np.mean([coverage(model, designs.large_groups, 700, s) for s in range(4)]) >= 0.87
+
+    @pytest.mark.parametrize("name", ["no_signal", "copies", "weights", "groups"])
     def test_intervals_hold(self, name):
         assert coverage(tr.AutoKernelRidge(method="local"), getattr(designs, name), 700, 0) >= 0.86
 
