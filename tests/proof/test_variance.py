@@ -168,12 +168,13 @@ def test_a_wrong_product_is_caught(cpu, monkeypatch):
     st.sampled_from(KERNELS),
     st.sampled_from([1e-7, 1e-3, 1.0, 1e9]),
     st.booleans(),
+    st.sampled_from([0.0, 1.0]),
 )
-def test_one_triangular_solve_is_never_too_small(cpu, seed, kernel, alpha, intercept):
+def test_triangular_solves_are_never_too_small(cpu, seed, kernel, alpha, intercept, allowed):
     process, Z = small_problem(seed, kernel, alpha, intercept)
-    if factor := factorised.FactorisedProcess.of(process, 1.0, cpu):
+    if factor := factorised.FactorisedProcess.of(process, cpu):
         checker = VarianceChecker(process, Z)
-        rounding = factor.check_above(checker, np.arange(len(Z)), cpu)
+        rounding = factor.check_above(checker, np.arange(len(Z)), allowed, cpu)
         variances = exact(process, Z)[0]
         assert_encloses(checker, variances)
         excess = checker.variances().upper - np.array(variances, dtype=float)
@@ -194,4 +195,20 @@ def test_a_wrong_factor_or_solve_is_caught(cpu, broken, monkeypatch):
     process, Z = small_problem(0, kernels.RBF(), 0.1, intercept=False)
     checker = VarianceChecker(process, Z)
     with pytest.raises(ProofError):
-        factorised.FactorisedProcess.of(process, 1.0, cpu).check_above(checker, np.arange(4), cpu)
+        factorised.FactorisedProcess.of(process, cpu).check_above(checker, np.arange(4), 1.0, cpu)
+
+
+def test_a_second_solve_tightens_the_bound_and_is_checked(cpu, monkeypatch):
+    def rounding(allowed):
+        return factor.check_above(VarianceChecker(process, Z), np.arange(4), allowed, cpu)
+
+    def spoilt(*arguments, trans=0, **options):
+        return honest(*arguments, trans=trans, **options) * (1 + 1e-9 * bool(trans))
+
+    process, Z = small_problem(0, kernels.RBF(), 1e-3, intercept=False)
+    factor = factorised.FactorisedProcess.of(process, cpu)
+    assert rounding(0.0).sum() < rounding(1.0).sum() / 10
+    honest = factorised.solve_triangular
+    monkeypatch.setattr(factorised, "solve_triangular", spoilt)
+    with pytest.raises(ProofError):
+        rounding(0.0)

@@ -1,4 +1,4 @@
-"""Upper bounds on a variance from one triangular solve: see docs/derivations/deviations.md.
+"""Upper bounds on a variance from a triangular solve: see docs/derivations/deviations.md.
 
 They rest on the backward errors of Cholesky's method and of substitution, so the factor is made
 here, and not by a solver.
@@ -21,6 +21,8 @@ from trueridge.kernels._base import Definiteness
 SMALLEST = 1e-50
 """The roots of A's diagonal and of the noise lie from this to its inverse, far from underflow."""
 
+_BAD_SOLVE = "a triangular solve has a larger error than substitution can have"
+
 
 @dataclass(frozen=True, eq=False)
 class FactorisedProcess:
@@ -29,6 +31,8 @@ class FactorisedProcess:
     lower: Array
     sizes: Array
     """The root of each diagonal entry of A."""
+    entry_error: float
+    """The derivation's ε."""
     error: float
     """The γ of equation (36)."""
     condition: float
@@ -38,8 +42,8 @@ class FactorisedProcess:
 
     @staticmethod
     @np.errstate(over="ignore", invalid="ignore", divide="ignore")
-    def of(process: Process, largest_error: float, cpu: Cpu) -> "FactorisedProcess | None":
-        """Return None if rounding might raise a variance by more than this small fraction."""
+    def of(process: Process, cpu: Cpu) -> "FactorisedProcess | None":
+        """Return None for another kind of process, or if A may be too near to singular."""
         gram = process.gram
         if gram.definiteness is not Definiteness.PROVEN or process.trend.columns:
             return None
@@ -50,7 +54,7 @@ class FactorisedProcess:
         error = MARGIN * ((n + 8) * UNIT + of_entries + process.weight_error)
         condition = MARGIN * float(np.sum(squares / noise))
         ordinary = noise.min() >= SMALLEST**2 and squares.max() <= SMALLEST**-2
-        if not (ordinary and error * condition <= min(largest_error, UNIT**0.25)):
+        if not (ordinary and error * condition <= UNIT**0.25):
             return None
 
         L = cpu.matrix(gram)
@@ -66,19 +70,26 @@ class FactorisedProcess:
         if not np.all(np.abs(L[rows] @ L.T - plain) <= 3 * error * np.outer(sizes[rows], sizes)):
             raise ProofError("a Cholesky factor disagrees with plain NumPy's kernel matrix")
         ones = _solved(L, np.ones((n, 1))) if process.trend.constant else None
-        return FactorisedProcess(read_only(L), sizes, error, condition, ones)
+        return FactorisedProcess(read_only(L), sizes, of_entries, error, condition, ones)
 
     @np.errstate(over="ignore", invalid="ignore")
-    def check_above(self, checker: VarianceChecker, points: Array, cpu: Cpu) -> Array:
-        """Give some points of this process's checker their bounds. Return how much is rounding."""
+    def check_above(
+        self, checker: VarianceChecker, points: Array, rounding: float, cpu: Cpu
+    ) -> Array:
+        """Give some points of this process's checker their bounds. Return how much is rounding.
+
+        To save time, rounding may add about `rounding`·√k(z, z) to a deviation.
+        """
         gamma = self.error
         prior = checker.prior[points]
         k, magnitude = checker.kernel_columns(points, cpu)
         u = t = _solved(self.lower, k)
         size_u = size_t = norm(u)
-        size = np.maximum((magnitude + SMALLEST) * max(checker.entry_error / gamma, 1.0), size_u)
+        magnitude = magnitude + SMALLEST
+        further = max(checker.entry_error - self.entry_error, 0.0) / gamma
+        size = np.maximum(magnitude, size_u) + further * magnitude
         if np.any(np.abs(self.lower[-1] @ u - k[-1]) > 3 * gamma * self.sizes[-1] * size):
-            raise ProofError("a triangular solve has a larger error than substitution can have")
+            raise ProofError(_BAD_SOLVE)
         if (g := self.ones) is not None:
             t = u + g * ((1 - g.T @ u) / (g.T @ g))
             size_t = norm(t)
@@ -87,12 +98,23 @@ class FactorisedProcess:
         base = np.maximum(value, 0.0) + MARGIN * gamma * (size_t + size) ** 2
         crude = (base + 2 * gamma * size**2) / (1 - 2 * gamma * self.condition)
         spread = np.sqrt(self.condition * crude)  # equation (37)
+        coarse = gamma * spread**2 > 1.5 * rounding * np.sqrt(prior * base)
+        if coarse.any():
+            spread[coarse] = np.fmin(spread[coarse], self._measured_spread(t[:, coarse]))
         upper = (base + MARGIN * gamma * (spread + size) ** 2) * (1 + 4 * UNIT)  # equation (36)
         imbalance = np.zeros(len(points))
         if g is not None:  # equation (38)
             imbalance = np.abs(g.T @ t - 1)[0] + gamma * (spread + size_t) * norm(g) + 2 * UNIT
         checker.keep_upper(points, imbalance, upper)
         return np.asarray(checker.variances().upper[points] - value)
+
+    def _measured_spread(self, t: Array) -> Array:
+        """Bound the S of equation (36) by a second solve, which finds v."""
+        v = solve_triangular(self.lower, t, trans="T", lower=True, check_finite=False)
+        spread = self.sizes @ np.abs(v) + SMALLEST
+        if np.any(np.abs(self.lower[:, 0] @ v - t[0]) > 3 * self.error * spread):
+            raise ProofError(_BAD_SOLVE)
+        return np.asarray(MARGIN * (1 + 2 * self.error * np.sqrt(self.condition)) * spread)
 
 
 def _solved(lower: Array, B: Array) -> Array:

@@ -68,7 +68,7 @@ class VarianceChecker:
         self.process = process
         self._random = np.random.default_rng(0)
         self.points = Z = read_only(compressed(Z) if sparse.issparse(X) else dense(Z))
-        blocks = (kernel.block(Z[some], Z[some]) for some in spans(Z.shape[0], 16))
+        blocks = (kernel.block(Z[some], Z[some]) for some in spans(Z.shape[0], 64))
         self.prior = read_only(np.concatenate([block.diagonal() for block in blocks]))
         """k(z, z), from `block`, since only that states its error."""
         self.entry_error = kernel.block_error(X, X.shape[1])

@@ -173,7 +173,7 @@ class KernelPosterior:
         if n > self._most_factorised or not cpu.resources.fits(needed):
             return None
         if self._factor is None and cpu.resources.fits(needed + 4 * n**2):
-            self._proven = FactorisedProcess.of(self.process, 10 * ROUNDING, cpu)
+            self._proven = FactorisedProcess.of(self.process, cpu)
             self._factor = DenseFactor(self._proven.lower) if self._proven else None
         if self._factor is None:  # this one is half as large, and copes with a tiny alpha
             if stores:
@@ -205,8 +205,9 @@ class KernelPosterior:
         width = min(_affordable(gram.size, cpu), 512)
         quick = checker.quick and not both
         if self._proven and quick and kept is None:
-            parts = (points[some] for some in spans(len(points), width))
-            errors = np.concatenate([self._proven.check_above(checker, x, cpu) for x in parts])
+            errors = np.empty(len(points))
+            for some in spans(len(points), width):
+                errors[some] = self._proven.check_above(checker, points[some], ROUNDING, cpu)
             points = points[~(errors <= 2 * _allowance(checker.prior, checker.variances().upper))]
         if not len(points):
             return

@@ -92,6 +92,20 @@ class GreedySearch:
         elif self._search(points, self._candidates // 4) > EXCESS:
             for part in self._halves(points) if len(points) // 4 in GROUP else points[:, None]:
                 self._settle(part)
+        else:
+            self._review(points)
+
+    def _review(self, points: Array) -> None:
+        """Search a group's least certain points alone, for as long as that gains much.
+
+        Shared rows serve those points worst, and the search cannot see what it has missed.
+        """
+        shared = self._checker.variances().upper[points]
+        for place in np.argsort(-shared)[:, None]:
+            self._settle(points[place])
+            alone = self._checker.variances().upper[points[place]]
+            if shared[place] - alone <= EXCESS * (alone + self._noise):
+                break
 
     def _halves(self, points: Array) -> list[Array]:
         """Cut a group across the line between two of its points that are far apart."""

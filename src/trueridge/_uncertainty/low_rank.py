@@ -13,14 +13,17 @@ from trueridge._approximate.pivots import Pivoting
 from trueridge._arrays import Array, Rows, spans
 from trueridge._factors.dense import DenseFactor
 from trueridge._products.cpu import Cpu
+from trueridge._products.interfaces import Whitening
 from trueridge._proof.problem import Problem
 from trueridge._proof.variance import Process, VarianceChecker
 from trueridge._solve.plan import Planner
-from trueridge._system.blas import cross_product
 from trueridge._system.blas_limits import blas_threads
 
 LEFT = 0.3
 """A factor leaves the average row at most this fraction of the noise's variance."""
+
+OF_VARIANCE = 1.2
+"""It also leaves it at most so many times a typical variance without the noise."""
 
 LEFT_AT_A_POINT = 1.0
 """It serves only points of whose variance it leaves at most this fraction of the noise's."""
@@ -43,6 +46,8 @@ class LowRank:
     F: Array
     core: DenseFactor
     """That of FᵀF plus the raised alpha."""
+    solved_basis: Array
+    """A multiple of A⁻¹H, by Woodbury's identity."""
 
     @staticmethod
     def of(process: Process, budget: float, cpu: Cpu) -> "LowRank | None":
@@ -58,17 +63,24 @@ class LowRank:
         pivoting = Pivoting(factor, block, scale, plan.factor, np.random.default_rng(0))
         with blas_threads(1):
             # A typical variance is about alpha times the effective rank over the number of rows.
-            while factor.residual.mean() > min(LEFT, factor.rank / gram.size / 2) * process.alpha:
+            per_pivot = OF_VARIANCE / gram.size
+            while factor.residual.mean() > min(LEFT, per_pivot * factor.rank) * process.alpha:
                 if factor.rank >= most or not pivoting.grow(256, most - factor.rank):
                     break
         if not factor.rank or factor.residual.mean() > LEFT * process.alpha:
             return None
+        raised = process.alpha + np.maximum(factor.residual, 0.0).mean()
+        with blas_threads(1):
+            whitened = factor.whiten(process.alpha, Whitening.SCALAR).gram
+        core = DenseFactor.of(raised * (whitened + np.eye(factor.rank)))
+        if core is None:
+            return None
         F = factor.rows(np.arange(gram.size))
-        core = (process.alpha + factor.residual.mean()) * np.eye(factor.rank)
-        for rows in spans(len(F), _ROWS_AT_ONCE):
-            core += cross_product(F[rows].astype(np.float64))
-        found = DenseFactor.of(core)
-        return LowRank(process, pivoting.pivots, F, found) if found else None
+        scaled = scale[:, None] * process.basis.H
+        parts = list(spans(len(F), _ROWS_AT_ONCE))
+        C = core.solve(np.sum([F[rows].T @ scaled[rows] for rows in parts], axis=0))
+        solved = scale[:, None] * (scaled - np.vstack([F[rows] @ C for rows in parts]))
+        return LowRank(process, pivoting.pivots, F, core, solved)
 
     def matches(self, checker: VarianceChecker, noise: float, pilots: Array, cpu: Cpu) -> bool:
         """Tell whether it does about as well as the search that has bounded some points."""
@@ -104,14 +116,8 @@ class LowRank:
 
     def _vectors(self, features: Array, h: Array) -> Array:
         """Return this process's best v for some points, given their features and their basis."""
-        scale = np.sqrt(self.process.weights)[:, None]
-        H = self.process.basis.H
-        parts = list(spans(len(self.F), _ROWS_AT_ONCE))
-        projected = sum(self.F[rows].T @ (scale[rows] * H[rows]) for rows in parts)
-        C = self.core.solve(np.hstack([features, projected]))
-        both = scale * np.vstack([self.F[rows] @ C for rows in parts])
-        V, absorbed = np.hsplit(both, [features.shape[1]])
-        if H.size:
-            solved = scale**2 * H - absorbed  # a multiple of A⁻¹H, by Woodbury's identity
-            V += solved @ np.linalg.solve(H.T @ solved, h - H.T @ V)
-        return V
+        C = self.core.solve(features).astype(self.F.dtype)
+        V = np.sqrt(self.process.weights)[:, None] * (self.F @ C)
+        if (H := self.process.basis.H).size:
+            V += self.solved_basis @ np.linalg.solve(H.T @ self.solved_basis, h - H.T @ V)
+        return np.asarray(V)
