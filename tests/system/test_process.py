@@ -11,7 +11,7 @@ import pytest
 from threadpoolctl import threadpool_info
 
 from trueridge import KernelRidge
-from trueridge._system import blas, blas_limits
+from trueridge._system import blas, blas_limits, lapack
 from trueridge._system.locks import PROCESS_LOCK
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's fork and limits")
@@ -22,6 +22,16 @@ def small_panels(monkeypatch):
     monkeypatch.setattr(blas, "PANEL", 7)
     monkeypatch.setattr(blas, "LARGEST_CALL", 20)
     return np.random.default_rng(0).normal(size=(300, 100))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("rows", [0, 1, 96, 97, 431])
+def test_a_triangle_is_inverted_by_halves_and_the_other_is_left(rows, dtype):
+    A = (np.random.default_rng(0).normal(size=(rows, rows)) + 20 * np.eye(rows)).astype(dtype)
+    found = lapack.inverse_of_lower(A)
+    exact = np.linalg.inv(np.tril(A).astype(float))
+    np.testing.assert_allclose(np.tril(found), exact, atol=np.finfo(dtype).eps)
+    np.testing.assert_array_equal(np.triu(found, 1), np.triu(A, 1))
 
 
 def test_a_large_cholesky_factorisation_goes_by_panels(small_panels, monkeypatch):

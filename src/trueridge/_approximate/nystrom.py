@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import linalg
-from scipy.linalg import lapack
 
 from trueridge._approximate.design import Design
 from trueridge._approximate.pivots import Pivoting
@@ -18,6 +17,7 @@ from trueridge._products.precision import Precision
 from trueridge._proof.training_bounds import trace_gap
 from trueridge._system.blas import pivoted_cholesky
 from trueridge._system.blas_limits import blas_threads
+from trueridge._system.lapack import inverse_of_lower
 from trueridge.kernels._gram import Gram
 from trueridge.kernels._measures import unit_rows
 
@@ -162,7 +162,7 @@ class Sketcher:
 
     def _triangular(self, centres: Array, lower: Array) -> Basis:
         """Take the Cholesky factor of K between the centres."""
-        mixing = lapack.dtrtri(lower.T)[0] if len(lower) else lower
+        mixing = inverse_of_lower(lower).T
         K = self._block(self._kept, centres)
 
         def rows(part: slice) -> Array:

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.linalg import lapack
 
 from trueridge._arrays import Array
 from trueridge._products.interfaces import PivotedFactor
 from trueridge._products.precision import Precision
+from trueridge._system.lapack import inverse_of_lower
 
 
 class Pivoting:
@@ -52,7 +52,7 @@ class Pivoting:
         chance = self._rng.random(proposals) * np.minimum(left[rows], schur.diagonal())
         accepted, lower = _eliminate(schur, np.maximum(chance, self._noise[rows]), most)
         if accepted:
-            self.factor.extend(rows[accepted], known[accepted], lapack.dtrtri(lower, lower=True)[0])
+            self.factor.extend(rows[accepted], known[accepted], inverse_of_lower(lower))
             self.pivots = np.append(self.pivots, rows[accepted])
             self._spent[rows[accepted]] = True
         return True

@@ -8,7 +8,7 @@ from scipy.linalg import get_blas_funcs, get_lapack_funcs
 from trueridge._arrays import Array, spans
 from trueridge._products.interfaces import Device
 from trueridge._system.blas import LARGEST_CALL, PANEL, cholesky, cross_product
-from trueridge._system.lapack import overwrite_lower
+from trueridge._system.lapack import invert_lower, overwrite_lower
 
 _ABOVE_DIAGONAL = ~np.tri(PANEL, dtype=bool)
 
@@ -66,7 +66,7 @@ class DenseFactor:
 
     def _inverse_root(self) -> Array:
         if not self._inverted:
-            overwrite_lower("trtri", W := self._matrix)
+            invert_lower(W := self._matrix)
             for some in spans(len(W), PANEL):
                 size = some.stop - some.start
                 np.copyto(W[some, some], 0.0, where=_ABOVE_DIAGONAL[:size, :size])

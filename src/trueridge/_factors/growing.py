@@ -5,6 +5,7 @@ from scipy.linalg import lapack
 
 from trueridge._arrays import UNIT, Array
 from trueridge._system.blas import cross_product
+from trueridge._system.lapack import inverse_of_lower
 
 
 class GrowingCholesky:
@@ -31,7 +32,7 @@ class GrowingCholesky:
             if not failed or np.isinf(least).any():
                 break
             least = 16 * np.maximum(noise, least)
-        self._blocks.append((new, left, lapack.dtrtri(lower, lower=True)[0]))
+        self._blocks.append((new, left, inverse_of_lower(lower)))
         self.size = new.stop
 
     def solve(self, B: Array) -> Array:

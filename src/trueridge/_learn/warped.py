@@ -262,7 +262,7 @@ class WarpedFamily:
 
 
 def _centred(U: Array, dtype: type) -> Array:
-    return np.asarray(U - U.mean(axis=0), dtype)
+    return np.subtract(U, np.full(len(U), 1 / len(U)) @ U, out=np.empty(U.shape, dtype))
 
 
 def learn_embedding(

@@ -7,9 +7,12 @@ from typing import Literal
 
 import numpy as np
 from scipy import LowLevelCallable
-from scipy.linalg import cython_lapack
+from scipy.linalg import cython_blas, cython_lapack
 
 from trueridge._arrays import Array
+
+SMALLEST_SPLIT = 96
+"""A triangle of more rows is inverted by halves."""
 
 _PREFIXES = {np.dtype(np.float32): "s", np.dtype(np.float64): "d"}
 
@@ -19,23 +22,66 @@ _address_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char
 
 
 @cache
-def _routine(name: str) -> tuple[Callable[..., None], type]:
+def _routine(name: str, dtype: np.dtype) -> tuple[Callable[..., None], type]:
     """Return the routine, and the type of its integers."""
-    found = LowLevelCallable.from_cython(cython_lapack, name)
+    library = cython_blas if name == "trmm" else cython_lapack
+    found = LowLevelCallable.from_cython(library, _PREFIXES[dtype] + name)
     integer = ctypes.c_int if ", int *" in found.signature else ctypes.c_int64
     return ctypes.CFUNCTYPE(None)(_address_of(found.function, found.signature.encode())), integer
 
 
-def overwrite_lower(name: Literal["potrf", "trtri", "lauum"], A: Array) -> bool:
+def _call(name: str, dtype: np.dtype, *arguments: bytes | int | Array) -> None:
+    """Pass flags, whole numbers and the first entries of arrays, all by reference."""
+    routine, integer = _routine(name, dtype)
+    routine(*(_reference(each, integer) for each in arguments))
+
+
+def overwrite_lower(name: Literal["potrf", "lauum"], A: Array) -> bool:
     """Overwrite the lower triangle L of a square A, and tell whether that succeeded.
 
-    "potrf" gives the Cholesky factor, "trtri" gives L⁻¹, and "lauum" gives LᵀL.
+    "potrf" gives the Cholesky factor, and "lauum" gives LᵀL.
     """
+    _require_square(A)
+    failure = np.zeros(1, np.int64)
+    _call(name, A.dtype, b"U", len(A), A, max(len(A), 1), failure)  # Fortran sees the transpose
+    return not failure[0]
+
+
+def invert_lower(A: Array) -> None:
+    """Overwrite the lower triangle of a square A with its inverse. The diagonal must have no 0.
+
+    It goes by halves, which is about twice as quick as OpenBLAS's own "trtri".
+    """
+    _require_square(A)
+    stride = max(len(A), 1)
+    one, minus_one = np.array([[1], [-1]], A.dtype)
+
+    def invert(L: Array) -> None:
+        if len(L) <= SMALLEST_SPLIT:
+            _call("trtri", A.dtype, b"U", b"N", len(L), L, stride, np.zeros(1, np.int64))
+            return
+        half = len(L) // 32 * 16
+        corner = L[half:, :half]
+        for side, factor, part in (b"L", minus_one, L[:half, :half]), (b"R", one, L[half:, half:]):
+            invert(part)
+            flags = side, b"U", b"N", b"N"
+            _call("trmm", A.dtype, *flags, *corner.T.shape, factor, part, stride, corner, stride)
+
+    invert(A)
+
+
+def inverse_of_lower(L: Array) -> Array:
+    """Return the inverse of a lower triangular matrix, as a new array."""
+    invert_lower(inverse := np.array(L, order="C"))
+    return inverse
+
+
+def _require_square(A: Array) -> None:
     if not (A.flags.c_contiguous and A.flags.writeable and A.shape == (len(A), len(A))):
         raise ValueError("LAPACK needs a square matrix that is writeable and in C order.")
-    routine, integer = _routine(_PREFIXES[A.dtype] + name)
-    flags = [b"U", b"N"] if name == "trtri" else [b"U"]  # Fortran sees the transpose
-    size, stride, failure = (integer(x) for x in (len(A), max(len(A), 1), 0))
-    matrix = ctypes.c_void_p(A.ctypes.data)
-    routine(*flags, ctypes.byref(size), matrix, ctypes.byref(stride), ctypes.byref(failure))
-    return not failure.value
+
+
+def _reference(value: bytes | int | Array, integer: type) -> object:
+    if isinstance(value, np.ndarray):
+        return ctypes.c_void_p(value.ctypes.data)
+    return value if isinstance(value, bytes) else ctypes.byref(integer(value))

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
-from scipy.linalg import lapack
 
 from trueridge._arrays import UNIT, Array, spans
 from trueridge._learn.likelihood.family import Family
@@ -17,6 +16,7 @@ from trueridge._learn.likelihood.tiles import Tiles
 from trueridge._products.cpu import Cpu
 from trueridge._products.lowrank.sets import Conditional
 from trueridge._system.blas_limits import blas_threads
+from trueridge._system.lapack import inverse_of_lower
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ class SparseLikelihood:
         L = np.linalg.cholesky(A)
         if np.any(L.diagonal() ** 2 < self._rounding * A.diagonal()):
             raise np.linalg.LinAlgError("The covariance of all the rows is singular to rounding.")
-        root = lapack.dtrtri(L.T)[0].T
+        root = inverse_of_lower(L)
         white = root @ self._columns[rows]
 
         images = np.zeros((count, size, size - block.given))

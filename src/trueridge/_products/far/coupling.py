@@ -1,5 +1,6 @@
 """Far pairs of boxes that share one expansion, up to reflections and the order of the axes."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -12,6 +13,19 @@ from trueridge._products.far.tree import Pairs
 
 DROPPED = -1
 """The degree at which a coupling is taken as 0."""
+
+BATCH = 256
+"""A product with a coupling's matrix takes at least so many vectors, if there are so many."""
+
+
+@dataclass(frozen=True)
+class _Member:
+    """Some pairs at one offset, and their place in a batch."""
+
+    offset: tuple[int, ...]
+    targets: Array
+    sources: Array
+    run: slice
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,17 +68,37 @@ class Coupling:
         """Return what the sources' moments add to the polynomials of some target boxes."""
         L = np.zeros((boxes.stop - boxes.start, M.shape[1], len(C)), M.dtype)
         bands = self.expansion.bands(degree)
+        for batch in self._batches(boxes, M.shape[1]):
+            moments = np.empty((batch[-1].run.stop, *L.shape[1:]), M.dtype)
+            for each in batch:
+                order, _, signs = _mirror(each.offset, degree)
+                np.multiply(
+                    M[each.sources, :, : len(C)].take(order, axis=2), signs, moments[each.run]
+                )
+            images = np.zeros_like(moments)
+            given, found = (A.reshape(-1, len(C)) for A in (moments, images))
+            for rows, width in bands:
+                np.matmul(given[:, :width], C[rows, :width].T, out=found[:, rows])
+            for each in batch:
+                _, back, signs = _mirror(each.offset, degree)
+                images[each.run] *= signs
+                L[each.targets] += images[each.run].take(back, axis=2)
+        return L
+
+    def _batches(self, boxes: slice, columns: int) -> Iterator[list[_Member]]:
+        """Join offsets, since a product with few vectors would only wait for C to be read."""
+        batch = []
+        count = 0
         for pairs in self.pairs:
             targets, sources = pairs.within(boxes)
-            order, signs = _mirror(pairs.offset, degree)
-            moments = M[sources, :, : len(C)].take(order, axis=2).reshape(-1, len(C))
-            moments *= signs
-            images = np.zeros_like(moments)
-            for rows, width in bands:
-                np.matmul(moments[:, :width], C[rows, :width].T, out=images[:, rows])
-            images *= signs
-            L[targets] += images.take(np.argsort(order), axis=1).reshape(-1, *L.shape[1:])
-        return L
+            batch.append(
+                _Member(pairs.offset, targets, sources, slice(count, count + len(sources)))
+            )
+            count += len(sources)
+            if count * columns >= BATCH or pairs is self.pairs[-1]:
+                yield batch
+                batch = []
+                count = 0
 
     def carried(self, C: Array, degree: int, errors: Array, boxes: slice) -> Array:
         """Equation (9): bound what errors in the moments do to those polynomials."""
@@ -72,15 +106,16 @@ class Coupling:
         sizes = np.abs(C).sum(axis=0)
         for pairs in self.pairs:
             targets, sources = pairs.within(boxes)
-            order, _ = _mirror(pairs.offset, degree)
-            total[targets] += errors[sources, :, : len(C)] @ sizes[np.argsort(order)]
+            _, back, _ = _mirror(pairs.offset, degree)
+            total[targets] += errors[sources, :, : len(C)] @ sizes[back]
         return total
 
 
 @lru_cache(4096)
-def _mirror(offset: tuple[int, ...], degree: int) -> tuple[Array, Array]:
-    """Return, for each term of the expansion, the term that it stands for here and its sign."""
+def _mirror(offset: tuple[int, ...], degree: int) -> tuple[Array, Array, Array]:
+    """Return the term that each of the expansion's stands for here, the inverse, and the signs."""
     exponents = chebyshev.exponents(len(offset), degree)
     own = exponents[:, np.argsort(np.argsort(np.abs(offset)))]
     signs = 1 - 2 * (own @ np.less(offset, 0) % 2)
-    return chebyshev.places(own).astype(np.int16), signs.astype(np.int8)
+    order = chebyshev.places(own)
+    return order.astype(np.int16), np.argsort(order).astype(np.int16), signs.astype(np.int8)
