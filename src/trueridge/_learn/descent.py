@@ -87,7 +87,8 @@ class Schedule:
 
 def block_size(rows: int, features: int, terms: int, resources: Resources) -> int:
     """Return a size that grows with the rows, and shrinks if they are wide or memory is short."""
-    size = np.clip(np.sqrt(30 * rows), 256, 480) * min(1.0, (150 / max(features, 1)) ** 0.5)
+    # The largest is no power of two, at which transposing a block would thrash the cache.
+    size = np.clip(np.sqrt(30 * rows), 256, 528) * min(1.0, (150 / max(features, 1)) ** 0.5)
     while size > 32 and not resources.fits(2 * block_bytes(size, features, terms)):
         size *= 0.9
     return max(int(size), 32)
