@@ -3,10 +3,13 @@
 import argparse
 import os
 import statistics
+import sys
 from collections.abc import Iterator
+from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 
@@ -62,9 +65,17 @@ def _fit(folder: str, name: str, rows: int | None, contender: str, settings: tup
 @cache
 def run(folder: str, name: str, contender: str, rows: int | None = None, **settings: object) -> Run:
     """Return the middle one of three runs, or the only one if it is long."""
+    task = _fit, folder, name, rows, contender, tuple(settings.items())
 
     def once() -> Run:
-        measured = in_fresh_process(_fit, folder, name, rows, contender, tuple(settings.items()))
+        try:
+            measured = in_fresh_process(*task)
+        except BrokenProcessPool:
+            if contender == "trueridge":
+                raise
+            print(f"{contender} crashed on {name}, and gets OpenBLAS's AVX2 code.", file=sys.stderr)
+            with patch.dict(os.environ, OPENBLAS_CORETYPE="Haswell"):
+                measured = in_fresh_process(*task)
         return replace(measured.value, peak_gb=measured.peak_gb)
 
     runs = [once()]

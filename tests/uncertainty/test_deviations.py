@@ -14,7 +14,7 @@ from sklearn.gaussian_process import kernels as theirs
 from trueridge import KernelRidge, compress, kernels, load, save
 from trueridge._factors.growing import GrowingCholesky
 from trueridge._models import exact as exact_model
-from trueridge._uncertainty import deviations, low_rank
+from trueridge._uncertainty import deviations, greedy, low_rank
 
 
 def data(rows, columns=3, points=12):
@@ -107,6 +107,23 @@ def test_large_problems_are_close_and_never_too_small(kernel, columns, points, i
     lower, upper = model.std_bounds(Z[-4:], tol=1e-4)
     assert np.all((lower <= exact[-4:] + 1e-11) & (exact[-4:] <= upper + 1e-11))
     assert np.all(upper - lower <= 1e-4 * np.sqrt(exact[-4:] ** 2 + 0.01))
+
+
+@pytest.mark.usefixtures("as_if_large")
+def test_a_group_that_stops_too_early_is_reviewed(monkeypatch):
+    def hasty(self, points, most):
+        sizes.append(len(points))
+        return search(self, points, most) if len(points) == 1 else min(search(self, points, 2), 0)
+
+    X, y, Z, _ = data(1500, 2, 60)
+    sizes = []
+    search = greedy.GreedySearch._search
+    monkeypatch.setattr(greedy.GreedySearch, "_search", hasty)
+    kernel = kernels.Matern(9.0, nu=0.5)
+    model = KernelRidge(0.01, kernel=kernel, amplitude=1.0, solver="iterative").fit(X, y)
+    ratio = model.predict(Z / 3, return_std=True)[1] / dense_deviations(kernel, X, Z / 3, 0.01)
+    assert max(sizes) > 30
+    assert 1 - 1e-10 < ratio.min() <= np.median(ratio) < 1.01
 
 
 @pytest.mark.usefixtures("as_if_large")
