@@ -53,21 +53,20 @@ def invert_lower(A: Array) -> None:
     It goes by halves, which is about twice as quick as OpenBLAS's own "trtri".
     """
     _require_square(A)
-    stride = max(len(A), 1)
-    one, minus_one = np.array([[1], [-1]], A.dtype)
+    _invert(A, max(len(A), 1))
 
-    def invert(L: Array) -> None:
-        if len(L) <= SMALLEST_SPLIT:
-            _call("trtri", A.dtype, b"U", b"N", len(L), L, stride, np.zeros(1, np.int64))
-            return
-        half = len(L) // 32 * 16
-        corner = L[half:, :half]
-        for side, factor, part in (b"L", minus_one, L[:half, :half]), (b"R", one, L[half:, half:]):
-            invert(part)
-            flags = side, b"U", b"N", b"N"
-            _call("trmm", A.dtype, *flags, *corner.T.shape, factor, part, stride, corner, stride)
 
-    invert(A)
+def _invert(L: Array, stride: int) -> None:
+    if len(L) <= SMALLEST_SPLIT:
+        _call("trtri", L.dtype, b"U", b"N", len(L), L, stride, np.zeros(1, np.int64))
+        return
+    half = len(L) // 32 * 16
+    corner = L[half:, :half]
+    for side, sign, part in (b"L", -1, L[:half, :half]), (b"R", 1, L[half:, half:]):
+        _invert(part, stride)
+        flags = side, b"U", b"N", b"N"
+        factor = np.array([sign], L.dtype)
+        _call("trmm", L.dtype, *flags, *corner.T.shape, factor, part, stride, corner, stride)
 
 
 def inverse_of_lower(L: Array) -> Array:
