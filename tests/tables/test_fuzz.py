@@ -105,13 +105,14 @@ def test_any_text_is_usable_or_refused_in_one_line(read, text, header):
     assert_usable_or_refused_in_one_line(read, header + text)
 
 
-@pytest.mark.parametrize("kind", ["gz", "xlsx", "parquet", "npy", "npz"])
+@pytest.mark.parametrize("kind", ["gz", "xlsx", "ods", "parquet", "npy", "npz"])
 def test_a_damaged_file_is_usable_or_refused_in_one_line(read, kind):
     frame = pd.DataFrame({"a": [1, 2, 4], "b": [8, 5, 6]})
     file = io.BytesIO()
     {
         "gz": lambda: file.write(gzip.compress(frame.to_csv().encode(), mtime=0)),
         "xlsx": lambda: frame.to_excel(file),
+        "ods": lambda: frame.to_excel(file, engine="odf"),
         "parquet": lambda: frame.to_parquet(file),
         "npy": lambda: np.save(file, frame),
         "npz": lambda: np.savez_compressed(file, X=frame),

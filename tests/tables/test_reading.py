@@ -89,10 +89,11 @@ def test_each_way_of_saving_text_gives_the_same_model(read, content):
 
 
 @pytest.mark.parametrize("piped", [False, True])
-@pytest.mark.parametrize("kind", ["csv", "xlsx", "parquet"])
+@pytest.mark.parametrize("kind", ["csv", "xlsx", "ods", "parquet"])
 def test_each_format_gives_the_same_model_from_a_file_or_a_pipe(tmp_path, monkeypatch, kind, piped):
     path = tmp_path / f"table.{kind}"
-    getattr(FRAME, "to_excel" if kind == "xlsx" else f"to_{kind}")(path, index=False)
+    write = getattr(FRAME, "to_excel" if kind in ("xlsx", "ods") else f"to_{kind}")
+    write(str(path), index=False)  # pandas heeds the suffix only of a string.
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(path.read_bytes())))
     assert_same_model(read_table("-" if piped else path))
 
@@ -284,6 +285,13 @@ def test_a_merged_cell_holds_for_its_rows_and_a_bare_formula_is_noted(tmp_path):
     table = read_table(tmp_path / "a.xlsx")
     assert table.column("town").cells.to_pylist() == ["Ely", "Ely", ""]
     assert "formulas, as in cell D3" in table.notes[-1]
+
+
+def test_a_merged_cell_of_an_opendocument_file_is_refused_and_never_a_gap(tmp_path):
+    frame = pd.DataFrame({"town": ["Ely", "Ely", "York"], "k": [1, 2, 3], "n": [4, 5, 6]})
+    frame.set_index(["town", "k"]).to_excel(tmp_path / "a.ods", engine="odf")
+    with pytest.raises(TableError, match="merged over several rows"):
+        read_table(tmp_path / "a.ods")
 
 
 def test_parquet_keeps_a_category_of_numbers(tmp_path):
