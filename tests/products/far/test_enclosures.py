@@ -12,7 +12,7 @@ from trueridge._products.enclosure import KernelEncloser
 from trueridge._products.far.matrix import FarMatrix
 from trueridge._products.far.near import Panels
 from trueridge._products.far.passes import Passes
-from trueridge._products.far.repeats import Repeats
+from trueridge._products.far.repeats import MANY, Repeats
 from trueridge._products.far.scope import Shape, Summands
 from trueridge._products.far.tree import Grid, Tree
 from trueridge._products.precision import Precision
@@ -77,6 +77,28 @@ def test_products_are_within_their_bounds(name, cpu):
             assert np.max(error / found.error[:, :3]) > 0.005
         elif matrix.parts.dimensions < 3:
             assert found.error[:, :3].max() < 2e-10
+
+
+@pytest.mark.parametrize(
+    ("kernel", "X"),
+    [
+        (Periodic(24.0, 5.0), 12 * layouts.uniform(N, 1)),
+        (Matern(1e6, 0.5).on_sphere(), [100, 30] + 0.1 * layouts.uniform(N, 2)),
+    ],
+    ids=["circle", "sphere"],
+)
+def test_rows_that_a_chart_rounds_to_one_point_keep_their_own_errors(kernel, X, cpu):
+    [summand] = Summands.of(kernel, X).summands
+    beside = X.copy()
+    beside[:, 0] = np.nextafter(X[:, 0], np.inf)
+    twin = np.flatnonzero(np.all(summand.points(X) == summand.points(beside), axis=1))[0]
+    rows = np.vstack([X[twin], beside[twin], X, np.tile(X[-1], (MANY, 1))])
+    V = np.zeros((len(rows), 1))
+    V[:2, 0] = 1, -1
+    found = enclose(far(kernel, rows, cpu), V, 0.0)
+    with oracle.precision(200):
+        exact = oracle.gram(kernel, rows, rows[:2]) * arb_mat(oracle.balls(V[:2]))
+    assert 1e-3 < np.max(oracle.distance(exact, found.high) / found.error) <= 1
 
 
 @pytest.mark.parametrize("size", [1e-300, 1e-320, 1e290, 0.0])

@@ -127,15 +127,16 @@ class Field:
     def entry_errors(self, V: Array, accuracy: Accuracy) -> Array:
         """Equation (11): bound the error of a product, apart from the rounding of its passes."""
         masses = self._masses(self._packed(V))
-        chart = self._summand.chart_error
+        # Rows that a chart rounds to one point have different errors, which do not cancel.
+        moved = self._summand.chart_error * self._masses(self._packed(np.abs(V)))
         errors = np.zeros(masses.shape)
         targets, sources = self._near_pairs
-        np.add.at(errors, targets, (self._near.error + chart + UNIT) * masses[sources])
+        np.add.at(errors, targets, ((self._near.error + UNIT) * masses + moved)[sources])
         for each in self._couplings:
             # The kernel falls no faster, at any distance, than it is large three units nearer.
             slope = profile(self._summand.kernel, max(each.expansion.gap - 3, 0.0))
             error = each.entry_error(accuracy.degrees.get(each, DROPPED))
-            errors += (error + chart * slope + UNIT * each.expansion.peak) * each.incoming(masses)
+            errors += each.incoming((error + UNIT * each.expansion.peak) * masses + slope * moved)
         return np.asarray(self._inherited(errors) + self._repeats.error(V))
 
     def multiply(self, V: Array, accuracy: Accuracy) -> Array:
