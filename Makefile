@@ -11,8 +11,9 @@ demo: $(VENV)/.product
 	$(BIN)/trueridge learn examples/diamonds.csv.gz --target price --max-rows 5000 \
 		--output build/diamonds.model --report build/diamonds.html
 
+# By default OpenBLAS's idle threads spin, which takes cores from the other test processes.
 test: $(VENV)/.dev
-	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile \
+	OPENBLAS_THREAD_TIMEOUT=4 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile \
 		--ignore tests/gpu --ignore tests/manual/test_examples.py --ignore src/trueridge/_products/cuda \
 		--ignore tests/products/test_dask.py
 

@@ -234,7 +234,7 @@ def test_a_mistaken_request_is_refused(houses, arguments, message):
 
 
 @pytest.mark.parametrize(
-    "limit", ["encoders.MAX_CATEGORIES", "preprocessing.MAX_FEATURES", "targets.MAX_CLASSES"]
+    "limit", ["choice.MAX_CATEGORIES", "preprocessing.MAX_FEATURES", "targets.MAX_CLASSES"]
 )
 def test_limits_are_enforced(houses, monkeypatch, limit):
     monkeypatch.setattr(f"trueridge._encoding.{limit}", 1)

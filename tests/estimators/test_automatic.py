@@ -45,7 +45,9 @@ def fitted():
 
 @pytest.mark.filterwarnings("ignore:.*outside:UserWarning")
 @parametrize_with_checks([AutoKernelRidge(), AutoKernelRidgeClassifier()])
-def test_scikit_learn_conventions(estimator, check):
+def test_scikit_learn_conventions(estimator, check, monkeypatch):
+    """They concern the interface, and fit hundreds of times, so the descent is kept short."""
+    monkeypatch.setattr("trueridge._learn.warped.STEPS_BY_ROWS", ([0], [25]))
     check(estimator)
 
 

@@ -121,7 +121,8 @@ class TestOnSmallCells:
         assert model.model_.cell_size_ <= 400
         assert model.predict([[0, 0]]) == pytest.approx(y[:20_000].mean(), abs=0.01)
 
-    def test_cells_may_hold_one_class(self, tmp_path):
+    def test_cells_may_hold_one_class(self, tmp_path, monkeypatch):
+        monkeypatch.setattr("trueridge._learn.warped.WHOLE_ROWS", 0)  # It only costs time here.
         rng = np.random.default_rng(0)
         X = rng.normal(size=(1600, 2))
         y = np.array(["left", "middle", "right"])[np.digitize(X[:, 0], [-0.5, 1.5])]

@@ -10,8 +10,8 @@ from sklearn.model_selection import KFold, LeaveOneOut
 
 from tests.oracle import dense_predictions
 from trueridge import KernelRidgeCV, kernels
-from trueridge._solve import plan
 from trueridge._solve.iterative import IterativeSolver
+from trueridge._solve.iterative_plan import IterativePlan
 from trueridge._tuning import search, stages
 
 pytestmark = pytest.mark.filterwarnings("ignore:The best .* edge of the grid")
@@ -184,7 +184,7 @@ def test_folds_that_turn_to_a_factorisation_enclose_every_score(when, intercept,
         return np.zeros(B.shape)
 
     monkeypatch.setattr(search, "decomposes", lambda *_: False)
-    monkeypatch.setattr(plan.IterativePlan, "loses_to", lambda *_, growing: when == "sketching")
+    monkeypatch.setattr(IterativePlan, "loses_to", lambda *_, growing: when == "sketching")
     monkeypatch.setattr(IterativeSolver, "solve", too_slow)
     X, y, w = sample(240)
     splits = list(KFold(3).split(X))

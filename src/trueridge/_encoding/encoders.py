@@ -27,24 +27,19 @@ from trueridge._encoding.schema import (
     later_dates,
     later_numbers,
 )
-from trueridge._encoding.suspects import identifier_note, is_identifier, missing_code_note
 from trueridge._tables.cells import categories
-from trueridge._tables.cells.dates import holds_dates, read_dates
-from trueridge._tables.cells.numbers import holds_numbers, read_numbers
+from trueridge._tables.cells.numbers import read_numbers
 from trueridge._tables.cells.patterns import normalize
-from trueridge._tables.notes import Note
-from trueridge._tables.options import LetterCase, pluralize
+from trueridge._tables.options import pluralize
 from trueridge._tables.table import Column
 
 Cycle = Literal["year", "week", "day"]
 Finite = Annotated[float, Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
 Matrix = tuple[tuple[Finite, ...], ...]
 
-MAX_CATEGORIES = 100_000
-"""For a model that is not learnt."""
 _MAX_UNGROUPED_LEVELS = 100
 _KEPT_LEVELS = 50
-_FEW_LEVELS = 30
+FEW_LEVELS = 30
 _COMMON_SHARE = 0.025
 """For a learnt model, a category with more levels has indicators only for those with this share."""
 _PERIODS: dict[Cycle, float] = {"year": 365.2425, "week": 7.0, "day": 1.0}
@@ -229,7 +224,7 @@ class Category(_Encoder, frozen=True, dict=True, tag="category"):
     @classmethod
     def fit(cls, column: Column, found: categories.LevelCounts, *, learnt: bool) -> "Category":
         kept = len(found.levels) if len(found.levels) <= _MAX_UNGROUPED_LEVELS else _KEPT_LEVELS
-        if learnt and len(found.levels) > _FEW_LEVELS:
+        if learnt and len(found.levels) > FEW_LEVELS:
             kept = sum(count >= _COMMON_SHARE * found.n_filled for count in found.counts)
         levels = tuple(sorted(found.levels[:kept], key=normalize))
         schema = LevelSchema.of(column, found.levels)
@@ -364,53 +359,3 @@ class Plain(_Encoder, frozen=True, tag="plain"):
 
 
 Encoder = Number | Date | Category | Text | LeftOut | Plain
-
-
-def fit_encoder(
-    column: Column,
-    categorical: bool,
-    keep: bool,
-    first: bool,
-    case: LetterCase | None,
-    learnt: bool,
-) -> tuple[Encoder, Note | None]:
-    """Fit the encoder that suits most of the column's cells, and return it with any note.
-
-    The other cells must then parse. With `keep`, the column is not taken for an identifier.
-    `first` says that it is the first of several features, where a row counter would stand.
-    `learnt` says that the model will learn its kernel, and the effects of levels and of words.
-    """
-    name = column.label
-    categorical |= column.declared == "category"
-    if not categorical and holds_numbers(column):
-        numbers = read_numbers(column)
-        if useless := _uninformative(name, values := numbers.values):
-            return useless, None
-        if not keep and is_identifier(column, values, first=first):
-            note = identifier_note(name, numbers=True)
-            return LeftOut(name, "like an identifier: it numbers the rows"), note
-        compact = np.nanmin(values) > 1900_00_00 and np.nanmax(values) < 2100_00_00
-        if numbers.unit or not (compact and holds_dates(column, share=1)):
-            number = Number(name, Scale.fit(values), numbers.unit, NumberSchema.of(column, values))
-            return number, missing_code_note(name, values)
-    if not categorical and holds_dates(column):
-        days = read_dates(column)
-        return _uninformative(name, days) or Date.fit(column, days), None
-    found = categories.count_levels(column, case)
-    if len(found.levels) + (found.n_missing > 0) < 2:
-        return LeftOut(name, "the same in every row" if found.levels else "empty"), found.note
-    wordy = learnt and not categorical and len(found.levels) > _FEW_LEVELS
-    if wordy and text.is_free_text(found.levels, all_differ=found.is_identifier):
-        return Text.fit(name, found.levels), None
-    if found.is_identifier and not (categorical or keep):
-        reason = f"like an identifier: {len(found.levels):,} different values"
-        return LeftOut(name, reason), identifier_note(name, numbers=False)
-    if (count := len(found.levels)) > MAX_CATEGORIES and not learnt:
-        raise column.error(f"it has {count:,} categories; the limit is {MAX_CATEGORIES:,}.")
-    return Category.fit(column, found, learnt=learnt), found.note
-
-
-def _uninformative(name: str, values: Array) -> LeftOut | None:
-    if np.isnan(values).all():
-        return LeftOut(name, "empty")
-    return LeftOut(name, "the same in every row") if (values == values[0]).all() else None

@@ -10,15 +10,8 @@ from msgspec import Struct, field
 from numpy.typing import NDArray
 
 from trueridge._arrays import Array
-from trueridge._encoding.encoders import (
-    Anomalies,
-    Category,
-    Date,
-    Encoder,
-    LeftOut,
-    Number,
-    fit_encoder,
-)
+from trueridge._encoding.choice import fit_encoder
+from trueridge._encoding.encoders import Anomalies, Category, Date, Encoder, LeftOut, Number
 from trueridge._encoding.targets import MAX_TARGETS, Target, fit_target, read_targets, read_weights
 from trueridge._system.resources import Resources
 from trueridge._tables.cells.notation import Conventions

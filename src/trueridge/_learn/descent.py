@@ -29,7 +29,7 @@ FARTHEST = 25.0
 
 FIRST_ALPHA = 0.3
 
-NOISE_FOR_SINGLE = 1e-6
+ROW_NOISE_FOR_SINGLE = 1e-6
 """If the noise exceeds this for each row of a block, single precision leaves about two digits."""
 
 MOST_JUMPS = 64
@@ -162,7 +162,7 @@ def descend(
         own = targets.take(rows)
         least_noise = FIRST_ALPHA * np.exp(values["alpha"]) / own.weights.max()
         least_noise += schedule.least_alpha
-        A, chain = family.block(values, rows, least_noise > NOISE_FOR_SINGLE * len(rows))
+        A, chain = family.block(values, rows, least_noise > ROW_NOISE_FOR_SINGLE * len(rows))
         size = float(A.diagonal().mean()) or 1.0
         learnt = size * FIRST_ALPHA * np.exp(values["alpha"]) / own.weights
         noise = learnt + size * schedule.least_alpha / np.minimum(own.weights, 1.0)

@@ -12,7 +12,7 @@ from trueridge._factors.low_rank import Woodbury
 from trueridge._products.interfaces import Device, Whitening
 from trueridge._proof.problem import Problem
 from trueridge._solve.costs import Decay
-from trueridge._solve.plan import Forecast, IterativePlan
+from trueridge._solve.iterative_plan import Forecast, IterativePlan
 from trueridge._solve.settings import Observer, Progress
 from trueridge._system.blas_limits import blas_threads
 from trueridge.kernels._gram import Gram

@@ -7,7 +7,8 @@ import numpy as np
 from trueridge._products.cpu import Cpu
 from trueridge._products.interfaces import Device
 from trueridge._proof.problem import Problem
-from trueridge._solve.plan import SPARSE_PASSES, Forecast, SparsePlan
+from trueridge._solve.iterative_plan import Forecast, SparsePlan
+from trueridge._solve.plan import SPARSE_PASSES
 from trueridge._solve.sketch import Preconditioner, shared_alpha
 from trueridge.kernels._gram import Gram
 
