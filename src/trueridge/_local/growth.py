@@ -87,36 +87,23 @@ class Growth:
         return size
 
     def grow(self, forest: Forest, size: int) -> Grown:
-        """Fit the first stage, and then others for as long as they help.
-
-        On many rows only the last stage gets several trees, since it also removes the scatter of
-        the earlier ones.
-        """
-        n = len(self.rows.X)
+        """Fit the first stage, and then others for as long as they help."""
+        grown = self._filled(forest, size, 0)
         shares = self.rows.shares
-        staged = n > size and np.bincount(shares.unit)[shares.unit].mean() <= LARGEST_UNIT
-        most = 1 if n > MANY_ROWS else MOST_TREES
-        stages: list[LocalStage] = []
-        trees = self._trees(forest, size, 0, [], most)
-        energy = trees[0].energy
-        for number in range(1, MOST_STAGES if staged else 0):
+        typical_unit = np.bincount(shares.unit)[shares.unit].mean()
+        if len(self.rows.X) <= size or typical_unit > LARGEST_UNIT:
+            return grown
+        for number in range(1, MOST_STAGES):
             if not self._resources.fits(self._bytes(number + 1)):
                 break
-            residuals = _mean_residuals(trees)
-            later = self.forest(self.learn(self._left_over(residuals)), residuals)
-            if later.gain_of_fitting(later.tree(size, self._seed(number, 0))) < STAGE_GAIN:
+            forest = self.forest(self.learn(self._left_over(grown.residuals)), grown.residuals)
+            if forest.gain_of_fitting(forest.tree(size, self._seed(number, 0))) < STAGE_GAIN:
                 break
-            its_trees = self._trees(later, size, number, [], most)
-            left = later.loss(_mean_residuals(its_trees))
-            if left > (1 - STAGE_GAIN / 2) * later.loss(residuals):
+            later = self._filled(forest, size, number)
+            if forest.loss(later.residuals) > (1 - STAGE_GAIN / 2) * forest.loss(grown.residuals):
                 break
-            stages.append(forest.stage.with_trees([each.fitted for each in trees]))
-            forest = later
-            trees = its_trees
-        if n > MANY_ROWS:
-            trees = self._trees(forest, size, len(stages), trees, _most_trees(n))
-        stages.append(forest.stage.with_trees([each.fitted for each in trees]))
-        return Grown(tuple(stages), _mean_residuals(trees), energy)
+            grown = Grown(grown.stages + later.stages, later.residuals, grown.energy)
+        return grown
 
     def row_residuals(self, of_shares: Array) -> Array:
         """Return the residuals of the rows of positive weight, given those of their shares."""
@@ -129,25 +116,25 @@ class Growth:
         y[self.rows.given] = self.row_residuals(of_shares)
         return replace(self.targets, y=y)
 
-    def _trees(
-        self, forest: Forest, size: int, number: int, trees: list[GrownTree], most: int
-    ) -> list[GrownTree]:
+    def _filled(self, forest: Forest, size: int, number: int) -> Grown:
         """Add trees. If two differ with the variance 2v, the mean of t has an excess error v/t."""
         n = len(self.rows.X)
         worthwhile = TREE_GAIN * np.clip(n / MANY_ROWS, 0.3, 3.0)
-        while (count := len(trees)) < (most if n > size else 1):
+        trees: list[GrownTree] = []
+        while (count := len(trees)) < (_most_trees(n) if n > size else 1):
             if count > 1:
                 mean = _mean_residuals(trees)
                 variance = sum(forest.loss(each.residuals - mean) for each in trees) / (count - 1)
                 if variance / (count * (count + 1)) <= worthwhile * forest.loss(mean):
                     break
             tree = forest.tree(size, self._seed(number, count + 1))
-            doubtful = count == 1 and number > 0 and n > MANY_ROWS
+            doubtful = count == 1 and n > MANY_ROWS
             if doubtful and forest.gain_of_second(trees[0], tree) <= worthwhile:
                 break
             name = f"stage {number + 1}, tree {count + 1}"
-            trees = [*trees, forest.grown(tree, name, self.settings.observer)]
-        return trees
+            trees.append(forest.grown(tree, name, self.settings.observer))
+        stage = forest.stage.with_trees([each.fitted for each in trees])
+        return Grown((stage,), _mean_residuals(trees), trees[0].energy)
 
     @property
     def _resources(self) -> Resources:
