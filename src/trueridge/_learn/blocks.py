@@ -1,14 +1,16 @@
 """The rows that learning sees, and the small blocks of them that each step looks at."""
 
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 from scipy import sparse
 
-from trueridge._arrays import Array, Rows
+from trueridge._arrays import Array, Rows, spans
 from trueridge._equal_rows import first_copies
 from trueridge._held_out.copies import are_measurements, copies_of
 from trueridge._learn.objective import Targets
+from trueridge._system.threads import WorkerPool
 
 LIGHTEST = 1e-12
 """No row counts for less than this, relative to the average row."""
@@ -16,6 +18,9 @@ LIGHTEST = 1e-12
 MOST_ROWS = 200_000
 MOST_VALUES = 2_000_000
 """Of a larger table, learning sees a sample. It never has under a quarter of `MOST_ROWS`."""
+
+TOGETHER = 5
+"""So many searches for neighbours share one pass over the points."""
 
 
 @dataclass(frozen=True)
@@ -74,27 +79,29 @@ class Blocks:
         self._groups = targets.groups
         self._size = size
         self._random = np.random.default_rng(seed)
-        self._points: Array | None = None
+        self._neighbours: list[Array] = []
 
-    def place(self, points: Array | None) -> None:
-        """Say where the rows now lie. If they lie nowhere, both blocks are scattered."""
-        self._points = points
-        if points is not None:
-            self._half_squares = np.einsum("ij,ij->i", points, points) / 2
+    def place(self, points: Array | None, draws: int, pool: WorkerPool) -> None:
+        """Find neighbours for so many draws. If the rows lie nowhere, both blocks are scattered."""
+        if points is None or self._count <= self._size:
+            return
+        half_squares = np.einsum("ij,ij->i", points, points) / 2
+        centres = points[self._random.integers(self._count, size=draws)]
+
+        def nearest(some: slice) -> list[Array]:
+            distances = (half_squares - products for products in centres[some] @ points.T)
+            return [np.argpartition(each, self._size)[: self._size].copy() for each in distances]
+
+        self._neighbours = list(chain.from_iterable(pool.map(nearest, spans(draws, TOGETHER))))
 
     def draw(self) -> list[Array]:
         if self._count <= self._size:
             return [np.arange(self._count)]
-        return [self._with_two_groups(rows) for rows in (self._scattered(), self._neighbours())]
+        second = self._neighbours.pop() if self._neighbours else self._scattered()
+        return [self._with_two_groups(rows) for rows in (self._scattered(), second)]
 
     def _scattered(self) -> Array:
         return self._random.choice(self._count, self._size, replace=False)
-
-    def _neighbours(self) -> Array:
-        if self._points is None:
-            return self._scattered()
-        centre = self._points[self._random.integers(self._count)]
-        return np.argpartition(self._half_squares - self._points @ centre, self._size)[: self._size]
 
     def _with_two_groups(self, rows: Array) -> Array:
         """If one group fills a block, give up to half of it to others, which can predict it."""

@@ -27,6 +27,9 @@ FIRST_STEP = 0.15
 FARTHEST = 25.0
 """By default, no parameter goes farther from its start than this."""
 
+LONGEST_GRADIENT = 2.0
+"""A gradient is cut to this multiple of the geometric mean of recent ones' lengths."""
+
 FIRST_ALPHA = 0.3
 
 ROW_NOISE_FOR_SINGLE = 1e-6
@@ -105,20 +108,32 @@ class _Adam:
         self._parameters = parameters
         self._rows = rows
         self._count = 0
+        self._usual_length = 0.0
         self.values = {name: each.start() for name, each in parameters.items()}
         self._moments = {name: np.zeros((2, *each.shape)) for name, each in parameters.items()}
 
     def step(self, gradients: list[Values], length: float) -> None:
         self._count += 1
+        total = {name: np.sum([each[name] for each in gradients], axis=0) for name in self.values}
+        total = self._clipped(total)
         for name, parameter in self._parameters.items():
             value = self.values[name]
             moments = self._moments[name]
-            g = sum(each[name] for each in gradients) + 2 * parameter.precision / self._rows * value
+            g = total[name] + 2 * parameter.precision / self._rows * value
             moments += [0.2 * (g - moments[0]), 0.05 * (g * g - moments[1])]
             mean = moments[0] / (1 - 0.8**self._count)
             square = moments[1] / (1 - 0.95**self._count)
             value -= length * parameter.speed * mean / (np.sqrt(square) + 1e-7)
             np.clip(value, parameter.lowest, parameter.highest, out=value)
+
+    def _clipped(self, gradient: Values) -> Values:
+        """A block with an extreme row may have 50 times the usual gradient, and undo many steps."""
+        if not (length := float(np.sqrt(sum(np.vdot(g, g) for g in gradient.values())))):
+            return gradient
+        usual = self._usual_length or length
+        self._usual_length = usual**0.9 * length**0.1
+        factor = min(1.0, LONGEST_GRADIENT * usual / length)
+        return {name: factor * g for name, g in gradient.items()}
 
 
 def _jump(parameters: dict[str, Parameter], values: Values, loss: Callable[[], float]) -> None:
@@ -182,6 +197,7 @@ def descend(
             return []
         return list(cpu.pool.map(lambda f: f[1](f[0].derivative(totals, likelihood)), fits))
 
+    between_placings = max(20, len(targets.y) // 4000)
     with blas_threads(1):
         if len(targets.y) >= FEWEST_FOR_JUMPS:
             rows = blocks.draw()[0]
@@ -189,8 +205,8 @@ def descend(
                 _jump(family.parameters, values, lambda: fit(rows)[0].loss)
         for step in range(schedule.steps if len(targets.y) > 2 else 0):
             settings.observer(Progress("learning the kernel", step, done=step / schedule.steps))
-            if step % max(20, len(targets.y) // 4000) == 0:
-                blocks.place(family.points(values))
+            if step % between_placings == 0:
+                blocks.place(family.points(values), between_placings, cpu.pool)
             try:
                 adam.step(gradients(), schedule.length(step))
             except np.linalg.LinAlgError:  # alpha has sunk into the rounding of the block

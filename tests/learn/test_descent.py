@@ -1,0 +1,30 @@
+"""The steps of the descent, and the blocks that they look at."""
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from trueridge._learn.blocks import Blocks
+from trueridge._learn.descent import Parameter, _Adam
+from trueridge._learn.objective import Targets
+from trueridge._proof.trend import Trend
+from trueridge._system.threads import WorkerPool
+
+
+def test_a_few_huge_gradients_do_not_stop_the_descent():
+    """The loss is (x - 3)²/2, but every tenth gradient is huge and points the wrong way."""
+    adam = _Adam({"x": Parameter(())}, rows=100)
+    for step in range(1, 200):
+        gradient = adam.values["x"] - 3 if step % 10 else np.array(100.0)
+        adam.step([{"x": gradient}], 0.05)
+    assert abs(adam.values["x"] - 3) < 0.3
+
+
+def test_each_second_block_holds_the_nearest_rows_to_one_of_its_own():
+    points = np.random.default_rng(0).normal(size=(300, 3))
+    nearest = {frozenset(rows) for rows in cdist(points, points).argsort(axis=1)[:, :20]}
+    blocks = Blocks(Targets(points, np.ones(300), None, Trend(constant=True)), 20, seed=0)
+    with WorkerPool(2) as pool:
+        blocks.place(points, 12, pool)
+    drawn = {frozenset(blocks.draw()[1]) for _ in range(12)}
+    assert len(drawn) > 9
+    assert drawn <= nearest
