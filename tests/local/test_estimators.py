@@ -137,6 +137,12 @@ class TestOnSmallCells:
         y = X[:, 0] + np.random.default_rng(5).normal(size=900)
         assert len(tr.AutoKernelRidge(method="local").fit(X, y).model_.n_trees_) == 1
 
+    def test_on_many_rows_an_early_stage_gets_the_trees_that_help(self, monkeypatch):
+        monkeypatch.setattr(growth, "MANY_ROWS", 300)
+        monkeypatch.setattr(growth, "STAGE_GAIN", -1.0)  # so that there is a second stage
+        first, _ = tr.AutoKernelRidge(method="local").fit(*two_scales(900)).model_.n_trees_
+        assert first > 1
+
     def test_an_interrupt_leaves_no_model(self, monkeypatch):
         def interrupt(*_):
             raise KeyboardInterrupt

@@ -6,9 +6,13 @@ import numpy as np
 from scipy.linalg import get_blas_funcs, get_lapack_funcs
 
 from trueridge._arrays import Array, spans
+from trueridge._products.cpu import with_llvm
 from trueridge._products.interfaces import Device
 from trueridge._system.blas import LARGEST_CALL, PANEL, cholesky, cross_product
 from trueridge._system.lapack import invert_lower, overwrite_lower
+
+COMPILED_ROWS = range(128, 1400)
+"""At these sizes, one compiled routine factorises and inverts quicker than LAPACK on one thread."""
 
 _ABOVE_DIAGONAL = ~np.tri(PANEL, dtype=bool)
 
@@ -19,10 +23,10 @@ class DenseFactor:
     It works in the precision of A, which may be single.
     """
 
-    def __init__(self, lower: Array) -> None:
+    def __init__(self, lower: Array, *, inverted: bool = False) -> None:
         self._matrix = lower
-        self._inverted = False
-        self.pivots = lower.diagonal() ** 2
+        self._inverted = inverted
+        self.pivots = lower.diagonal() ** (-2 if inverted else 2)
 
     @staticmethod
     def of(
@@ -36,6 +40,14 @@ class DenseFactor:
         if definite is None:
             definite = cholesky(A, report)
         return DenseFactor(A) if definite and np.isfinite(A.diagonal()).all() else None
+
+    @staticmethod
+    def to_invert(A: Array) -> "DenseFactor | None":
+        """Do as `of` does, for a caller that inverts many matrices, each on one thread."""
+        if len(A) not in COMPILED_ROWS:
+            return DenseFactor.of(A)
+        W = with_llvm("fused.inverse_root").inverse_root(A)
+        return None if W is None else DenseFactor(W, inverted=True)
 
     def solve(self, B: Array) -> Array:
         B = B.astype(self._matrix.dtype, copy=False)

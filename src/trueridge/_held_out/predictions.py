@@ -1,5 +1,6 @@
 """Predictions of training rows by models that did not fit them, nor the rest of their groups."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -97,16 +98,19 @@ def predict_unseen(
 
 
 def detrended_factor(
-    gram: Gram, problem: Problem, alpha: float, device: Device
+    A: Array,
+    gram: Gram,
+    problem: Problem,
+    alpha: float,
+    factorise: Callable[[Array], DenseFactor | None] = DenseFactor.of,
 ) -> Detrended | None:
-    """Factorise K + α/w under the problem's trend. Return None if it has no Cholesky factor."""
-    return _factorised(device.matrix(gram), gram, problem, alpha)
+    """Factorise K + α/w under the problem's trend. Return None if it has no Cholesky factor.
 
-
-def _factorised(A: Array, gram: Gram, problem: Problem, alpha: float) -> Detrended | None:
+    A holds the lower triangle of K, and is overwritten.
+    """
     A.flat[:: len(A) + 1] += alpha / problem.weights
     centre = problem.trend.centre(gram.centres, problem.weights)
-    if (factor := DenseFactor.of(A)) is None:
+    if (factor := factorise(A)) is None:
         return None
     return Detrended(factor, problem.trend.basis(gram.centres, centre))
 
@@ -123,7 +127,7 @@ def _solved_in_single(
     ordinary = suits_single(gram, size) and noise.max() < 1e6 and 1e-6 < np.abs(y).max() < 1e12
     if not (ordinary and noise.min() > NOISE_FOR_SINGLE * size):
         return None
-    if (P := _factorised(single_matrix(gram, device), gram, problem, alpha)) is None:
+    if (P := detrended_factor(single_matrix(gram, device), gram, problem, alpha)) is None:
         return None
     product = device.product(gram, Precision.DOUBLE)
     a = P.solve(y).astype(float)
@@ -159,7 +163,7 @@ def _at_one_alpha(
     y = problem.y - problem.y[0] * problem.trend.constant  # so that equal targets give exactly 0
     if solved := _solved_in_single(gram, problem, alpha, y, device):
         P, a = solved
-    elif factor := detrended_factor(gram, problem, alpha, device):
+    elif factor := detrended_factor(device.matrix(gram), gram, problem, alpha):
         P = factor
         a = P.solve(y)
     else:

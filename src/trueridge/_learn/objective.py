@@ -54,7 +54,7 @@ class BlockFit:
     """The exact fit to one block. It overwrites A, and raises LinAlgError unless A is definite."""
 
     def __init__(self, A: Array, targets: Targets) -> None:
-        if (factor := DenseFactor.of(A)) is None:
+        if (factor := DenseFactor.to_invert(A)) is None:
             raise np.linalg.LinAlgError("The block is not positive definite.")
         weights = targets.weights[:, None]
         y = targets.y - targets.y[0] * targets.trend.constant  # so that equal targets give 0

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from trueridge._arrays import Array
+from trueridge._factors.dense import DenseFactor
 from trueridge._factors.detrended import Detrended, members
 from trueridge._held_out.predictions import detrended_factor
 from trueridge._local.rows import Shares
@@ -54,7 +55,9 @@ class Cell:
         problem = self.problem
         cpu = serial()
         gram = Gram.of(self.kernel, self.points)
-        if (P := detrended_factor(gram, problem, float(problem.alpha[0]), cpu)) is None:
+        alpha = float(problem.alpha[0])
+        P = detrended_factor(cpu.matrix(gram), gram, problem, alpha, DenseFactor.to_invert)
+        if P is None:
             raise ValueError(
                 "Some weights are so much larger than the rest that a cell cannot be solved. Cap "
                 'them, or use method="exact".'
@@ -102,4 +105,4 @@ class _CellSolver(Factorisation):
 
 def cell_bytes(rows: int, features: int, targets: int) -> int:
     """Estimate the memory that one cell takes while it is fitted."""
-    return 8 * rows * (3 * rows + 8 * features + 40 * targets)
+    return 8 * rows * (4 * rows + 8 * features + 40 * targets)
