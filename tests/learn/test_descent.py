@@ -6,7 +6,10 @@ from scipy.spatial.distance import cdist
 from trueridge._learn.blocks import Blocks
 from trueridge._learn.descent import Parameter, _Adam
 from trueridge._learn.objective import Targets
+from trueridge._learn.warped import learn_embedding
+from trueridge._local.cells import serial
 from trueridge._proof.trend import Trend
+from trueridge._solve.settings import Settings
 from trueridge._system.threads import WorkerPool
 
 
@@ -28,3 +31,21 @@ def test_each_second_block_holds_the_nearest_rows_to_one_of_its_own():
     drawn = {frozenset(blocks.draw()[1]) for _ in range(12)}
     assert len(drawn) > 9
     assert drawn <= nearest
+
+
+def finds_the_days(seed, rows=1200):
+    """Each day has an effect, but no run of days has any."""
+    rng = np.random.default_rng(seed)
+    others = rng.normal(size=(rows, 3))
+    days = rng.integers(100, size=rows)
+    X = np.column_stack([others, days])
+    y = 0.6 * np.diff(rng.normal(size=101))[days] + rng.normal(size=rows)
+    targets = Targets(y[:, None], np.ones(rows), None, Trend(constant=True))
+    learnt = learn_embedding(X, np.arange(4), targets, Settings(1e-3), serial(), residuals=True)
+    inverse = np.linalg.inv(learnt.kernel(learnt.embedding(X)) + learnt.alpha * np.eye(rows))
+    return np.mean((inverse @ y / inverse.diagonal()) ** 2) < 0.9 * y.var()
+
+
+def test_fine_detail_is_mostly_found_in_residuals():
+    """From a kernel of the usual width, it is found about one time in ten."""
+    assert sum(map(finds_the_days, range(10))) >= 5

@@ -30,8 +30,6 @@ FARTHEST = 25.0
 LONGEST_GRADIENT = 2.0
 """A gradient is cut to this multiple of the geometric mean of recent ones' lengths."""
 
-FIRST_ALPHA = 0.3
-
 ROW_NOISE_FOR_SINGLE = 1e-6
 """If the noise exceeds this for each row of a block, single precision leaves about two digits."""
 
@@ -81,6 +79,7 @@ class Schedule:
     """The weight of the marginal likelihood. The rest goes to the leave-one-out error."""
     least_alpha: float
     longest_step: float = FIRST_STEP
+    first_alpha: float = 0.3
 
     def length(self, step: int) -> float:
         """Return how far a logarithm may move. That is longest half way, and then falls to 0."""
@@ -175,11 +174,11 @@ def descend(
 
     def fit(rows: Array) -> tuple[BlockFit, Chain]:
         own = targets.take(rows)
-        least_noise = FIRST_ALPHA * np.exp(values["alpha"]) / own.weights.max()
+        least_noise = schedule.first_alpha * np.exp(values["alpha"]) / own.weights.max()
         least_noise += schedule.least_alpha
         A, chain = family.block(values, rows, least_noise > ROW_NOISE_FOR_SINGLE * len(rows))
         size = float(A.diagonal().mean()) or 1.0
-        learnt = size * FIRST_ALPHA * np.exp(values["alpha"]) / own.weights
+        learnt = size * schedule.first_alpha * np.exp(values["alpha"]) / own.weights
         noise = learnt + size * schedule.least_alpha / np.minimum(own.weights, 1.0)
         A.flat[:: len(A) + 1] += noise
 
@@ -211,4 +210,4 @@ def descend(
                 adam.step(gradients(), schedule.length(step))
             except np.linalg.LinAlgError:  # alpha has sunk into the rounding of the block
                 values["alpha"] += 2.0
-    return values, float(FIRST_ALPHA * np.exp(values["alpha"]) + schedule.least_alpha)
+    return values, float(schedule.first_alpha * np.exp(values["alpha"]) + schedule.least_alpha)

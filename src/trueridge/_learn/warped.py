@@ -51,6 +51,13 @@ LITTLE_NOISE = 0.1
 A part of a grid hides the detail that all of it shows. With more noise, one block would overfit.
 """
 
+RESIDUAL_NARROWING = 10.0
+RESIDUAL_ALPHA = 10.0
+"""A descent on the residuals of a fit starts from a kernel so much narrower, and from this alpha.
+
+They hold only weak, fine detail. A wide kernel takes that for noise, and then only grows wider.
+"""
+
 _METRIC_BITS = 21
 
 
@@ -182,15 +189,18 @@ class WarpedFamily:
     larger one learn the rest. A first axis of length 2 is for the two terms.
     """
 
-    def __init__(self, X: Array, columns: Array) -> None:
-        """`columns` numbers the column of the table from which each feature comes."""
+    def __init__(self, X: Array, columns: Array, narrowing: float = 1.0) -> None:
+        """`columns` numbers the column of the table from which each feature comes.
+
+        The first kernel is so many times narrower than usual as `narrowing` says.
+        """
         n, d = X.shape
         pieces = int(np.clip(np.sqrt(n) / 4, 4, 24))
         self._knots = Knots.of(X, pieces)
         self._rows = self._knots.locate(X)
         _, self._columns = np.unique(columns, return_inverse=True)
         count = int(self._columns.max()) + 1
-        self._start = np.log([0.5 / count, 0.5 / np.sqrt(count)])[:, None, None]
+        self._start = np.log(0.5 * narrowing / np.array([count, np.sqrt(count)]))[:, None, None]
         # The more features there are to a row, the more evidence it takes to set one apart.
         caution = 1 + 40 * d / n
         self.parameters = {
@@ -274,14 +284,16 @@ def learn_embedding(
     *,
     most_steps: int = MOST_STEPS,
     quick: bool = False,
+    residuals: bool = False,
     most_fitted: float = np.inf,
 ) -> Learnt:
     """Learn from encoded features, each of which comes from one of the table's columns.
 
-    No one fit with the kernel will have more than `most_fitted` rows. `quick` is for a trial.
+    No one fit with the kernel will have more than `most_fitted` rows. `quick` is for a trial,
+    and `residuals` says that the targets are what an earlier fit has left.
     """
     sample = Sample.of(X, targets, settings.seed)
-    family = WarpedFamily(X[sample.rows], columns)
+    family = WarpedFamily(X[sample.rows], columns, RESIDUAL_NARROWING if residuals else 1.0)
     n = len(sample.rows)
     schedule = Schedule(
         steps=min(int(np.interp(n, *STEPS_BY_ROWS)), most_steps),
@@ -291,6 +303,8 @@ def learn_embedding(
         # Much less could not be certified.
         least_alpha=max(1e-8 * min(n / sample.fraction, most_fitted), 1e-6),
     )
+    if residuals:
+        schedule = replace(schedule, first_alpha=RESIDUAL_ALPHA)
     if quick:
         size = min(schedule.block_size, QUICK_BLOCK)
         schedule = replace(schedule, steps=QUICK_STEPS, block_size=size, longest_step=LONGEST_STEP)

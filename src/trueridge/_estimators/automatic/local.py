@@ -113,7 +113,9 @@ def fit_local(
 
     def learn(residuals: Targets) -> Learnt:
         given = X, columns, residuals, settings, cpu
-        return learn_embedding(*given, most_steps=LATER_STEPS, most_fitted=SOMETIMES_EXACT)
+        return learn_embedding(
+            *given, most_steps=LATER_STEPS, residuals=True, most_fitted=SOMETIMES_EXACT
+        )
 
     rows = DistinctRows.of(read_only(X), targets)
     growth = Growth(rows, targets, learn, spread, aim, settings, device)
