@@ -1,12 +1,13 @@
 """The steps of the descent, and the blocks that they look at."""
 
 import numpy as np
+import pytest
 from scipy.spatial.distance import cdist
 
 from trueridge._learn.blocks import Blocks
 from trueridge._learn.descent import Parameter, _Adam
 from trueridge._learn.objective import Targets
-from trueridge._learn.warped import learn_embedding
+from trueridge._learn.warped import WarpedFamily, learn_embedding
 from trueridge._local.cells import serial
 from trueridge._proof.trend import Trend
 from trueridge._solve.settings import Settings
@@ -49,3 +50,17 @@ def finds_the_days(seed, rows=1200):
 def test_fine_detail_is_mostly_found_in_residuals():
     """From a kernel of the usual width, it is found about one time in ten."""
     assert sum(map(finds_the_days, range(10))) >= 5
+
+
+@pytest.mark.parametrize("stretch", [12.0, 25.0])
+def test_rows_that_are_far_from_all_others_add_no_gradient(stretch):
+    """Stretching the column further changes no kernel value, so the true derivative is 0."""
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.integers(4, size=200), rng.normal(size=200)])
+    family = WarpedFamily(X, np.arange(2))
+    values = {name: each.start() for name, each in family.parameters.items()}
+    values["column"][:, 0] = stretch
+    _, chain = family.block(values, np.arange(200), single=True)
+    W = rng.normal(size=(200, 200))
+    by_column = chain((W + W.T).astype(np.float32))["column"]
+    assert np.abs(by_column[:, 0]).max() < 1e-3 * np.abs(by_column[:, 1]).min()

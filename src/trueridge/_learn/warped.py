@@ -58,6 +58,13 @@ RESIDUAL_ALPHA = 10.0
 They hold only weak, fine detail. A wide kernel takes that for noise, and then only grows wider.
 """
 
+SINGLE_DISTANCE = 1e4
+LARGEST_RISE = 1e4
+"""The limits of a distance in single precision, squared for the Matérn, and of a warp's piece.
+
+Beyond them, rounding would swamp a far row's gradient, which could then push it ever farther.
+"""
+
 _METRIC_BITS = 21
 
 
@@ -218,7 +225,8 @@ class WarpedFamily:
         """A linearity of -1/2 gives ranks, and one of 1/2 a straight line."""
         scale = self._start + values["term"] + values["column"][:, self._columns]
         shape = (0.5 + values["linearity"]) * self._knots.to_linear + values["piece"]
-        return np.asarray(self._knots.by_rank * np.exp(scale + values["feature"] + shape))
+        rises = self._knots.by_rank * np.exp(scale + values["feature"] + shape)
+        return np.asarray(np.minimum(rises, LARGEST_RISE))
 
     @staticmethod
     def _metric(values: Values) -> Array | None:
@@ -229,9 +237,12 @@ class WarpedFamily:
         rises = self._rises(values)
         metric = self._metric(values)
         warped = located.warped(rises[1])
-        dtype = np.float32 if single else np.float64
-        U = distances.Absolute(_centred(located.warped(rises[0]), dtype))
-        V = _centred(np.sqrt(5) * (warped if metric is None else warped @ metric), dtype)
+        along = _centred(located.warped(rises[0]), np.float64)
+        V = _centred(np.sqrt(5) * (warped if metric is None else warped @ metric), np.float64)
+        if single and max(np.abs(along).max(), np.abs(V).max() ** 2) < SINGLE_DISTANCE:
+            along = along.astype(np.float32)
+            V = V.astype(np.float32)
+        U = distances.Absolute(along)
         weight = float(expit(values["balance"]))
         terms = with_llvm("fused.learning").two_terms(U.distances(), distances.squared(V), weight)
         kernel, laplacian, slope = terms
@@ -242,6 +253,7 @@ class WarpedFamily:
             by_V = -np.sqrt(5) / 6 * distances.squared_derivative(W * slope, V)
             by_warped = -U.derivative(W * laplacian), by_V if metric is None else by_V @ metric.T
             by_piece = rises * [located.by_rises(each, rises[0].shape) for each in by_warped]
+            by_piece[rises == LARGEST_RISE] = 0.0
             by_feature = by_piece.sum(axis=2, keepdims=True)
             by_column = np.zeros_like(values["column"])
             np.add.at(by_column.swapaxes(0, 1), self._columns, by_feature.swapaxes(0, 1))
