@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 ROOT = Path(__file__).resolve().parent.parent
-TEST_TOOLS = ["hypothesis", "mpmath", "openpyxl", "pytest", "pytest-xdist", "python-flint"]
+TEST_TOOLS = ["hypothesis", "mpmath", "odfpy", "openpyxl", "pytest", "pytest-xdist", "python-flint"]
 QUICK_TESTS = [
     "tests/cli/test_learn.py",
     "tests/cli/test_report.py",
